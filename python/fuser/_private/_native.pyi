@@ -1,0 +1,94 @@
+# The interface of the native module, which is built from python/native.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""Failures are raised as the classes of `fuser._private.errors`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, final
+
+_Stage: TypeAlias = Literal["input", "front", "schedule", "gpu", "llvm", "ptx"]
+
+class _Launch(TypedDict):
+    name: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    cluster: tuple[int, int, int]
+    shared_bytes: int
+    cooperative: bool
+
+class _Explanation(TypedDict):
+    # The `fuser.report` attribute, as plain lists, dicts, strings and numbers.
+    report: list[dict[str, Any]]
+    # The launches that these inputs cause, in order. Empty grids are left out.
+    launches: list[_Launch]
+    # What the variant assumes, one sentence for each guard.
+    guards: list[str]
+    workspace_bytes: int
+    chip: str
+
+class _KernelProfile(_Launch):
+    seconds: float
+    # The bytes of the buffers that the kernel is given, once each.
+    bytes: int
+    # 0 on the simulator.
+    registers: int
+
+class _Profile(TypedDict):
+    device: str
+    # Bytes a second; 0 where the device does not say.
+    peak_bandwidth: float
+    kernels: list[_KernelProfile]
+
+@final
+class Program:
+    """One function of an MLIR module, compiled on demand for each kind of input.
+
+    Making one only parses and verifies the text (`DefinitionError`). Programs with
+    equal text share their compiled variants, and any thread may call them.
+
+    An input is a NumPy array, any DLPack tensor, or, for a scalar argument, a
+    Python or NumPy number or a one-element array (which is read back). Outputs are
+    in the framework and on the device of the first tensor. A result that has
+    `fuser.alias` is that input object itself. Where no input is a tensor, `like`
+    stands in for one; without it the outputs are NumPy arrays.
+    """
+
+    def __init__(self, source: str | bytes, function: str | None = None) -> None: ...
+    def __call__(self, inputs: Sequence[Any], like: Any = None, /) -> list[Any]: ...
+    def emit(
+        self, stage: _Stage, inputs: Sequence[Any] | None = None, chip: str | None = None
+    ) -> str:
+        """Compiles as far as `stage`, and returns the text.
+
+        "input" is the source with `fuser.example` and `fuser.device` set, and
+        "front" is that after the size passes. Without `inputs` the source's own
+        examples apply. `chip` defaults to that of the inputs' device.
+        """
+
+    def explain(
+        self, inputs: Sequence[Any], chip: str | None = None
+    ) -> _Explanation: ...
+    def profile(self, inputs: Sequence[Any], repeats: int = 20) -> _Profile: ...
+
+def configure_simulator(
+    *,
+    seed: int | None = None,
+    checks: bool | None = None,
+    trap_nan: bool | None = None,
+    announce: bool | None = None,
+) -> dict[str, Any]:
+    """Sets the given options for this thread's calls, and returns the old ones.
+
+    `announce=False` says that the user asked for the simulator by name.
+    """
+
+def cache_info() -> dict[str, int]:
+    """Counts since the process began: compiles, hits, disk_hits and variants."""
+
+def clear_cache() -> None:
+    """Forgets the variants that are in memory."""
+
+def synchronize() -> None:
+    """Waits for every device in use, and raises a pending `KernelFault`."""
+
+def environment() -> dict[str, Any]:
+    """What `python -m fuser` reports: build, devices, libdevice, cache folder."""
