@@ -1,0 +1,196 @@
+//===- Device.h - Where kernels run -----------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The one interface between the runtime and whatever executes its kernels: a
+// GPU behind the CUDA driver, or the simulator. Guards, caches and launch plans
+// sit above it and are the same for both.
+//
+// Every method may be called from any thread. A device outlives its modules and
+// its memory.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FUSER_RUNTIME_DEVICE_H
+#define FUSER_RUNTIME_DEVICE_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace mlir::fuser {
+
+struct Simulation;
+
+/// What a scheduler may assume about a device.
+struct DeviceInfo {
+  /// For people: "NVIDIA H100 80GB HBM3".
+  std::string name;
+  /// For the backend: "sm_90".
+  std::string chip;
+  bool isSimulator = false;
+  /// The newest CUDA version that the driver runs, as 13000 for 13.0.
+  int driverVersion = 0;
+  int64_t numSMs = 0;
+  int64_t maxThreadsPerSM = 0;
+  int64_t maxBlocksPerSM = 0;
+  int64_t registersPerSM = 0;
+  /// In bytes. A block's limit is the one that a kernel can opt in to.
+  int64_t sharedMemoryPerBlock = 0;
+  int64_t sharedMemoryPerSM = 0;
+  int64_t l2CacheSize = 0;
+  /// The most blocks in a cluster; 1 on a chip without clusters.
+  int64_t maxClusterSize = 1;
+};
+
+/// A `CUstream`. Null is the default stream. The simulator ignores streams and
+/// finishes all work before it returns.
+using Stream = void *;
+
+struct Dim3 {
+  uint32_t x = 1, y = 1, z = 1;
+
+  uint64_t volume() const { return uint64_t{x} * y * z; }
+};
+
+/// The memory behind one pointer parameter, for the simulator's checks.
+struct BufferInfo {
+  enum class Access : uint8_t {
+    /// The caller's data, which the kernel must not change.
+    ReadOnly,
+    /// The caller's data, updated in place; also tickets and flags.
+    ReadWrite,
+    /// An output or a workspace of this call. If it is from `Device::allocate`,
+    /// the simulator knows which of its bytes have been written.
+    Allocated,
+  };
+
+  llvm::StringRef name;
+  /// The position of the pointer among the kernel's parameters.
+  unsigned parameter = 0;
+  /// The lowest address of any element, and the bytes from there to the end of
+  /// the highest. An empty tensor has size 0.
+  const void *begin = nullptr;
+  size_t size = 0;
+  unsigned elementSize = 1;
+  Access access = Access::ReadWrite;
+  /// Strides are in elements. With both, a fault names a logical index rather
+  /// than an offset.
+  llvm::ArrayRef<int64_t> sizes, strides;
+};
+
+/// One run of a kernel. It owns nothing, so building it allocates nothing.
+struct Launch {
+  /// The grid counts blocks, also where there are clusters. No extent is zero.
+  Dim3 grid, block, cluster;
+  uint32_t dynamicSharedMemory = 0;
+  /// All blocks are resident together, or the launch fails.
+  bool cooperative = false;
+  Stream stream = nullptr;
+  /// The address of each parameter's value.
+  llvm::ArrayRef<void *> arguments;
+
+  /// Simulator only: an entry for each pointer parameter.
+  llvm::ArrayRef<BufferInfo> buffers;
+  /// Simulator only: options and reports. Null selects the defaults.
+  Simulation *simulation = nullptr;
+};
+
+/// What the device's own compiler made of a kernel. Zero on the simulator.
+struct KernelResources {
+  int registers = 0;
+  /// Bytes for each thread: spills, and arrays that are indexed dynamically.
+  int localMemory = 0;
+  int staticSharedMemory = 0;
+};
+
+/// An entry point of a loaded module, which owns it.
+class DeviceKernel {
+public:
+  virtual ~DeviceKernel() = default;
+
+  /// Enqueues the kernel. On a GPU this allocates nothing, does not wait, and
+  /// is legal during graph capture.
+  virtual llvm::Error launch(const Launch &launch) = 0;
+
+  virtual llvm::Expected<KernelResources> getResources() = 0;
+
+  /// How many blocks of this shape the whole device holds at once, which bounds
+  /// the grid of a cooperative launch.
+  virtual llvm::Expected<int64_t>
+  getMaxResidentBlocks(Dim3 block, uint32_t dynamicSharedMemory) = 0;
+};
+
+/// Code on a device. Destroying it unloads the code.
+class DeviceModule {
+public:
+  virtual ~DeviceModule() = default;
+
+  virtual llvm::Expected<DeviceKernel *> getKernel(llvm::StringRef name) = 0;
+};
+
+/// Memory that kernels write and the host reads without waiting for them.
+struct MappedMemory {
+  void *host = nullptr;
+  void *device = nullptr;
+};
+
+class Device {
+public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo &getInfo() const = 0;
+
+  /// Turns compiler output into the image that `load` takes, which is what a
+  /// disk cache should keep. A GPU turns PTX into a cubin. The simulator takes
+  /// the bitcode of the module that the NVPTX backend gets, and returns it.
+  virtual llvm::Expected<std::string> assemble(llvm::StringRef code) = 0;
+
+  /// Legal during graph capture. The image is not needed afterwards.
+  virtual llvm::Expected<std::unique_ptr<DeviceModule>>
+  load(llvm::StringRef image) = 0;
+
+  /// Returns unwritten memory, aligned to 256 bytes; not null even for 0 bytes.
+  /// It is ordered on `stream`: other streams must wait for that one, and
+  /// during graph capture the memory belongs to the graph.
+  virtual llvm::Expected<void *> allocate(size_t size, Stream stream) = 0;
+  /// Frees the result of `allocate` once `stream` reaches this point.
+  virtual void deallocate(void *pointer, Stream stream) = 0;
+
+  /// Returns zeroed memory that any stream may use at once, and that lives as
+  /// long as the device. Both are slow, and legal during graph capture without
+  /// becoming part of the graph.
+  virtual llvm::Expected<void *> allocatePersistent(size_t size) = 0;
+  virtual llvm::Expected<MappedMemory> allocateMapped(size_t size) = 0;
+
+  /// Copies are ordered on `stream`, and done with the host memory on return.
+  virtual llvm::Error copyToDevice(void *to, const void *from, size_t size,
+                                   Stream stream) = 0;
+  virtual llvm::Error copyToHost(void *to, const void *from, size_t size,
+                                 Stream stream) = 0;
+
+  /// Waits for the work on one stream, or on the whole device.
+  virtual llvm::Error synchronize(Stream stream) = 0;
+  virtual llvm::Error synchronize() = 0;
+
+  /// Identifies the graph capture that `stream` is recording, uniquely in this
+  /// process; 0 if there is none.
+  virtual llvm::Expected<uint64_t> getCaptureId(Stream stream) = 0;
+};
+
+/// Opens a GPU through the CUDA driver, which is loaded on first use. The
+/// device uses the GPU's primary context, as the array frameworks do.
+llvm::Expected<std::unique_ptr<Device>> createCudaDevice(int ordinal);
+
+/// The number of GPUs, at least 1, or an error that says why there is none.
+llvm::Expected<int> getNumCudaDevices();
+
+} // namespace mlir::fuser
+
+#endif // FUSER_RUNTIME_DEVICE_H
