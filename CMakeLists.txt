@@ -21,6 +21,7 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
 include(FuserMLIR)
+include(FuserCUDA)
 include(FuserPrecompiledHeader)
 include(AddFuser)
 

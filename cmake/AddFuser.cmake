@@ -77,3 +77,20 @@ function(fuser_add_tool name)
   fuser_link_libraries(${name}
     LINK ${ARG_LINK} LLVM_COMPONENTS ${ARG_LLVM_COMPONENTS})
 endfunction()
+
+# Links `target` to the given libraries of Fuser and to static MLIR and LLVM.
+#
+# The archives are named by path, because a distribution's static MLIR targets
+# depend on libLLVM.so. The linker takes from them only what is referenced.
+function(fuser_link_statically target)
+  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE own)
+  add_dependencies(${target} ${ARGN})
+  file(GLOB upstream
+    ${LLVM_LIBRARY_DIR}/libLLVM*.a ${MLIR_INSTALL_PREFIX}/lib/libMLIR*.a)
+  find_library(FUSER_STATIC_ZLIB libz.a REQUIRED)
+  find_library(FUSER_STATIC_ZSTD libzstd.a REQUIRED)
+  target_link_libraries(${target} PRIVATE
+    -Wl,--start-group ${own} ${upstream} -Wl,--end-group
+    ${FUSER_STATIC_ZSTD} ${FUSER_STATIC_ZLIB} ${CMAKE_DL_LIBS})
+  target_link_options(${target} PRIVATE LINKER:--strip-all)
+endfunction()
