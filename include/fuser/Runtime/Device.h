@@ -17,6 +17,7 @@
 #define FUSER_RUNTIME_DEVICE_H
 
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
@@ -47,6 +48,8 @@ struct DeviceInfo {
   int64_t l2CacheSize = 0;
   /// The most blocks in a cluster; 1 on a chip without clusters.
   int64_t maxClusterSize = 1;
+  /// Bytes a second, from the memory's clock and width; 0 on the simulator.
+  double peakBandwidth = 0;
 };
 
 /// A `CUstream`. Null is the default stream. The simulator ignores streams and
@@ -127,7 +130,8 @@ public:
   getMaxResidentBlocks(Dim3 block, uint32_t dynamicSharedMemory) = 0;
 };
 
-/// Code on a device. Destroying it unloads the code.
+/// Code on a device. Destroying it unloads the code once its launches have
+/// ended, unless a captured graph refers to it.
 class DeviceModule {
 public:
   virtual ~DeviceModule() = default;
@@ -178,6 +182,11 @@ public:
   /// Waits for the work on one stream, or on the whole device.
   virtual llvm::Error synchronize(Stream stream) = 0;
   virtual llvm::Error synchronize() = 0;
+
+  /// Calls `work`, waits for what it put on `stream`, and returns the seconds
+  /// that this took on the device.
+  virtual llvm::Expected<double> measure(llvm::function_ref<llvm::Error()> work,
+                                         Stream stream) = 0;
 
   /// Identifies the graph capture that `stream` is recording, uniquely in this
   /// process; 0 if there is none.

@@ -40,18 +40,17 @@ struct KernelTraffic {
 
 /// The options and the reports of some launches, all from one thread.
 struct Simulation {
-  /// Look for bad accesses and races. Without checks, a wrong kernel can
-  /// corrupt the process. Divergence and deadlock are always found.
+  /// Look for races and for uses of unwritten data, which costs time and
+  /// memory. Bad addresses, divergence and deadlock are always found.
   bool checks = true;
-  /// Fault at the first store of a NaN that the kernel made, naming the
-  /// instruction that made it.
+  /// Fault at the first store of a NaN, naming the line where it arose.
   bool trapNaN = false;
   /// Append an entry to `traffic` for each launch.
   bool recordTraffic = false;
   /// Decides the order of blocks, warps and lanes.
   uint64_t seed = 0;
 
-  /// Polled every few milliseconds, on the launching thread's own stack. True
+  /// Polled every few milliseconds, on the launching thread. True
   /// ends the launch with `ErrorKind::Interrupted`.
   std::function<bool()> isInterrupted;
   /// Receives what a launch printed, in place of standard output.

@@ -1,0 +1,5 @@
+fuser_add_library(FuserDevice
+  SOURCES CudaDevice.cpp CudaDriver.cpp Error.cpp
+  LINK ${CMAKE_DL_LIBS}
+  LLVM_COMPONENTS Support
+)

@@ -1,0 +1,562 @@
+//===- CudaDevice.cpp - A GPU behind the CUDA driver ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "CudaDriver.h"
+
+#include "fuser/Runtime/Device.h"
+#include "fuser/Runtime/Error.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <atomic>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+using namespace mlir::fuser;
+using namespace mlir::fuser::cuda;
+using llvm::Error;
+using llvm::Expected;
+using llvm::Twine;
+
+/// Freed memory up to this size stays in the pool, so that a steady stream of
+/// calls never goes to the operating system.
+static constexpr uint64_t kPoolReserve = uint64_t{256} << 20;
+
+namespace {
+
+/// A GPU's primary context.
+struct Gpu {
+  const Driver &driver;
+  Context context;
+  DeviceInfo info;
+
+  /// Runs driver calls in the context, and leaves the thread as it was.
+  template <typename Fn>
+  Result run(Fn &&calls) const {
+    if (Driver::isInForkedChild())
+      return Result::NotInitialized;
+    Context current = nullptr;
+    driver.cuCtxGetCurrent(&current);
+    if (current == context)
+      return calls();
+    Result result = driver.cuCtxPushCurrent(context);
+    if (result != Result::Success)
+      return result;
+    result = calls();
+    driver.cuCtxPopCurrent(&current);
+    return result;
+  }
+
+  /// Like `run`, for calls that a graph capture would otherwise forbid.
+  template <typename Fn>
+  Result runBesideCapture(Fn &&calls) const {
+    return run([&] {
+      CaptureMode mode = CaptureMode::Relaxed;
+      driver.cuThreadExchangeStreamCaptureMode(&mode);
+      Result result = calls();
+      driver.cuThreadExchangeStreamCaptureMode(&mode);
+      return result;
+    });
+  }
+};
+
+/// Runs the calls in order until one fails.
+template <typename... Fns>
+Result sequence(Fns &&...calls) {
+  Result result = Result::Success;
+  (void)(((result = calls()) == Result::Success) && ...);
+  return result;
+}
+
+class CudaKernel final : public DeviceKernel {
+public:
+  CudaKernel(const Gpu &gpu, llvm::StringRef name) : gpu(gpu), name(name) {}
+
+  Error initialize(Module module);
+  Error launch(const Launch &launch) override;
+  Expected<KernelResources> getResources() override { return resources; }
+  Expected<int64_t> getMaxResidentBlocks(Dim3 block,
+                                         uint32_t dynamicSharedMemory) override;
+
+  bool isInGraph() const { return inGraph; }
+
+private:
+  Error explainFailure(Result result, const Launch &launch);
+
+  const Gpu &gpu;
+  std::string name;
+  Function function = nullptr;
+  KernelResources resources;
+  std::atomic<bool> inGraph = false;
+};
+
+class CudaModule final : public DeviceModule {
+public:
+  CudaModule(const Gpu &gpu, Module module) : gpu(gpu), module(module) {}
+  ~CudaModule() override;
+
+  Expected<DeviceKernel *> getKernel(llvm::StringRef name) override;
+
+private:
+  const Gpu &gpu;
+  Module module;
+  std::mutex mutex;
+  llvm::StringMap<std::unique_ptr<CudaKernel>> kernels;
+};
+
+class CudaDevice final : public Device {
+public:
+  explicit CudaDevice(const Driver &driver)
+      : driver(driver), gpu{driver, nullptr, {}} {}
+  ~CudaDevice() override;
+
+  Error initialize(int ordinal);
+
+  const DeviceInfo &getInfo() const override { return gpu.info; }
+  Expected<std::string> assemble(llvm::StringRef code) override;
+  Expected<std::unique_ptr<DeviceModule>> load(llvm::StringRef image) override;
+  Expected<void *> allocate(size_t size, Stream stream) override;
+  void deallocate(void *pointer, Stream stream) override;
+  Expected<void *> allocatePersistent(size_t size) override;
+  Expected<MappedMemory> allocateMapped(size_t size) override;
+  Error copyToDevice(void *to, const void *from, size_t size,
+                     Stream stream) override;
+  Error copyToHost(void *to, const void *from, size_t size,
+                   Stream stream) override;
+  Error synchronize(Stream stream) override;
+  Error synchronize() override;
+  Expected<double> measure(llvm::function_ref<Error()> work,
+                           Stream stream) override;
+  Expected<uint64_t> getCaptureId(Stream stream) override;
+
+private:
+  const Driver &driver;
+  Gpu gpu;
+  /// Null where the GPU has no stream-ordered allocator, as some virtual ones.
+  MemoryPool pool = nullptr;
+  std::mutex mutex;
+  std::vector<void *> persistentMemory, mappedMemory;
+};
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Kernels and modules
+//===----------------------------------------------------------------------===//
+
+Error CudaKernel::initialize(Module module) {
+  const Driver &driver = gpu.driver;
+  auto get = [&](FunctionAttribute attribute, int &value) {
+    return [&, attribute] {
+      return driver.cuFuncGetAttribute(&value, attribute, function);
+    };
+  };
+  // Opting in to the most shared memory and the largest clusters only lifts
+  // limits. Doing it here keeps launches free of state.
+  auto optIn = [&] {
+    if (gpu.info.maxClusterSize > 8)
+      driver.cuFuncSetAttribute(
+          function, FunctionAttribute::AllowNonPortableClusterSize, 1);
+    return driver.cuFuncSetAttribute(
+        function, FunctionAttribute::MaxDynamicSharedMemory,
+        static_cast<int>(gpu.info.sharedMemoryPerBlock) -
+            resources.staticSharedMemory);
+  };
+  Result result = gpu.runBesideCapture([&] {
+    return sequence(
+        [&] {
+          return driver.cuModuleGetFunction(&function, module, name.c_str());
+        },
+        get(FunctionAttribute::Registers, resources.registers),
+        get(FunctionAttribute::LocalMemory, resources.localMemory),
+        get(FunctionAttribute::StaticSharedMemory,
+            resources.staticSharedMemory),
+        optIn);
+  });
+  return driver.check(result, "load kernel " + Twine(name));
+}
+
+Error CudaKernel::launch(const Launch &launch) {
+  LaunchAttribute attributes[2];
+  LaunchConfig config{{launch.grid.x, launch.grid.y, launch.grid.z},
+                      {launch.block.x, launch.block.y, launch.block.z},
+                      launch.dynamicSharedMemory,
+                      launch.stream,
+                      attributes,
+                      0};
+  if (const Dim3 &cluster = launch.cluster; cluster.volume() > 1)
+    attributes[config.numAttributes++] = {LaunchAttribute::ClusterSize,
+                                          {cluster.x, cluster.y, cluster.z}};
+  // The driver checks the occupancy, and refuses a grid that does not fit.
+  if (launch.cooperative)
+    attributes[config.numAttributes++] = {LaunchAttribute::Cooperative, {1}};
+
+  Result result = gpu.run([&] {
+    // The default stream cannot be captured.
+    if (launch.stream && !inGraph.load(std::memory_order_relaxed)) {
+      CaptureStatus status = CaptureStatus::None;
+      gpu.driver.cuStreamIsCapturing(launch.stream, &status);
+      if (status != CaptureStatus::None)
+        inGraph = true;
+    }
+    return gpu.driver.cuLaunchKernelEx(
+        &config, function, const_cast<void **>(launch.arguments.data()),
+        nullptr);
+  });
+  if (result == Result::Success)
+    return Error::success();
+  return explainFailure(result, launch);
+}
+
+Error CudaKernel::explainFailure(Result result, const Launch &launch) {
+  auto format = [](Dim3 size) {
+    return llvm::formatv("({0}, {1}, {2})", size.x, size.y, size.z).str();
+  };
+  std::string action = llvm::formatv(
+      "launch {0} with grid {1}, block {2}, cluster {3}, {4} registers a "
+      "thread and {5} bytes of shared memory",
+      name, format(launch.grid), format(launch.block), format(launch.cluster),
+      resources.registers, launch.dynamicSharedMemory);
+  if (result == Result::CooperativeLaunchTooLarge) {
+    Expected<int64_t> limit =
+        getMaxResidentBlocks(launch.block, launch.dynamicSharedMemory);
+    if (!limit)
+      return limit.takeError();
+    action += llvm::formatv(", as only {0} blocks fit at once", *limit).str();
+  }
+  return gpu.driver.check(result, action);
+}
+
+Expected<int64_t>
+CudaKernel::getMaxResidentBlocks(Dim3 block, uint32_t dynamicSharedMemory) {
+  int blocksPerSM = 0;
+  Result result = gpu.run([&] {
+    return gpu.driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &blocksPerSM, function, static_cast<int>(block.volume()),
+        dynamicSharedMemory);
+  });
+  if (Error error =
+          gpu.driver.check(result, "find the occupancy of " + Twine(name)))
+    return error;
+  return blocksPerSM * gpu.info.numSMs;
+}
+
+CudaModule::~CudaModule() {
+  // A graph may be replayed at any time, and does not keep its code alive.
+  for (const auto &entry : kernels)
+    if (entry.second->isInGraph())
+      return;
+  gpu.runBesideCapture([&] { return gpu.driver.cuModuleUnload(module); });
+}
+
+Expected<DeviceKernel *> CudaModule::getKernel(llvm::StringRef name) {
+  std::scoped_lock lock(mutex);
+  if (auto found = kernels.find(name); found != kernels.end())
+    return found->second.get();
+  auto kernel = std::make_unique<CudaKernel>(gpu, name);
+  if (Error error = kernel->initialize(module))
+    return error;
+  return (kernels[name] = std::move(kernel)).get();
+}
+
+//===----------------------------------------------------------------------===//
+// The device
+//===----------------------------------------------------------------------===//
+
+Error CudaDevice::initialize(int ordinal) {
+  int device = 0;
+  char name[256] = {};
+  // The context is never released: memory and graphs of ours may outlive us.
+  Result result = sequence(
+      [&] { return driver.cuDeviceGet(&device, ordinal); },
+      [&] { return driver.cuDeviceGetName(name, sizeof(name) - 1, device); },
+      [&] { return driver.cuDevicePrimaryCtxRetain(&gpu.context, device); });
+
+  auto get = [&](DeviceAttribute attribute) {
+    int value = 0;
+    if (result == Result::Success)
+      result = driver.cuDeviceGetAttribute(&value, attribute, device);
+    return value;
+  };
+  int major = get(DeviceAttribute::ComputeCapabilityMajor);
+  int minor = get(DeviceAttribute::ComputeCapabilityMinor);
+  DeviceInfo &info = gpu.info;
+  info.name = name;
+  info.chip = "sm_" + std::to_string(major * 10 + minor);
+  info.driverVersion = driver.version;
+  info.numSMs = get(DeviceAttribute::NumSMs);
+  info.maxThreadsPerSM = get(DeviceAttribute::MaxThreadsPerSM);
+  info.maxBlocksPerSM = get(DeviceAttribute::MaxBlocksPerSM);
+  info.registersPerSM = get(DeviceAttribute::RegistersPerSM);
+  info.sharedMemoryPerBlock = get(DeviceAttribute::SharedMemoryPerBlockOptIn);
+  info.sharedMemoryPerSM = get(DeviceAttribute::SharedMemoryPerSM);
+  info.l2CacheSize = get(DeviceAttribute::L2CacheSize);
+  // Memory moves data on both edges of its clock.
+  info.peakBandwidth = 2e3 * get(DeviceAttribute::MemoryClockKHz) *
+                       get(DeviceAttribute::MemoryBusBits) / 8;
+  // Every chip with clusters takes 8 blocks. The data-centre chips take 16, as
+  // long as they are not partitioned into slices with too few SMs.
+  if (get(DeviceAttribute::HasClusters))
+    info.maxClusterSize =
+        (major == 9 || major == 10) && info.numSMs >= 100 ? 16 : 8;
+
+  // A pool of our own, because the default one's settings are the host's.
+  if (get(DeviceAttribute::HasMemoryPools)) {
+    PoolProperties properties;
+    properties.device = device;
+    uint64_t reserve = kPoolReserve;
+    result = gpu.runBesideCapture([&] {
+      return sequence(
+          [&] { return driver.cuMemPoolCreate(&pool, &properties); },
+          [&] {
+            return driver.cuMemPoolSetAttribute(
+                pool, PoolAttribute::ReleaseThreshold, &reserve);
+          });
+    });
+  }
+  return driver.check(result, "open GPU " + Twine(ordinal));
+}
+
+CudaDevice::~CudaDevice() {
+  if (!gpu.context)
+    return;
+  gpu.runBesideCapture([&] {
+    for (void *pointer : persistentMemory)
+      driver.cuMemFree(pointer);
+    for (void *pointer : mappedMemory)
+      driver.cuMemFreeHost(pointer);
+    return pool ? driver.cuMemPoolDestroy(pool) : Result::Success;
+  });
+}
+
+Expected<std::string> CudaDevice::assemble(llvm::StringRef code) {
+  std::string ptx = code.str(), cubin;
+  char log[4096] = {};
+  // The driver takes integer options in place of pointers.
+  auto asOption = [](uintptr_t value) { return llvm::bit_cast<void *>(value); };
+  JitOption options[] = {JitOption::ErrorLog, JitOption::ErrorLogSize,
+                         JitOption::GenerateLineInfo};
+  void *values[] = {log, asOption(sizeof(log) - 1), asOption(1)};
+
+  Result result = gpu.runBesideCapture([&] {
+    LinkState state = nullptr;
+    void *data = nullptr;
+    size_t size = 0;
+    Result result = sequence(
+        [&] {
+          return driver.cuLinkCreate(std::size(options), options, values,
+                                     &state);
+        },
+        [&] {
+          return driver.cuLinkAddData(state, JitInput::Ptx, ptx.data(),
+                                      ptx.size() + 1, "fusion.ptx", 0, nullptr,
+                                      nullptr);
+        },
+        [&] { return driver.cuLinkComplete(state, &data, &size); });
+    if (result == Result::Success)
+      cubin.assign(static_cast<const char *>(data), size);
+    if (state)
+      driver.cuLinkDestroy(state);
+    return result;
+  });
+  if (Error error =
+          driver.check(result, "assemble PTX for " + Twine(gpu.info.chip))) {
+    if (!log[0])
+      return error;
+    return makeDeviceError(llvm::toString(std::move(error)) + "\n" + log);
+  }
+  return cubin;
+}
+
+Expected<std::unique_ptr<DeviceModule>>
+CudaDevice::load(llvm::StringRef image) {
+  // The copy aligns a cubin, and terminates PTX text.
+  std::string copy = image.str();
+  Module module = nullptr;
+  Result result = gpu.runBesideCapture(
+      [&] { return driver.cuModuleLoadData(&module, copy.c_str()); });
+  if (Error error = driver.check(result, "load a module"))
+    return error;
+  return std::make_unique<CudaModule>(gpu, module);
+}
+
+Expected<void *> CudaDevice::allocate(size_t size, Stream stream) {
+  void *pointer = nullptr;
+  size_t bytes = std::max<size_t>(size, 1);
+  Result result = gpu.runBesideCapture([&] {
+    return pool ? driver.cuMemAllocFromPoolAsync(&pointer, bytes, pool, stream)
+                : driver.cuMemAlloc(&pointer, bytes);
+  });
+  if (Error error = driver.check(result, "allocate " + Twine(size) +
+                                             " bytes on " + gpu.info.name))
+    return error;
+  return pointer;
+}
+
+void CudaDevice::deallocate(void *pointer, Stream stream) {
+  // A failure here is that of the whole context, which the next call reports.
+  gpu.runBesideCapture([&] {
+    return pool ? driver.cuMemFreeAsync(pointer, stream)
+                : driver.cuMemFree(pointer);
+  });
+}
+
+Expected<void *> CudaDevice::allocatePersistent(size_t size) {
+  void *pointer = nullptr;
+  size = std::max<size_t>(size, 1);
+  // A non-blocking stream is no part of any capture, and waits for no one.
+  Result result = gpu.runBesideCapture([&] {
+    Stream stream = nullptr;
+    Result result = sequence(
+        [&] { return driver.cuMemAlloc(&pointer, size); },
+        [&] { return driver.cuStreamCreate(&stream, kStreamNonBlocking); },
+        [&] { return driver.cuMemsetD8Async(pointer, 0, size, stream); },
+        [&] { return driver.cuStreamSynchronize(stream); });
+    if (stream)
+      driver.cuStreamDestroy(stream);
+    return result;
+  });
+  if (pointer) {
+    std::scoped_lock lock(mutex);
+    persistentMemory.push_back(pointer);
+  }
+  if (Error error = driver.check(result, "allocate " + Twine(size) +
+                                             " bytes on " + gpu.info.name))
+    return error;
+  return pointer;
+}
+
+Expected<MappedMemory> CudaDevice::allocateMapped(size_t size) {
+  MappedMemory memory;
+  size = std::max<size_t>(size, 1);
+  Result result = gpu.runBesideCapture([&] {
+    return sequence(
+        [&] {
+          return driver.cuMemHostAlloc(&memory.host, size,
+                                       kHostMemoryPortable | kHostMemoryMapped);
+        },
+        [&] {
+          return driver.cuMemHostGetDevicePointer(&memory.device, memory.host,
+                                                  0);
+        });
+  });
+  if (memory.host) {
+    std::memset(memory.host, 0, size);
+    std::scoped_lock lock(mutex);
+    mappedMemory.push_back(memory.host);
+  }
+  if (Error error = driver.check(result, "allocate " + Twine(size) +
+                                             " bytes of pinned host memory"))
+    return error;
+  return memory;
+}
+
+Error CudaDevice::copyToDevice(void *to, const void *from, size_t size,
+                               Stream stream) {
+  if (size == 0)
+    return Error::success();
+  Result result = gpu.run([&] {
+    return sequence(
+        [&] { return driver.cuMemcpyHtoDAsync(to, from, size, stream); },
+        [&] { return driver.cuStreamSynchronize(stream); });
+  });
+  return driver.check(result, "copy " + Twine(size) + " bytes to the GPU");
+}
+
+Error CudaDevice::copyToHost(void *to, const void *from, size_t size,
+                             Stream stream) {
+  if (size == 0)
+    return Error::success();
+  Result result = gpu.run([&] {
+    return sequence(
+        [&] { return driver.cuMemcpyDtoHAsync(to, from, size, stream); },
+        [&] { return driver.cuStreamSynchronize(stream); });
+  });
+  return driver.check(result, "copy " + Twine(size) + " bytes from the GPU");
+}
+
+Error CudaDevice::synchronize(Stream stream) {
+  return driver.check(
+      gpu.run([&] { return driver.cuStreamSynchronize(stream); }),
+      "wait for a stream");
+}
+
+Error CudaDevice::synchronize() {
+  return driver.check(gpu.run(driver.cuCtxSynchronize), "wait for the GPU");
+}
+
+Expected<double> CudaDevice::measure(llvm::function_ref<Error()> work,
+                                     Stream stream) {
+  Event start = nullptr, stop = nullptr;
+  llvm::scope_exit destroyEvents([&] {
+    for (Event event : {start, stop})
+      if (event)
+        gpu.run([&] { return driver.cuEventDestroy(event); });
+  });
+  Result result = gpu.run([&] {
+    return sequence([&] { return driver.cuEventCreate(&start, 0); },
+                    [&] { return driver.cuEventCreate(&stop, 0); },
+                    [&] { return driver.cuEventRecord(start, stream); });
+  });
+  if (Error error = driver.check(result, "start a timer"))
+    return error;
+  if (Error error = work())
+    return error;
+  float milliseconds = 0;
+  result = gpu.run([&] {
+    return sequence(
+        [&] { return driver.cuEventRecord(stop, stream); },
+        [&] { return driver.cuEventSynchronize(stop); },
+        [&] { return driver.cuEventElapsedTime(&milliseconds, start, stop); });
+  });
+  if (Error error = driver.check(result, "read a timer"))
+    return error;
+  return milliseconds / 1e3;
+}
+
+Expected<uint64_t> CudaDevice::getCaptureId(Stream stream) {
+  if (!stream)
+    return 0;
+  CaptureStatus status = CaptureStatus::None;
+  uint64_t id = 0;
+  Result result = gpu.run([&] {
+    return driver.cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr,
+                                         nullptr);
+  });
+  if (Error error = driver.check(result, "query a stream"))
+    return error;
+  // The driver does not promise that its identifiers avoid 0.
+  return status == CaptureStatus::None ? 0 : id + 1;
+}
+
+Expected<int> mlir::fuser::getNumCudaDevices() {
+  Expected<const Driver *> driver = Driver::get();
+  if (!driver)
+    return driver.takeError();
+  int count = 0;
+  Result result = (*driver)->cuDeviceGetCount(&count);
+  if (result == Result::Success && count == 0)
+    result = Result::NoDevice;
+  if (Error error = (*driver)->check(result, "find a GPU"))
+    return error;
+  return count;
+}
+
+Expected<std::unique_ptr<Device>> mlir::fuser::createCudaDevice(int ordinal) {
+  Expected<int> count = getNumCudaDevices();
+  if (!count)
+    return count.takeError();
+  if (ordinal < 0 || ordinal >= *count)
+    return makeDeviceError("there is no GPU " + Twine(ordinal) +
+                           "; this process sees " + Twine(*count));
+  auto device = std::make_unique<CudaDevice>(*llvm::cantFail(Driver::get()));
+  if (Error error = device->initialize(ordinal))
+    return error;
+  return device;
+}
