@@ -1,0 +1,21 @@
+//===- Passes.h - The pass that lowers sorts and scans ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FUSER_CONVERSION_SORT_PASSES_H
+#define FUSER_CONVERSION_SORT_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fuser {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fuser/Conversion/Sort/Passes.h.inc"
+
+} // namespace mlir::fuser
+
+#endif // FUSER_CONVERSION_SORT_PASSES_H

@@ -1,0 +1,83 @@
+//===- Levels.h - The levels of a reduction ---------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FUSER_LIB_CONVERSION_REDUCTIONS_LEVELS_H
+#define FUSER_LIB_CONVERSION_REDUCTIONS_LEVELS_H
+
+#include "../Collectives/Team.h"
+#include "fuser/Dialect/FuserKernelOps.h"
+
+namespace mlir::fuser {
+
+/// What is reduced: a tuple of states, their identity and how two combine.
+class Reduction {
+public:
+  Reduction(DeviceBuilder &b, AllReduceOp op);
+
+  Vals getIdentity() const;
+  Vals combine(ArrayRef<Val> lhs, ArrayRef<Val> rhs) const;
+
+  SmallVector<Type> types;
+  /// Whether swapping the operands leaves every bit of the result alone.
+  bool symmetric;
+
+private:
+  DeviceBuilder &b;
+  ArrayAttr identities;
+  Region &combiner;
+};
+
+/// Reduces over the threads of a team, in one block or in a whole cluster.
+class ThreadReducer {
+public:
+  /// `blocks` is the size of the cluster if the team spans it, else 1.
+  ThreadReducer(DeviceBuilder &b, const Reduction &reduction,
+                const ThreadTeam &threads, int64_t blocks)
+      : b(b), reduction(reduction), threads(threads), blocks(blocks) {}
+
+  /// Gives every member the same bits. `repeated` says that the code may run
+  /// again with no barrier in between.
+  Vals reduce(Vals state, bool repeated);
+
+private:
+  /// The holders of partial results that meet in one step.
+  struct Scope {
+    int64_t blocks;
+    Coordinate part;
+  };
+
+  Val getClusterRank();
+  int64_t countSlots(const Scope &scope) const;
+  Val getSlot(Val part, Val parts) const;
+  Vals reduceLanes(Vals state, int64_t lanes, bool broadcast);
+  bool canGather(const Scope &scope) const;
+  Vals gather(Vals state, const Scope &scope, bool repeated);
+  Vals reduceByTree(Vals state, const Scope &scope);
+  Vals transfer(ArrayRef<Val> state, const Scope &scope, Val sends,
+                Val receives, Val source);
+
+  DeviceBuilder &b;
+  const Reduction &reduction;
+  const ThreadTeam &threads;
+  int64_t blocks;
+  std::optional<Buffer> staging;
+};
+
+/// The result of a reduction over blocks, and whether this block has it.
+struct GridResult {
+  Vals state;
+  Val valid;
+};
+
+/// Reduces over the threads and blocks of a team. With `broadcast` every block
+/// gets the result, and otherwise only the last to arrive.
+GridResult reduceOverGrid(DeviceBuilder &b, const Reduction &reduction,
+                          const ThreadTeam &threads, const BlockTeam &blocks,
+                          Vals state, bool broadcast);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_LIB_CONVERSION_REDUCTIONS_LEVELS_H

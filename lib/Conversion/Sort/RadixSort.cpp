@@ -1,0 +1,285 @@
+//===- RadixSort.cpp - Sorts a row of any length --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A stable counting sort by each byte of the key, the lowest first, between two
+// copies of the row in a workspace. Each block owns a stretch of the row. In
+// one pass it counts the digits of its stretch, learns from all the blocks'
+// counts where its share of each digit starts, and then moves its elements
+// there a tile at a time. A tile is first ordered in shared memory, so that the
+// stores are runs of consecutive addresses.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Row.h"
+
+namespace mlir::fuser {
+
+constexpr int64_t kDigitBits = 8;
+static_assert(kRadixDigits == 1 << kDigitBits);
+
+namespace {
+/// Keys, and the positions in the row that they came from.
+struct Pairs {
+  Buffer keys, positions;
+
+  Pairs operator+(Val offset) const {
+    return {keys + offset, positions + offset};
+  }
+};
+
+/// Each of the first `kRadixDigits` threads keeps the books of one digit.
+class RadixSort {
+public:
+  explicit RadixSort(const KeyedRow &row);
+  void run();
+
+private:
+  Val getDigit(Val key) const;
+  Val forOwnDigit(function_ref<Val()> body) const;
+  Vals getTileIndices(Val tile) const;
+  Vals readKeys(ArrayRef<Val> indices);
+  Val countDigits();
+  Val findStart(Val count);
+  Vals rankInWarp(ArrayRef<Val> keys);
+  void moveTile(Val tile, Val &start);
+
+  const KeyedRow &row;
+  DeviceBuilder &b;
+  int64_t warps, tileSize, passes;
+  Val lane, warp, begin, end, pass;
+  Pairs copies, from, to, staged;
+  Buffer counters, offsets;
+  std::optional<GridBarrier> barrier;
+};
+} // namespace
+
+RadixSort::RadixSort(const KeyedRow &row)
+    : row(row), b(row.b), warps(row.threads / kWarpSize),
+      tileSize(row.threads * row.items),
+      passes(llvm::divideCeilSigned(row.codec.getBits(), kDigitBits)),
+      lane(row.thread % kWarpSize), warp(row.thread / kWarpSize) {
+  auto [first, last] = row.getShare(divideUp(row.length, kWarpSize));
+  begin = first * kWarpSize;
+  end = umin(last * kWarpSize, row.length);
+
+  // The first pass reads the source and the last writes the result.
+  Val size = onHost(b, [&] {
+    return umax(row.hostLength * std::min<int64_t>(passes - 1, 2), 1);
+  });
+  unsigned keyWidth = row.codec.getWidth(), width = row.length.getWidth();
+  copies = {row.blocks.getWorkspace(keyWidth, size),
+            row.blocks.getWorkspace(width, size)};
+  staged = {Buffer::getShared(b, "keys", keyWidth, tileSize),
+            Buffer::getShared(b, "positions", width, tileSize)};
+  counters = Buffer::getShared(b, "counters", 32, warps * kRadixDigits);
+  offsets = Buffer::getShared(b, "offsets", width, kRadixDigits);
+  if (row.blocks.member.bound > 1)
+    barrier.emplace(b, row.blocks);
+}
+
+void RadixSort::run() {
+  b.forRange(b.i32(0), passes, 1, [&](Val index) {
+    pass = index;
+    Val length = row.length.resize(64);
+    from = copies + ((pass + 1) % 2) * length;
+    to = copies + (pass % 2) * length;
+
+    Val start = findStart(countDigits());
+    b.forRange(begin, end, tileSize, &start,
+               [&](Val tile) { moveTile(tile, start); });
+    if (!barrier)
+      return b.syncBlock();
+    b.ifThen(row.repeated ? b.boolean(true) : pass != passes - 1,
+             [&] { barrier->sync(b.i32(1)); });
+  });
+}
+
+Val RadixSort::getDigit(Val key) const {
+  return (key >> (pass * kDigitBits)).resize(32) % kRadixDigits;
+}
+
+/// The value of `body` in the threads that have a digit, and zero in the rest.
+Val RadixSort::forOwnDigit(function_ref<Val()> body) const {
+  Val zero;
+  auto own = [&] { return Vals{zero = body()}; };
+  return b.ifElse(row.thread < kRadixDigits, own,
+                  [&] { return Vals{zero.like(0)}; })[0];
+}
+
+/// A warp has consecutive elements, and its lanes take them in turn.
+Vals RadixSort::getTileIndices(Val tile) const {
+  Val first = tile + warp * (kWarpSize * row.items) + lane;
+  return llvm::map_to_vector(llvm::seq(row.items), [&](int64_t item) {
+    return first + item * kWarpSize;
+  });
+}
+
+Vals RadixSort::readKeys(ArrayRef<Val> indices) {
+  return b.ifElse(
+      pass == 0,
+      [&] {
+        Vals values = llvm::map_to_vector(
+            indices, [&](Val index) { return row.read(index, 1, end)[0]; });
+        return llvm::map_to_vector(
+            values, [&](Val value) { return row.codec.encode(value); });
+      },
+      [&] {
+        return llvm::map_to_vector(indices, [&](Val index) {
+          return from.keys.load(umin(index, end - 1));
+        });
+      });
+}
+
+/// How many of this block's keys have this thread's digit.
+Val RadixSort::countDigits() {
+  // A stretch may hold more equal digits than a 32-bit counter can count.
+  constexpr int64_t kMaxBatch = int64_t(1) << 30;
+  Val total = row.length.like(0);
+  b.forRange(begin, end, kMaxBatch, &total, [&](Val batch) {
+    b.ifThen(row.thread < kRadixDigits,
+             [&] { counters.store(row.thread, b.i32(0)); });
+    b.syncBlock();
+    b.forRange(batch, umin(batch + kMaxBatch, end), tileSize, [&](Val tile) {
+      Vals indices = getTileIndices(tile), keys = readKeys(indices);
+      for (size_t i = 0; i < keys.size(); ++i)
+        b.ifThen(indices[i] < end,
+                 [&] { counters.increment(getDigit(keys[i])); });
+    });
+    b.syncBlock();
+    total = total + forOwnDigit([&] { return counters.load(row.thread); });
+  });
+  return total;
+}
+
+/// The rank of this block's first key with this thread's digit.
+Val RadixSort::findStart(Val count) {
+  if (!barrier)
+    return sumThreads(row, count).before;
+
+  const Coordinate &block = row.blocks.member;
+  Buffer counts = row.blocks.getWorkspace(
+      count.getWidth(),
+      onHost(b, [&] { return row.blocks.hostMembers * kRadixDigits; }));
+  Val ownsDigit = row.thread < kRadixDigits;
+  b.ifThen(ownsDigit, [&] {
+    counts.store(block.index * kRadixDigits + row.thread, count);
+  });
+  barrier->sync(b.i32(0));
+
+  constexpr int64_t kLoadsInFlight = 8;
+  Val total = count.like(0), earlier = total;
+  b.forRange(b.i32(0), choose(ownsDigit, block.extent, 0), kLoadsInFlight,
+             {&total, &earlier}, [&](Val first) {
+               for (int64_t i = 0; i < kLoadsInFlight; ++i) {
+                 Val other = first + i;
+                 Val theirs = counts.load(
+                     umin(other, block.extent - 1) * kRadixDigits + row.thread);
+                 total = total + choose(other < block.extent, theirs, 0);
+                 earlier = earlier + choose(other < block.index, theirs, 0);
+               }
+             });
+  return sumThreads(row, total).before + earlier;
+}
+
+/// For each key, how many earlier keys of the warp have its digit. Leaves the
+/// warp's count of each digit in its counters.
+Vals RadixSort::rankInWarp(ArrayRef<Val> keys) {
+  constexpr int64_t kEach = kRadixDigits / kWarpSize;
+  Buffer own = counters + warp * kRadixDigits;
+  own.store(lane * kEach, Vals(kEach, b.i32(0)));
+  b.syncWarp();
+
+  Val lowerLanes = (b.i32(1) << lane) - 1;
+  Vals ranks;
+  for (Val key : keys) {
+    // A ballot for each bit is quicker than `match.any`, whose time grows with
+    // the number of different values.
+    Val digit = getDigit(key), peers = b.i32(-1);
+    for (int64_t bit = 0; bit < kDigitBits; ++bit) {
+      Val set = (digit & (1 << bit)) != 0;
+      Val votes = b.ballot(set);
+      peers = peers & choose(set, votes, ~votes);
+    }
+    Val seen = own.load(digit), place = b.countOnes(peers & lowerLanes);
+    b.syncWarp();
+    b.ifThen(place == 0, [&] { own.store(digit, seen + b.countOnes(peers)); });
+    b.syncWarp();
+    ranks.push_back(seen + place);
+  }
+  return ranks;
+}
+
+/// Moves one tile, and advances `start` past the keys with this thread's digit.
+void RadixSort::moveTile(Val tile, Val &start) {
+  Vals indices = getTileIndices(tile), keys = readKeys(indices);
+  // Padding gets the last digit, and so ends up behind the tile's elements.
+  for (auto [key, index] : llvm::zip_equal(keys, indices))
+    key = choose(index < end, key, -1);
+  Vals ranks = rankInWarp(keys);
+  auto readPositions = [&] {
+    return llvm::map_to_vector(indices, [&](Val index) {
+      return from.positions.load(umin(index, end - 1));
+    });
+  };
+  Vals positions = b.ifElse(pass != 0, readPositions, indices);
+  b.syncBlock();
+
+  // The counters become the places in the tile where each warp's keys start.
+  auto getCounter = [&](int64_t warp) {
+    return row.thread + warp * kRadixDigits;
+  };
+  Val count = forOwnDigit([&] {
+    Val sum = b.i32(0);
+    for (int64_t i = 0; i < warps; ++i)
+      sum = sum + counters.load(getCounter(i));
+    return sum;
+  });
+  Val before = sumThreads(row, count).before;
+  b.ifThen(row.thread < kRadixDigits, [&] {
+    offsets.store(row.thread, start - before);
+    Vals counts = llvm::map_to_vector(llvm::seq(warps), [&](int64_t i) {
+      return counters.load(getCounter(i));
+    });
+    Val place = before;
+    for (int64_t i = 0; i < warps; ++i) {
+      counters.store(getCounter(i), place);
+      place = place + counts[i];
+    }
+  });
+  start = start + count;
+  b.syncBlock();
+
+  for (auto [key, position, rank] : llvm::zip_equal(keys, positions, ranks)) {
+    Val place = counters.load(warp * kRadixDigits + getDigit(key)) + rank;
+    staged.keys.store(place, key);
+    staged.positions.store(place, position);
+  }
+  b.syncBlock();
+
+  auto forEachStaged = [&](function_ref<void(Val, Val, Val)> body) -> Vals {
+    Val size = umin(end - tile, tileSize).resize(32);
+    b.forRange(row.thread, size, row.threads, [&](Val place) {
+      Val key = staged.keys.load(place);
+      body(offsets.load(getDigit(key)) + place, staged.positions.load(place),
+           key);
+    });
+    return {};
+  };
+  auto writeResult = [&](Val rank, Val position, Val key) {
+    b.ifThen(rank < row.count, [&] { row.write(rank, position, key); });
+  };
+  auto writeCopy = [&](Val rank, Val position, Val key) {
+    to.keys.store(rank, key);
+    to.positions.store(rank, position);
+  };
+  b.ifElse(
+      pass == passes - 1, [&] { return forEachStaged(writeResult); },
+      [&] { return forEachStaged(writeCopy); });
+}
+
+void sortByRadix(const KeyedRow &row) { RadixSort(row).run(); }
+
+} // namespace mlir::fuser

@@ -1,0 +1,126 @@
+//===- Row.cpp - A row, and the threads that work on it -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Row.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::fuser {
+
+Row::Row(DeviceBuilder &b, Operation *op, Region &source, Value length,
+         ArrayAttr over, int64_t items)
+    : b(b), hostLength(b.wrap(length)), items(items),
+      blocks(b, getParallelTypes(over)), repeated(isRepeated(op)),
+      source(source) {
+  this->length = b.fromIndex(
+      length, source.getArgument(0).getType().getIntOrFloatBitWidth());
+  Type type = source.front().getTerminator()->getOperand(0).getType();
+  element = getElementTypeOrSelf(type);
+  lanes = isa<VectorType>(type) ? cast<VectorType>(type).getNumElements() : 1;
+
+  ThreadTeam team(b, getParallelTypes(over));
+  threads = team.getMember().bound;
+  thread = team.getMember().index;
+  rows = team.team.bound;
+  row = team.team.index;
+}
+
+Vals Row::read(Val position, int64_t count, Val end) const {
+  Vals values;
+  for (int64_t i = 0; i < count; i += lanes)
+    values.append(b.inlineRegion(source, umin(position + i, end - lanes))
+                      .front()
+                      .getLanes());
+  return values;
+}
+
+std::pair<Val, Val> Row::getShare(Val total) const {
+  Val each = divideUp(total, blocks.member.extent);
+  Val begin = umin(each * blocks.member.index, total);
+  return {begin, umin(begin + each, total)};
+}
+
+void Row::sync() const {
+  if (threads > kWarpSize)
+    b.syncBlock();
+  else if (threads > 1)
+    b.syncWarp();
+}
+
+KeyedRow::KeyedRow(DeviceBuilder &b, SortRowOp op)
+    : Row(b, op), codec(element, op.getDescending(), op.getIsUnsigned()),
+      count(b.fromIndex(op.getCount(), length.getWidth())),
+      sink(op.getWrite()) {
+  if (op.getBound())
+    bound = int64_t(llvm::PowerOf2Ceil(*op.getBound()));
+}
+
+void KeyedRow::write(Val rank, Val position, Val key) const {
+  rank = rank.resize(length.getWidth());
+  position = position.resize(length.getWidth());
+  // A key has lost the sign of a zero and the payload of a NaN.
+  auto reread = [&]() -> Vals {
+    Vals vector = read(position & -lanes, lanes, length);
+    Val value = vector.front();
+    for (int64_t lane = 1; lane < lanes; ++lane)
+      value = choose((position & (lanes - 1)) == lane, vector[lane], value);
+    return {value};
+  };
+  Val value = b.ifElse(codec.isAmbiguous(key), reread, codec.decode(key))[0];
+  b.inlineRegion(sink, {rank, position, value});
+}
+
+/// The inclusive scan of each run of `width` lanes.
+static Val scanLanes(Val value, Val lane, int64_t width,
+                     function_ref<Val(Val, Val)> combine) {
+  DeviceBuilder &b = value.getBuilder();
+  for (int64_t step = 1; step < width; step *= 2) {
+    Val earlier = b.shuffle(value, gpu::ShuffleMode::UP, b.i32(step));
+    value = choose(lane >= step, combine(earlier, value), value);
+  }
+  return value;
+}
+
+Prefix scanThreads(const Row &row, Val value, Val identity,
+                   function_ref<Val(Val, Val)> combine, bool repeated) {
+  if (row.threads == 1)
+    return {identity, value};
+  DeviceBuilder &b = row.b;
+  auto fromLane = [&](Val source, Val lane) {
+    return b.shuffle(source, gpu::ShuffleMode::IDX, lane);
+  };
+  int64_t width = std::min(row.threads, kWarpSize);
+  Val lane = row.thread % width;
+  Val through = scanLanes(value, lane, width, combine);
+  Val before = choose(lane == 0, identity,
+                      b.shuffle(through, gpu::ShuffleMode::UP, b.i32(1)));
+  if (row.threads <= kWarpSize)
+    return {before, fromLane(through, b.getThread() % kWarpSize | (width - 1))};
+
+  int64_t warps = row.threads / kWarpSize, slots = warps * row.rows;
+  int64_t size = slots * TupleBuffer::getSlotWords(value.getType());
+  Buffer words = Buffer::getShared(b, "totals", 32, repeated ? 2 * size : size);
+  if (repeated)
+    words = words + alternate(b) * size;
+  TupleBuffer totals(words, value.getType(), b.i32(slots));
+  Val first = row.row * warps, warp = row.thread / kWarpSize;
+  b.ifThen(lane == kWarpSize - 1, [&] { totals.store(first + warp, through); });
+  b.syncBlock();
+  Val scanned = scanLanes(totals.load(first + lane % warps).front(),
+                          lane % warps, warps, combine);
+  Val earlier = fromLane(scanned, umax(warp, 1) - 1);
+  return {choose(warp == 0, before, combine(earlier, before)),
+          fromLane(scanned, b.i32(warps - 1))};
+}
+
+Prefix sumThreads(const Row &row, Val value) {
+  return scanThreads(
+      row, value, value.like(0), [](Val lhs, Val rhs) { return lhs + rhs; },
+      /*repeated=*/false);
+}
+
+} // namespace mlir::fuser

@@ -1,0 +1,143 @@
+// The ops with which the threads of a kernel order or scan one row.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Dialect/FuserRowOps.h"
+
+#include "OpSupport.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+#define GET_OP_CLASSES
+#include "fuser/Dialect/FuserRowOps.cpp.inc"
+
+void FuserDialect::registerRowOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "fuser/Dialect/FuserRowOps.cpp.inc"
+      >();
+}
+
+/// `getWritten` gives the arguments of `write`, from the type of positions.
+template <typename Op>
+static LogicalResult
+verifyRow(Op op, function_ref<SmallVector<Type>(Type)> getWritten) {
+  for (ParallelType type :
+       op.getOver().template getAsValueRange<ParallelTypeAttr, ParallelType>())
+    if (type != ParallelType::BlockX &&
+        (!isCoordinate(type) || isBlockCoordinate(type)))
+      return op.emitOpError("cannot spread a row over ")
+             << stringifyParallelType(type);
+
+  Block &read = op.getRead().front(), &write = op.getWrite().front();
+  if (read.getNumArguments() != 1 ||
+      (!read.getArgument(0).getType().isSignlessInteger(32) &&
+       !read.getArgument(0).getType().isSignlessInteger(64)) ||
+      read.empty() || !isa<YieldOp>(read.back()) ||
+      read.back().getNumOperands() != 1)
+    return op.emitOpError(
+        "needs a `read` that takes an i32 or an i64, and yields one value");
+  Type element = getElementTypeOrSelf(op.getReadType());
+  auto vector = dyn_cast<VectorType>(op.getReadType());
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64 ||
+      (!vector && element != op.getReadType()) ||
+      (vector && (vector.getRank() != 1 || vector.getNumElements() < 2)))
+    return op.emitOpError("cannot work on ") << op.getReadType();
+
+  SmallVector<Type> written = getWritten(read.getArgument(0).getType());
+  if (!llvm::equal(write.getArgumentTypes(), written) || write.empty() ||
+      !isa<YieldOp>(write.back()) || write.back().getNumOperands() != 0)
+    return op.emitOpError("needs a `write` that takes (")
+           << written << ") and yields nothing";
+  return success();
+}
+
+LogicalResult SortRowOp::verifyRegions() {
+  return verifyRow(*this, [&](Type position) -> SmallVector<Type> {
+    return {position, position, getElementTypeOrSelf(getReadType())};
+  });
+}
+
+LogicalResult ScanRowOp::verifyRegions() {
+  if (failed(verifyRow(*this, [&](Type position) -> SmallVector<Type> {
+        return {position, getReadType()};
+      })))
+    return failure();
+  if (isa<FloatType>(getElementTypeOrSelf(getReadType())) &&
+      getKind() > Combiner::Min)
+    return emitOpError("cannot apply '")
+           << stringifyCombiner(getKind()) << "' to floats";
+  return success();
+}
+
+LogicalResult ScatterRowOp::verifyRegions() {
+  if (failed(verifyRow(*this, [](Type position) -> SmallVector<Type> {
+        return {position, position};
+      })))
+    return failure();
+  if (!isa<IntegerType>(getReadType()))
+    return emitOpError("needs a `read` that yields an integer");
+  return success();
+}
+
+static std::optional<std::string> findNetworkProblem(const RowShape &shape) {
+  if (shape.spansBlocks)
+    return "cannot spread a sorting network over blocks; sort with 'radix'";
+  if (shape.maxLength > shape.threads * shape.items)
+    return llvm::formatv("has a sorting network of {0} elements, but its axis "
+                         "may be longer; sort with 'radix'",
+                         shape.threads * shape.items);
+  return std::nullopt;
+}
+
+static std::optional<std::string> findSelectionProblem(const RowShape &shape) {
+  if (!shape.bound || shape.bound > kMaxSelected)
+    return llvm::formatv("can select only where k is known to be at most {0}; "
+                         "sort with 'radix'",
+                         kMaxSelected)
+        .str();
+  int64_t group = std::max<int64_t>(shape.lanes, 4);
+  int64_t needed = getSelectionCapacity(*shape.bound) * group;
+  if (shape.threads < 32 || shape.items < 4 ||
+      shape.threads * shape.items < needed)
+    return llvm::formatv("needs 32 or more threads, with 4 or more items each "
+                         "and {0} in all, but has {1} with {2} each",
+                         needed, shape.threads, shape.items);
+  if (shape.spansBlocks && shape.repeated)
+    return "cannot select across blocks inside a serial loop";
+  return std::nullopt;
+}
+
+static std::optional<std::string> findRadixProblem(const RowShape &shape) {
+  if (shape.threads < kRadixDigits)
+    return llvm::formatv(
+        "needs {0} or more threads for a radix sort, but has {1}", kRadixDigits,
+        shape.threads);
+  if (shape.lanes > 1)
+    return "cannot vectorize a radix sort";
+  return std::nullopt;
+}
+
+std::optional<std::string> RowShape::findProblem() const {
+  if (!llvm::isPowerOf2_64(threads))
+    return llvm::formatv(
+        "needs a power of two of threads along its axis, but has {0}", threads);
+  if (!llvm::isPowerOf2_64(items) || items > kMaxRowItems || items % lanes != 0)
+    return llvm::formatv("needs a power of two of items in a thread, at most "
+                         "{0} and in whole vectors, but has {1}",
+                         kMaxRowItems, items);
+  if (!algorithm)
+    return std::nullopt;
+  if (algorithm == SortAlgorithm::Network)
+    return findNetworkProblem(*this);
+  if (threads != blockThreads)
+    return llvm::formatv("needs all {0} threads of the block along its axis to "
+                         "sort with '{1}', but has {2}",
+                         blockThreads, stringifySortAlgorithm(*algorithm),
+                         threads);
+  return algorithm == SortAlgorithm::Select ? findSelectionProblem(*this)
+                                            : findRadixProblem(*this);
+}
