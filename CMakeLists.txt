@@ -28,9 +28,11 @@ include(AddFuser)
 file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   include/fuser/*/CMakeLists.txt include/fuser/Conversion/*/CMakeLists.txt
   lib/*/CMakeLists.txt lib/Conversion/*/CMakeLists.txt tools/*/CMakeLists.txt
-  python/native/CMakeLists.txt test/CMakeLists.txt)
+  python/native/CMakeLists.txt test/CMakeLists.txt docs/reference/CMakeLists.txt)
 list(REMOVE_ITEM lists lib/Conversion/CMakeLists.txt)
 foreach(list ${lists})
   cmake_path(GET list PARENT_PATH dir)
   add_subdirectory(${dir})
 endforeach()
+
+include(FuserPackage)

@@ -62,6 +62,7 @@ function(fuser_add_library name)
   fuser_set_compile_options(${name})
   fuser_link_libraries(${name}
     LINK ${ARG_LINK} LLVM_COMPONENTS ${ARG_LLVM_COMPONENTS})
+  install(TARGETS ${name} EXPORT Fuser)
 endfunction()
 
 # fuser_add_tool(<name> SOURCES <file>... [LINK <library>...]
@@ -76,6 +77,9 @@ function(fuser_add_tool name)
   fuser_set_compile_options(${name})
   fuser_link_libraries(${name}
     LINK ${ARG_LINK} LLVM_COMPONENTS ${ARG_LLVM_COMPONENTS})
+  if(CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/tools/${name}")
+    install(TARGETS ${name})
+  endif()
 endfunction()
 
 # Links `target` to the given libraries of Fuser and to static MLIR and LLVM.

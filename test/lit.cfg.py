@@ -3,6 +3,7 @@
 # ruff: noqa: F821 (lit defines `config`)
 
 import os
+import shlex
 import sys
 
 import lit.formats
@@ -22,6 +23,8 @@ config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cach
 
 config.substitutions += [
     ("%python", sys.executable),
+    ("%cmake", config.cmake),
+    ("%{toolchain}", shlex.join(config.toolchain)),
     ("%{build}", config.build_dir),
     ("%{source}", config.source_dir),
 ]

@@ -1,0 +1,14 @@
+configure_file(Libdevice.cpp.in Libdevice.cpp @ONLY)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
+  PROPERTIES OBJECT_DEPENDS ${FUSER_LIBDEVICE})
+
+fuser_add_library(FuserCompiler
+  SOURCES EmitPTX.cpp Instruments.cpp KnownPasses.cpp NVPTX.cpp OwnedModule.cpp
+          PassContext.cpp Pipeline.cpp Registration.cpp RunPasses.cpp SetDevice.cpp
+          ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
+  DEPENDS FuserCompilerPassIncGen
+  LINK FuserConversionReductions FuserConversionSort FuserDialect FuserGPUToNVVM FuserToGPU
+       MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
+       MLIRNVVMToLLVMIRTranslation MLIRTransforms
+  LLVM_COMPONENTS BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo
+                  Passes)

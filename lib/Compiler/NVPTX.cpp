@@ -1,0 +1,167 @@
+//===- NVPTX.cpp - From an LLVM module to PTX -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "NVPTX.h"
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace llvm;
+using mlir::fuser::NVPTXCompiler;
+
+/// A kernel arrives unrolled, with its index arithmetic shared and hoisted, and
+/// the driver's compiler optimizes once more. So most of -O3 would only take
+/// time. What is left to do is to turn arrays into registers and tidy up.
+constexpr StringLiteral kOptimizations =
+    "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(licm),early-cse)";
+
+/// Inlines libdevice, and drops its branches for other chips.
+constexpr StringLiteral kLibdeviceOptimizations =
+    "nvvm-reflect,always-inline,globaldce";
+
+NVPTXCompiler::NVPTXCompiler(TargetMachine *machine) : machine(machine) {}
+NVPTXCompiler::NVPTXCompiler(NVPTXCompiler &&) noexcept = default;
+NVPTXCompiler::~NVPTXCompiler() = default;
+
+Expected<NVPTXCompiler> NVPTXCompiler::create(StringRef chip,
+                                              StringRef features) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+
+  Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  const Target *target = TargetRegistry::lookupTarget(triple, error);
+  if (!target)
+    return createStringError(error);
+  TargetOptions options;
+  // Where a multiply-add may be fused has been decided already.
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  return NVPTXCompiler(
+      target->createTargetMachine(triple, chip, features, options, std::nullopt,
+                                  std::nullopt, CodeGenOptLevel::Less));
+}
+
+static bool callsLibdevice(Module &module) {
+  return any_of(module, [](Function &function) {
+    return function.isDeclaration() && function.getName().starts_with("__nv_");
+  });
+}
+
+/// Reads only the functions that are called.
+static Error linkLibdevice(Module &module) {
+  Expected<std::unique_ptr<Module>> library = getLazyBitcodeModule(
+      MemoryBufferRef(mlir::fuser::getLibdevice(), "libdevice"),
+      module.getContext());
+  if (!library)
+    return library.takeError();
+  (*library)->setTargetTriple(module.getTargetTriple());
+  (*library)->setDataLayout(module.getDataLayout());
+  auto internalize = [](Module &linked, const StringSet<> &names) {
+    for (StringRef name : names.keys())
+      if (GlobalValue *value = linked.getNamedValue(name))
+        value->setLinkage(GlobalValue::InternalLinkage);
+  };
+  if (Linker::linkModules(module, std::move(*library), Linker::LinkOnlyNeeded,
+                          internalize))
+    return createStringError("cannot link libdevice");
+  return Error::success();
+}
+
+static Error runPipeline(Module &module, TargetMachine &machine,
+                         StringRef pipeline) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager callGraph;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(callGraph);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+
+  ModulePassManager passes;
+  if (Error error = builder.parsePassPipeline(passes, pipeline))
+    return error;
+  passes.run(module, modules);
+  return Error::success();
+}
+
+/// A bf16 is the upper half of an f32, so one shift or one mask of the word
+/// that holds two of them widens either. The backend would first take the word
+/// apart, and spend a register and an instruction more on each element.
+static void unpackBFloat16Pairs(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &widening : make_early_inc_range(instructions(function))) {
+    Value *vector = nullptr;
+    uint64_t index = 0;
+    if (!widening.getType()->isFloatTy() ||
+        !match(&widening,
+               m_FPExt(m_ExtractElt(m_Value(vector), m_ConstantInt(index)))))
+      continue;
+    auto *type = cast<FixedVectorType>(vector->getType());
+    if (!type->getElementType()->isBFloatTy() || type->getNumElements() % 2)
+      continue;
+
+    IRBuilder<> b(&widening);
+    Value *words = b.CreateBitCast(
+        vector,
+        FixedVectorType::get(b.getInt32Ty(), type->getNumElements() / 2));
+    Value *word = b.CreateExtractElement(words, index / 2);
+    Value *bits =
+        index % 2 ? b.CreateAnd(word, 0xffff0000) : b.CreateShl(word, 16);
+    widening.replaceAllUsesWith(b.CreateBitCast(bits, b.getFloatTy()));
+    widening.eraseFromParent();
+  }
+}
+
+Error NVPTXCompiler::prepare(Module &module) {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+
+  std::string pipeline = kOptimizations.str();
+  if (callsLibdevice(module)) {
+    if (Error error = linkLibdevice(module))
+      return error;
+    pipeline = (kLibdeviceOptimizations + "," + pipeline).str();
+  }
+  if (Error error = runPipeline(module, *machine, pipeline))
+    return error;
+  for (Function &function : module)
+    unpackBFloat16Pairs(function);
+  return Error::success();
+}
+
+Expected<std::string> NVPTXCompiler::emit(Module &module) {
+  SmallString<0> ptx;
+  raw_svector_ostream os(ptx);
+  {
+    // The printer flushes its output when it is destroyed.
+    legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(passes, os, nullptr,
+                                     CodeGenFileType::AssemblyFile))
+      return createStringError("this LLVM cannot emit PTX");
+    passes.run(module);
+  }
+  return std::string(ptx);
+}

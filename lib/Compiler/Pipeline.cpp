@@ -1,0 +1,49 @@
+//===- Pipeline.cpp - From tensor IR to PTX -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "fuser/Compiler/Pipeline.h"
+
+#include "fuser/Compiler/Passes.h"
+#include "fuser/Conversion/FuserToGPU/Passes.h"
+#include "fuser/Conversion/GPUToNVVM/Passes.h"
+#include "fuser/Conversion/Reductions/Passes.h"
+#include "fuser/Conversion/Sort/Passes.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+void fuser::buildFrontPipeline(OpPassManager &pm) {
+  // pm.addPass(createFuserNormalize());
+  // pm.addPass(createFuserCanonicalizeSizes());
+}
+
+void fuser::buildBackPipeline(OpPassManager &pm,
+                              const PipelineOptions &options) {
+  if (!options.chip.empty())
+    pm.addPass(createFuserSetDevice({options.chip}));
+  // pm.addPass(createFuserLegalizeTopk());
+  // pm.addPass(createFuserOnlineSoftmax());
+  // pm.addPass(createFuserSegment());
+  // pm.addPass(createFuserAutoSchedule());
+  if (options.stopAfter == Stage::Schedule)
+    return;
+
+  // pm.addPass(createFuserLowerToLoops());
+  pm.addPass(createFuserLowerReductions());
+  pm.addPass(createFuserLowerSort());
+  pm.addPass(createConvertFuserToGPU());
+  if (options.stopAfter == Stage::GPU)
+    return;
+
+  pm.addPass(createFuserGPUToNVVM());
+  pm.addPass(createFuserEmitPTX({options.format}));
+}
+
+void fuser::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildFrontPipeline(pm);
+  buildBackPipeline(pm, options);
+}
