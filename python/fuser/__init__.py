@@ -1,0 +1,49 @@
+# The public names of the fuser package.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""Fuser compiles memory-bound tensor programs into fused GPU kernels."""
+
+from fuser import instruments, passes
+from fuser._private.compiled import cache_info, clear_cache, compile, synchronize
+from fuser._private.definition import FusionDefinition
+from fuser._private.dtypes import DataType
+from fuser._private.errors import (
+    CompileError,
+    DefinitionError,
+    DeviceError,
+    FuserError,
+    InputError,
+    KernelFault,
+    ScheduleError,
+)
+from fuser._private.inputs import compute_contiguity, compute_tensor_descriptor
+from fuser._private.module import Module
+from fuser._private.pass_context import PassContext, pass_instrument
+from fuser._private.simulator import Simulator
+from fuser._private.values import Scalar, Tensor, Vector
+
+__all__ = [
+    "CompileError",
+    "DataType",
+    "DefinitionError",
+    "DeviceError",
+    "FuserError",
+    "FusionDefinition",
+    "InputError",
+    "KernelFault",
+    "Module",
+    "PassContext",
+    "Scalar",
+    "ScheduleError",
+    "Simulator",
+    "Tensor",
+    "Vector",
+    "cache_info",
+    "clear_cache",
+    "compile",
+    "compute_contiguity",
+    "compute_tensor_descriptor",
+    "instruments",
+    "pass_instrument",
+    "passes",
+    "synchronize",
+]

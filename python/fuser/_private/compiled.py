@@ -1,0 +1,67 @@
+# `fuser.compile`, and the state of the cache behind it.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fuser._private import _native
+from fuser._private.explanation import Explanation
+from fuser._private.module import source_of
+
+
+class Function:
+    """A function of an MLIR module, compiled on demand for each kind of input."""
+
+    def __init__(self, program: _native.Program) -> None:
+        self._program = program
+
+    def execute(self, inputs: Sequence[Any]) -> list[Any]:
+        """Runs it as `FusionDefinition.execute` does."""
+        return self._program(inputs)
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        return self._program(inputs)
+
+    def ptx(self, inputs: Sequence[Any] | None = None, chip: str | None = None) -> str:
+        """The PTX for `inputs`, or for the examples in the IR."""
+        return self._program.emit("ptx", inputs, chip)
+
+    def explain(self, inputs: Sequence[Any], chip: str | None = None) -> Explanation:
+        """The segments, schedules, guards and launches for `inputs`, and why."""
+        return Explanation([(self._program, inputs)], chip)
+
+
+def compile(module: Any, function: str | None = None) -> Function:
+    """Takes MLIR text or bytecode, a `fuser.Module`, or any MLIR's `ir.Module`.
+
+    `function` names the entry point, where the module has several.
+    """
+    return Function(_native.Program(source_of(module), function))
+
+
+class CacheInfo(NamedTuple):
+    """Counts since the process began."""
+
+    compiles: int
+    hits: int
+    disk_hits: int
+    #: Those in memory now.
+    variants: int
+
+
+def cache_info() -> CacheInfo:
+    """How many calls compiled a variant, and how many found one."""
+    counts = _native.cache_info()
+    return CacheInfo(*(counts[field] for field in CacheInfo._fields))
+
+
+def clear_cache() -> None:
+    """Forgets the variants in memory. The disk cache stays."""
+    _native.clear_cache()
+
+
+def synchronize() -> None:
+    """Waits for every device in use, and raises a pending `KernelFault`."""
+    _native.synchronize()

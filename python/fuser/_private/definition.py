@@ -1,0 +1,346 @@
+# `FusionDefinition`: record a fusion once, then run and inspect it.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from fuser._private import builder, dtypes, frameworks, outputs, script, user_schedule
+from fuser._private import inputs as declare
+from fuser._private.dtypes import DataType
+from fuser._private.errors import DefinitionError
+from fuser._private.executable import Executable
+from fuser._private.explanation import Explanation
+from fuser._private.graph import Graph, Location
+from fuser._private.ops import Operators, shapes, table
+from fuser._private.values import Scalar, Tensor, Vector, publish
+
+if TYPE_CHECKING:
+    from fuser._private import _native
+
+# Held while a `definition()` method runs, so that it runs once.
+_DEFINING = threading.RLock()
+_int_list = table.list_of(table.as_int)
+
+
+class FusionDefinition:
+    """A fusion, defined inside `with`, or by a subclass's `definition()` method.
+
+    A subclass may also have a `schedule()` method, which uses `self.sched`.
+    """
+
+    # Defaults, since subclasses often have an `__init__` that skips this one.
+    _graph: Graph | None = None
+    _executable: Executable | None = None
+    _schedules: user_schedule.ScheduleCache | None = None
+    _call: Callable[[Sequence[Any]], list[Any]] | None = None
+
+    def __init__(self, id: int | None = None, max_length: int | None = None) -> None:
+        """nvFuser's arguments are accepted, and have no effect."""
+
+    def __enter__(self) -> Self:
+        if self._graph is not None:
+            raise DefinitionError(
+                f"{Location.of_caller()}: error: this fusion is already defined"
+            )
+        self._graph = Graph()
+        self._graph.ops = Operators(self._graph)
+        return self
+
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None:
+        graph = self._open()
+        graph.closed = True
+        if error_type is None:
+            self._executable = Executable(graph)
+        else:
+            self._graph = None
+
+    def definition(self) -> None:
+        """Override this to define the fusion."""
+        raise DefinitionError(
+            f"{Location.of_caller()}: error: this fusion has no definition\n  note: "
+            "use `with FusionDefinition() as fd`, or override `definition()`"
+        )
+
+    def _open(self) -> Graph:
+        """The graph to record into. It refuses, outside the definition."""
+        if self._graph is None:
+            graph = Graph()
+            graph.ops, graph.closed = Operators(graph), True
+            return graph
+        return self._graph
+
+    def _finished(self) -> Executable:
+        if self._executable is not None:
+            return self._executable
+        with _DEFINING:
+            if hasattr(self, "multidevice_schedule"):
+                raise DefinitionError(
+                    "Fuser does not support multi-device schedules\n  note: run one "
+                    "fusion on each device, under torch.distributed"
+                )
+            if self._graph is None:
+                with self:
+                    self.definition()
+        if self._executable is None:
+            raise DefinitionError(
+                f"{Location.of_caller()}: error: this fusion is still being defined"
+            )
+        return self._executable
+
+    @property
+    def ops(self) -> Operators:
+        return self._open().ops
+
+    @property
+    def sched(self) -> Any:
+        """The schedule primitives, for use inside `schedule()`."""
+        return user_schedule.primitives(self)
+
+    def define_tensor(
+        self,
+        shape: Sequence[int] | None = None,
+        contiguity: bool | Sequence[bool | None] = False,
+        dtype: DataType = DataType.Float,
+        is_cpu: bool = False,
+        stride_order: Sequence[int] = (),
+        *,
+        sizes: Sequence[int] | None = None,
+        strides: Sequence[int] | None = None,
+        static_sizes: bool = False,
+        symbolic_sizes: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Declares an input tensor.
+
+        In `shape`, -1 is a size that each call chooses, and 1 an axis that
+        broadcasts. `stride_order` ranks the axes, 0 for the smallest stride, and
+        `contiguity` lists them from the largest stride down. Or give an example's
+        `sizes` and `strides`. What is declared is checked at every call.
+        """
+        graph = self._open()
+        with table.Recording(graph, "define_tensor"):
+            if isinstance(contiguity, Sequence) and any(
+                type(c) is int for c in contiguity
+            ):
+                sizes, strides = shape, contiguity  # type: ignore[assignment]
+            if sizes is not None:
+                sizes = _int_list(graph, sizes)
+                shape = [n if static_sizes or n == 1 else -1 for n in sizes]
+                if strides is not None:
+                    layout = (sizes, _int_list(graph, strides))
+                    contiguity, stride_order = declare.compute_tensor_descriptor(
+                        *layout
+                    )
+            shape = _int_list(graph, symbolic_sizes if shape is None else shape)
+            arguments: dict[str, Any] = {
+                "shape": shape,
+                "contiguity": contiguity,
+                "dtype": table.as_dtype(graph, dtype),
+                "is_cpu": is_cpu,
+                "stride_order": _int_list(graph, stride_order or ()),
+            }
+            tensor: Tensor = publish(declare.define_tensor(graph, **arguments))
+            # The argument behind a complex or a CPU tensor goes by the same name.
+            graph.arguments[-1].value.name = tensor.name
+        graph.log(tensor, "define_tensor", arguments)
+        return tensor
+
+    def from_pytorch(self, tensor: Any, static_sizes: bool = False) -> Tensor:
+        """Declares an input like `tensor`, which may be any framework's array."""
+        with table.Recording(self._open(), "from_pytorch"):
+            if not frameworks.is_array(tensor):
+                raise DefinitionError(
+                    f"expected an array, but got a {type(tensor).__name__}"
+                )
+        return self.define_tensor(
+            sizes=tensor.shape,
+            strides=frameworks.element_strides(tensor),
+            dtype=tensor.dtype,
+            static_sizes=static_sizes,
+            is_cpu=not tensor.ndim and frameworks.is_on_host(tensor),
+        )
+
+    def define_scalar(
+        self, value: complex | DataType | None = None, dtype: DataType | None = None
+    ) -> Scalar:
+        """Declares a constant or, without a value, an input (`Double` by default)."""
+        graph = self._open()
+        with table.Recording(graph, "define_scalar"):
+            if isinstance(value, DataType):
+                value, dtype = None, value
+            given = (
+                None if dtype in (None, DataType.Null) else table.as_dtype(graph, dtype)
+            )
+            if value is None:
+                result = declare.define_scalar(graph, given or DataType.Double)
+            else:
+                result = table.need_scalar(table.as_operand(graph, value), "value")
+                if result.constant is None:
+                    raise DefinitionError("`value`: expected a number")
+                result = builder.constant(graph, result.constant, given or result.dtype)
+            scalar: Scalar = publish(result)
+        graph.log(scalar, "define_scalar", {"value": value, "dtype": scalar.dtype})
+        return scalar
+
+    define_constant = define_scalar
+
+    def define_vector(
+        self,
+        values: Sequence[Scalar | int] | int | None = None,
+        dtype: DataType = DataType.Int,
+        *,
+        size: int | None = None,
+    ) -> Vector:
+        """Groups integers or, given a size, declares an input that is a list."""
+        graph = self._open()
+        with table.Recording(graph, "define_vector"):
+            given = size if values is None else values
+            if isinstance(given, int):
+                entries = declare.define_vector(graph, given)
+            else:
+                entries = table.list_of(table.as_operand)(graph, given)
+            for entry in entries:
+                if (
+                    dtypes.kind(table.need_scalar(entry, "values").dtype)
+                    != dtypes.Kind.INTEGER
+                ):
+                    raise DefinitionError(f"expected integers, but got a {entry.dtype}")
+            vector = Vector([publish(entry) for entry in entries])
+        graph.log(vector, "define_vector", {"values": given})
+        return vector
+
+    def add_output(
+        self,
+        output: Tensor | Scalar,
+        alias_input: Tensor | Sequence[int] | None = None,
+        stride_order: Sequence[int] | None = None,
+    ) -> None:
+        """Returns `output` from each call, or writes it over `alias_input` instead.
+
+        The second argument may also be the stride order.
+        """
+        graph = self._open()
+        with table.Recording(graph, "add_output"):
+            if isinstance(alias_input, Sequence):
+                alias_input, stride_order = None, alias_input
+            value = table.as_operand(graph, output)
+            if alias_input is not None:
+                if stride_order:
+                    raise DefinitionError("an update keeps its input's stride order")
+                outputs.update(table.as_tensor(graph, alias_input), value)
+            elif stride_order:
+                rank = table.as_tensor(graph, output).rank
+                outputs.add(
+                    value, shapes.axes_by_stride(_int_list(graph, stride_order), rank)
+                )
+            else:
+                outputs.add(value)
+        written = {
+            "output": output,
+            "alias_input": alias_input,
+            "stride_order": stride_order,
+        }
+        graph.log(
+            None, "add_output", {k: v for k, v in written.items() if v is not None}
+        )
+
+    def execute(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
+        """Runs the fusion, and returns its outputs in the inputs' framework.
+
+        CUDA tensors run on their GPU, and host arrays on the simulator. `device`
+        places a call without tensors, `override_user_schedule=True` ignores
+        `schedule()`, and `print_repro=True` prints `repro_script_for(inputs)`.
+        """
+        call = self._call
+        if call is None or options:
+            return self._execute(inputs, **options)
+        return call(inputs)
+
+    def _execute(
+        self,
+        inputs: Sequence[Any],
+        device: Any = None,
+        override_user_schedule: bool = False,
+        print_repro: bool = False,
+        # nvFuser's switches for its own debugging and profiling.
+        capture_debug_output: bool = False,
+        profile: bool = False,
+        save_repro_inputs: bool = False,
+        _enable_options: Sequence[str] = (),
+        _disable_options: Sequence[str] = (),
+    ) -> list[Any]:
+        executable = self._finished()
+        if print_repro:
+            print(self.repro_script_for(inputs))
+        if self._has_schedule():
+            choose = None if override_user_schedule else self._scheduled
+            return executable.run(inputs, device, choose)
+        self._call = executable.fastest()
+        return self._call(inputs) if device is None else executable.run(inputs, device)
+
+    def _has_schedule(self) -> bool:
+        return callable(getattr(self, "schedule", None))
+
+    def _scheduled(self, step: Any, arguments: list[Any]) -> _native.Program:
+        with _DEFINING:
+            if self._schedules is None:
+                self._schedules = user_schedule.ScheduleCache(self, self._finished())
+        return self._schedules.program_for(arguments)
+
+    def _programs(
+        self, inputs: Sequence[Any], override_user_schedule: bool = False
+    ) -> list[tuple[_native.Program, list[Any]]]:
+        """Each program that a call would run, with its arguments."""
+        scheduled = self._has_schedule() and not override_user_schedule
+        return [
+            (self._scheduled(step, arguments) if scheduled else step.program, arguments)
+            for step, arguments in self._finished().calls(inputs)
+        ]
+
+    def mlir(self) -> str:
+        """The definition as MLIR text, which `fuser-opt` and `fuser.compile` take."""
+        return self._finished().text
+
+    fusion_ir = mlir
+
+    def ptx(self, inputs: Sequence[Any], chip: str | None = None) -> str:
+        """The PTX that runs `inputs`, by default for their device's chip."""
+        programs = self._programs(inputs)
+        return "\n".join(p.emit("ptx", arguments, chip) for p, arguments in programs)
+
+    def scheduled_fusion_ir_for(
+        self,
+        inputs: Sequence[Any],
+        tensor_transforms: bool = False,
+        override_user_schedule: bool = False,
+    ) -> str:
+        """The IR for `inputs`, with its kernels and their schedules."""
+        programs = self._programs(inputs, override_user_schedule)
+        return "\n".join(p.emit("schedule", arguments) for p, arguments in programs)
+
+    def explain(
+        self,
+        inputs: Sequence[Any],
+        chip: str | None = None,
+        override_user_schedule: bool = False,
+    ) -> Explanation:
+        """The segments, schedules, guards and launches for `inputs`, and why."""
+        return Explanation(self._programs(inputs, override_user_schedule), chip)
+
+    def profile(self, inputs: Sequence[Any]) -> Any:
+        """Each kernel's time, bytes, share of the roofline and resources."""
+        from fuser._private.profile import profile
+
+        profiles = [profile(*call) for call in self._programs(inputs)]
+        return profiles[0] if len(profiles) == 1 else profiles
+
+    def repro_script_for(self, inputs: Sequence[Any] | None = None) -> str:
+        """A script that defines this fusion and runs it on inputs like these."""
+        return script.reproducer(self._finished().graph, inputs)
+
+    def __repr__(self) -> str:
+        if self._graph is None:
+            return object.__repr__(self)
+        return script.definition(self._graph)

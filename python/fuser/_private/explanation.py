@@ -1,0 +1,77 @@
+# What `explain` returns.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from fuser._private import _native
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    """One launch."""
+
+    name: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    cluster: tuple[int, int, int]
+    shared_bytes: int
+    cooperative: bool
+
+    def __str__(self) -> str:
+        text = f"{self.name}: grid {self.grid}, block {self.block}"
+        if max(self.cluster) > 1:
+            text += f", cluster {self.cluster}"
+        if self.shared_bytes:
+            text += f", {self.shared_bytes} bytes of shared memory"
+        return text + (", cooperative" if self.cooperative else "")
+
+
+class Explanation:
+    """How a call is compiled and launched. Print it for a summary."""
+
+    def __init__(
+        self,
+        programs: Sequence[tuple[_native.Program, Sequence[Any]]],
+        chip: str | None,
+    ) -> None:
+        self._programs = programs
+        parts = [program.explain(arguments, chip) for program, arguments in programs]
+        self.chip: str = parts[0]["chip"]
+        #: For each segment: its scheduler, its parameters and why it ends.
+        self.segments: list[dict[str, Any]] = [s for p in parts for s in p["report"]]
+        #: The launches, in order.
+        self.kernels = [Kernel(**launch) for p in parts for launch in p["launches"]]
+        #: What another call must satisfy to reuse these kernels.
+        self.guards: list[str] = [guard for p in parts for guard in p["guards"]]
+        self.workspace_bytes: int = sum(p["workspace_bytes"] for p in parts)
+
+    def schedule_source(self) -> str:
+        """The schedule as the source of a `schedule()` method."""
+        from fuser._private import schedule
+
+        return schedule.source(self._programs, self.chip)
+
+    def __str__(self) -> str:
+        lines = []
+        for number, segment in enumerate(self.segments):
+            lines.append(f"segment {number}")
+            lines += (f"  {key}: {_show(value)}" for key, value in segment.items())
+        lines.append(f"launches on {self.chip}" if self.kernels else "no launches")
+        lines += (f"  {kernel}" for kernel in self.kernels)
+        if self.workspace_bytes:
+            lines.append(f"workspace: {self.workspace_bytes} bytes")
+        if self.guards:
+            lines += ("guards", *(f"  {guard}" for guard in self.guards))
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_show(item)}" for key, item in value.items())
+    return ", ".join(map(_show, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,94 @@
+# Prints a definition, and inputs for it, as Python.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fuser._private import dtypes, frameworks
+from fuser._private.dtypes import DataType, Kind
+from fuser._private.graph import Graph
+from fuser._private.values import Scalar, Tensor, Vector
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, Tensor | Scalar):
+        return value.name
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, complex):
+        return f"complex({_spell(value.real)}, {_spell(value.imag)})"
+    if isinstance(value, str | int | float | DataType | None):
+        return repr(value)
+    if isinstance(value, Iterable):
+        return f"[{', '.join(map(_spell, value))}]"
+    return repr(dtypes.from_framework(value))
+
+
+def definition(graph: Graph) -> str:
+    lines = ["def define(fd: FusionDefinition) -> None:"]
+    for result, method, arguments in graph.calls:
+        target = ""
+        if isinstance(result, tuple | Vector):
+            target = f"[{', '.join(item.name for item in result)}] = "
+        elif result is not None:
+            target = f"{result.name} = "
+        written = (f"{key}={_spell(value)}" for key, value in arguments.items())
+        lines.append(f"    {target}fd.{method}({', '.join(written)})")
+    return "\n".join(lines if graph.calls else [*lines, "    pass"]) + "\n"
+
+
+_NUMPY_MAKER = """
+def make(shape, strides, offset, dtype, low=None, high=None):
+    size = offset + 1 + sum(max(n - 1, 0) * max(s, 0) for n, s in zip(shape, strides))
+    data = rng.standard_normal(size) if low is None else rng.integers(low, high + 1, size)
+"""
+_NUMPY_VIEW = """    data = data.astype(getattr(ml_dtypes, dtype, dtype))[offset:]
+    steps = [stride * data.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(data, shape, steps)
+"""
+_TORCH_VIEW = """    data = torch.from_numpy(data).to({device!r}, getattr(torch, dtype))
+    return data.as_strided(shape, strides, offset)
+"""
+
+
+def _input(x: Any) -> str:
+    if not frameworks.is_array(x):
+        return _spell(x)
+    dtype = dtypes.from_framework(x.dtype)
+    shape, strides = list(x.shape), frameworks.element_strides(x)
+    # The offset keeps the alignment, and makes room for negative strides.
+    offset = x.storage_offset() % 16 if frameworks.framework(x) == "torch" else 0
+    offset += sum(max(n - 1, 0) * -min(s, 0) for n, s in zip(shape, strides))
+    # Integers keep their range, since they are often indices.
+    limits = ""
+    if dtypes.kind(dtype) <= Kind.INTEGER and all(shape):
+        limits = f", {int(x.min())}, {int(x.max())}"
+    return f"make({shape}, {strides}, {offset}, {dtype.value!r}{limits})"
+
+
+def reproducer(graph: Graph, inputs: Sequence[Any] | None) -> str:
+    like = frameworks.representative(inputs or ())
+    use_torch = like is not None and frameworks.framework(like) != "numpy"
+    lines = [
+        "import numpy as np",
+        "import torch" if use_torch else "import ml_dtypes",
+        "",
+    ]
+    lines += ["from fuser import DataType, FusionDefinition", "", "", definition(graph)]
+    if inputs is not None:
+        device = "cpu" if like is None or frameworks.is_on_host(like) else "cuda"
+        view = _TORCH_VIEW.format(device=device) if use_torch else _NUMPY_VIEW
+        lines += [_NUMPY_MAKER + view]
+    lines += ["", "with FusionDefinition() as fd:", "    define(fd)"]
+    if inputs is not None:
+        lines += ["", "rng = np.random.default_rng(0)", "inputs = ["]
+        lines += [f"    {_input(x)}," for x in inputs]
+        lines += ["]", "outputs = fd.execute(inputs)"]
+    return "\n".join(lines) + "\n"

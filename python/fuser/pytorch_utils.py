@@ -1,0 +1,21 @@
+# Conversions to `DataType`, under the names that nvFuser's scripts import.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from typing import Any
+
+from fuser._private import dtypes
+from fuser._private.dtypes import DataType
+
+__all__ = ["DataType", "python_scalar_to_nvfuser_dtype", "torch_dtype_to_nvfuser_dtype"]
+
+
+def torch_dtype_to_nvfuser_dtype(dtype: Any) -> DataType:
+    """The `DataType` of a framework's dtype, or of a Python number type."""
+    if any(dtype is number for number in (bool, int, float, complex)):
+        return dtypes.of_number(dtype())
+    return dtypes.from_framework(dtype)
+
+
+def python_scalar_to_nvfuser_dtype(a: complex) -> DataType:
+    """The `DataType` that `define_scalar` gives a number."""
+    return dtypes.of_number(a)
