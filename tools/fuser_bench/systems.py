@@ -1,0 +1,84 @@
+# The systems under test, behind one interface.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import fuser
+import torch
+
+from fuser_bench.cases import Case
+from fuser_bench.timing import Call
+
+
+class Eager:
+    can_capture = True
+
+    def reset(self) -> None:
+        """Forgets what it has compiled."""
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        return case.workload.torch
+
+    def convert(self, case: Case, tensors: list[torch.Tensor]) -> list[Any]:
+        """The arguments of the prepared function."""
+        return tensors
+
+    def wait(self, outputs: Any) -> None:
+        """Returns once the work for `outputs` is at least on the device's queue."""
+
+    def bind(self, function: Callable[..., Any], arguments: list[Any]) -> Call:
+        return functools.partial(function, *arguments)
+
+
+class Inductor(Eager):
+    def reset(self) -> None:
+        torch.compiler.reset()
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        return torch.compile(case.workload.torch, dynamic=False, fullgraph=True)
+
+
+class Jax(Eager):
+    # XLA launches on streams of its own.
+    can_capture = False
+
+    def __init__(self) -> None:
+        import jax
+
+        self._jax = jax
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        return self._jax.jit(lambda *inputs: case.workload.jax(*inputs))
+
+    def convert(self, case: Case, tensors: list[torch.Tensor]) -> list[Any]:
+        return [self._jax.dlpack.from_dlpack(x) for x in tensors]
+
+    def wait(self, outputs: Any) -> None:
+        self._jax.block_until_ready(outputs)
+
+
+class Fuser(Eager):
+    def __init__(self, static: bool = False) -> None:
+        self._static = static
+
+    def reset(self) -> None:
+        fuser.clear_cache()
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        return case.define(tensors, self._static).execute
+
+    def convert(self, case: Case, tensors: list[torch.Tensor]) -> list[Any]:
+        return [case.arguments(tensors)]
+
+
+SYSTEMS: dict[str, Callable[[], Eager]] = {
+    "fuser": Fuser,
+    "fuser-static": functools.partial(Fuser, static=True),
+    "eager": Eager,
+    "inductor": Inductor,
+    "jax": Jax,
+}
