@@ -1,0 +1,201 @@
+// One trip of a program through the pipeline.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Compilation.h"
+
+#include "PlanTranslation.h"
+#include "fuser/Dialect/FuserScheduleOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+using namespace mlir::fuser::runtime;
+using llvm::Error;
+using llvm::Expected;
+
+Error Compilation::takeDiagnostics(ErrorKind kind) {
+  return makeError(kind, module.takeDiagnostics());
+}
+
+//===----------------------------------------------------------------------===//
+// Parsing
+//===----------------------------------------------------------------------===//
+
+static Expected<func::FuncOp> chooseFunction(ModuleOp module,
+                                             const Source &source) {
+  auto defined = llvm::filter_to_vector(
+      module.getOps<func::FuncOp>(),
+      [](func::FuncOp function) { return !function.isExternal(); });
+  auto chosen = llvm::filter_to_vector(defined, [&](func::FuncOp function) {
+    if (!source.function.empty())
+      return function.getName() == source.function;
+    return function.isPublic() || defined.size() == 1;
+  });
+  if (chosen.size() == 1)
+    return chosen.front();
+
+  std::string names =
+      llvm::join(llvm::map_range(defined,
+                                 [](func::FuncOp function) {
+                                   return "@" + function.getName().str();
+                                 }),
+                 ", ");
+  std::string problem;
+  if (defined.empty())
+    problem = "defines no func.func at its top level";
+  else if (source.function.empty())
+    problem = "defines several functions (" + names + "); name the one to run";
+  else
+    problem = "has no function @" + source.function + ", only " + names;
+  return makeError(ErrorKind::Definition,
+                   source.name + ": error: the module " + problem);
+}
+
+Expected<Signature> Compilation::parse(const Source &source) {
+  if (failed(module.parse(source.text, source.name)))
+    return takeDiagnostics(ErrorKind::Definition);
+
+  Expected<func::FuncOp> function = chooseFunction(module.get(), source);
+  if (!function)
+    return function.takeError();
+  functionName = function->getName().str();
+  function->setPublic();
+  for (auto other :
+       llvm::make_early_inc_range(module.get().getOps<func::FuncOp>()))
+    if (other != *function &&
+        SymbolTable::symbolKnownUseEmpty(other, module.get()))
+      other.erase();
+  isUserScheduled = !function->getOps<KernelOp>().empty();
+
+  FailureOr<Signature> signature = readSignature(*function);
+  if (failed(signature))
+    return takeDiagnostics(ErrorKind::Definition);
+  return std::move(*signature);
+}
+
+//===----------------------------------------------------------------------===//
+// Compiling
+//===----------------------------------------------------------------------===//
+
+/// An instrument may replace the function, so it is found again each time.
+func::FuncOp Compilation::getFunction() {
+  return module.get().lookupSymbol<func::FuncOp>(functionName);
+}
+
+void Compilation::setDevice(const DeviceInfo &device) {
+  chip = device.chip;
+  int64_t capability = 0;
+  StringRef(chip).drop_until(llvm::isDigit).consumeInteger(10, capability);
+  module.getContext()->getOrLoadDialect<FuserDialect>();
+  module.get()->setAttr(
+      FuserDialect::kDevice,
+      DeviceAttr::get(module.getContext(), capability, device.numSMs,
+                      device.sharedMemoryPerBlock, device.maxClusterSize));
+}
+
+void Compilation::setExamples(ArrayRef<Argument> arguments) {
+  module.getContext()->getOrLoadDialect<FuserDialect>();
+  func::FuncOp function = getFunction();
+  for (auto [index, type, argument] :
+       llvm::enumerate(function.getArgumentTypes(), arguments)) {
+    Attribute example;
+    if (const auto *tensor = std::get_if<TensorRef>(&argument)) {
+      uint64_t address = tensor->getNumElements()
+                             ? reinterpret_cast<uintptr_t>(tensor->data)
+                             : 0;
+      example = ExampleAttr::get(
+          module.getContext(), tensor->sizes, tensor->strides,
+          static_cast<int64_t>(llvm::MinAlign(address, kMaxAccessBytes)));
+    } else if (type.isIntOrIndex()) {
+      unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+      example = IntegerAttr::get(
+          type, APInt(64, std::get<int64_t>(argument)).trunc(width));
+    }
+    if (example)
+      function.setArgAttr(index, FuserDialect::kExample, example);
+  }
+}
+
+Error Compilation::run(ErrorKind kind,
+                       function_ref<void(OpPassManager &)> build) {
+  Error error = llvm::handleErrors(
+      runPasses(module.get(), build), [&](const PassFailure &failure) {
+        std::string text = module.takeDiagnostics();
+        // A user's mistake needs no reproducer.
+        if (kind == ErrorKind::Compile || text.empty())
+          text += (text.empty() ? "" : "\n") + failure.message();
+        return makeError(kind, text);
+      });
+  if (!error && !getFunction())
+    return makeCompileError("the pipeline lost the function @" + functionName);
+  return error;
+}
+
+Error Compilation::runFront() {
+  return run(ErrorKind::Definition, buildFrontPipeline);
+}
+
+Plan Compilation::getChecks(const Signature &signature) {
+  return translateChecks(getFunction(), signature);
+}
+
+Error Compilation::runBack(KernelFormat format, Stage stopAfter) {
+  return run(isUserScheduled ? ErrorKind::Schedule : ErrorKind::Compile,
+             [&](OpPassManager &pm) {
+               buildBackPipeline(pm, {chip, format, stopAfter});
+             });
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+Expected<Plan> Compilation::getPlan(const Signature &signature) {
+  FailureOr<Plan> plan = translateHostFunction(getFunction(), signature);
+  if (failed(plan))
+    return takeDiagnostics(ErrorKind::Compile);
+  return std::move(*plan);
+}
+
+std::string Compilation::getCode() {
+  for (auto binary : module.get().getOps<gpu::BinaryOp>())
+    return cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
+  return {};
+}
+
+static llvm::json::Value toJSON(Attribute attribute) {
+  using llvm::json::Value;
+  auto text = [](StringRef raw) {
+    return llvm::json::isUTF8(raw) ? raw.str() : llvm::json::fixUTF8(raw);
+  };
+  return TypeSwitch<Attribute, Value>(attribute)
+      .Case([](UnitAttr) { return true; })
+      .Case([](BoolAttr flag) { return flag.getValue(); })
+      .Case([](IntegerAttr number) { return number.getValue().getSExtValue(); })
+      .Case([](FloatAttr number) { return number.getValueAsDouble(); })
+      .Case([&](StringAttr string) { return text(string); })
+      .Case([](DenseI64ArrayAttr list) {
+        return llvm::json::Array(list.asArrayRef());
+      })
+      .Case([](ArrayAttr list) {
+        return llvm::json::Array(llvm::map_range(list, toJSON));
+      })
+      .Case([&](DictionaryAttr fields) {
+        llvm::json::Object object;
+        for (NamedAttribute field : fields)
+          object[text(field.getName())] = toJSON(field.getValue());
+        return object;
+      })
+      .Default([&](Attribute other) { return text(llvm::to_string(other)); });
+}
+
+llvm::json::Value Compilation::getReport() {
+  Attribute report = getFunction()->getAttr(FuserDialect::kReport);
+  return report ? toJSON(report) : llvm::json::Array();
+}
+
+std::string Compilation::print(bool withLocations) {
+  return printModule(module.get(), withLocations);
+}

@@ -1,0 +1,48 @@
+// One trip of a program through the pipeline.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_RUNTIME_COMPILATION_H
+#define FUSER_RUNTIME_COMPILATION_H
+
+#include "Plan.h"
+#include "fuser/Compiler/OwnedModule.h"
+#include "fuser/Compiler/Pipeline.h"
+#include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Program.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::fuser::runtime {
+
+/// The methods are the steps, in order. They turn diagnostics into errors.
+class Compilation {
+public:
+  /// Parses and verifies the source, and keeps only the chosen function.
+  llvm::Expected<Signature> parse(const Source &source);
+
+  void setDevice(const DeviceInfo &device);
+  void setExamples(ArrayRef<Argument> arguments);
+
+  llvm::Error runFront();
+  Plan getChecks(const Signature &signature);
+  llvm::Error runBack(KernelFormat format, Stage stopAfter);
+
+  llvm::Expected<Plan> getPlan(const Signature &signature);
+  /// The contents of the `gpu.binary`; empty if there are no kernels.
+  std::string getCode();
+  llvm::json::Value getReport();
+  std::string print(bool withLocations);
+
+private:
+  llvm::Error takeDiagnostics(ErrorKind kind);
+  llvm::Error run(ErrorKind kind, function_ref<void(OpPassManager &)> build);
+  func::FuncOp getFunction();
+
+  OwnedModule module;
+  std::string functionName;
+  std::string chip;
+  bool isUserScheduled = false;
+};
+
+} // namespace mlir::fuser::runtime
+
+#endif // FUSER_RUNTIME_COMPILATION_H

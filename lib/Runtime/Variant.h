@@ -1,0 +1,36 @@
+// A program, compiled for one class of inputs.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_RUNTIME_VARIANT_H
+#define FUSER_RUNTIME_VARIANT_H
+
+#include "Plan.h"
+#include "fuser/Runtime/Device.h"
+#include "llvm/Support/BuryPointer.h"
+
+#include <atomic>
+
+namespace mlir::fuser::runtime {
+
+class Executor;
+
+struct Variant {
+  ~Variant() {
+    // A CUDA graph may replay the kernels at any later time.
+    if (wasCaptured)
+      llvm::BuryPointer(std::move(module));
+  }
+
+  Plan plan;
+  /// Null if the variant can only be inspected.
+  Executor *executor = nullptr;
+  /// Null if the plan launches nothing.
+  std::unique_ptr<DeviceModule> module;
+  /// One for each of `plan.kernels`.
+  std::vector<DeviceKernel *> kernels;
+  std::atomic<bool> wasCaptured = false;
+};
+
+} // namespace mlir::fuser::runtime
+
+#endif // FUSER_RUNTIME_VARIANT_H
