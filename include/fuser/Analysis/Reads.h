@@ -1,0 +1,32 @@
+// Follows an element back to the elements that it is computed from.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_ANALYSIS_READS_H
+#define FUSER_ANALYSIS_READS_H
+
+#include "fuser/Dialect/FuserInterfaces.h"
+
+namespace mlir::fuser {
+
+/// The op that computes a tensor, looking into a stage; null if none does.
+TensorOpInterface getProducer(Value tensor);
+/// Whether an element of the op's results depends on a whole axis.
+bool isCollective(TensorOpInterface op);
+bool isTensor(Value value);
+
+/// The point of the op's domain for an element of its results. Each axis that
+/// the element depends on as a whole gets a new variable.
+SmallVector<Expr> getPointOf(TensorOpInterface op, ArrayRef<Expr> result,
+                             const Sizes &sizes);
+
+/// Visits, once each, the elements that `point` of the op's domain reads.
+/// Where `visit` returns true it goes on to what that element reads.
+void walkReads(TensorOpInterface op, ArrayRef<Expr> point, const Sizes &sizes,
+               function_ref<bool(Value tensor, ArrayRef<Expr> index)> visit);
+
+/// A variable for each axis of `extents`.
+SmallVector<Expr> createVariables(ArrayRef<Expr> extents);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_ANALYSIS_READS_H

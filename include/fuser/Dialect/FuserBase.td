@@ -1,0 +1,201 @@
+// The fuser dialect, with its types and attributes.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_DIALECT_FUSERBASE_TD
+#define FUSER_DIALECT_FUSERBASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Fuser_Dialect : Dialect {
+  let name = "fuser";
+  let cppNamespace = "::mlir::fuser";
+  let summary = "Memory-bound tensor programs and their GPU schedules";
+  let description = [{
+    Tensors are builtin ranked tensors. Nothing broadcasts implicitly. These
+    attributes carry what the heuristics and the caller need:
+
+    | attribute | on | meaning |
+    | --- | --- | --- |
+    | `fuser.device` | module | the GPU to compile for |
+    | `fuser.generic` | function | assume nothing: make no guards |
+    | `fuser.example` | argument | a typical value: `#fuser.example` or an integer |
+    | `fuser.name` | argument | its name in messages |
+    | `fuser.unsigned` | argument, result | its integers are unsigned |
+    | `fuser.stride_order` | result | its axes, from the largest stride to the smallest |
+    | `fuser.alias` | result | the argument that it overwrites |
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect"];
+  let hasConstantMaterializer = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kDevice = "fuser.device";
+    static constexpr ::llvm::StringLiteral kExample = "fuser.example";
+    static constexpr ::llvm::StringLiteral kGeneric = "fuser.generic";
+    static constexpr ::llvm::StringLiteral kName = "fuser.name";
+    static constexpr ::llvm::StringLiteral kUnsigned = "fuser.unsigned";
+    static constexpr ::llvm::StringLiteral kStrideOrder = "fuser.stride_order";
+    static constexpr ::llvm::StringLiteral kAlias = "fuser.alias";
+    static constexpr ::llvm::StringLiteral kReport = "fuser.report";
+    static constexpr ::llvm::StringLiteral kCooperative = "fuser.cooperative";
+    static constexpr ::llvm::StringLiteral kMinBlocks = "fuser.min_blocks";
+
+  private:
+    void registerTensorOps();
+    void registerOrderOps();
+    void registerScheduleOps();
+    void registerKernelOps();
+    void registerRowOps();
+
+  public:
+  }];
+}
+
+class Fuser_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Fuser_Dialect, mnemonic, traits>;
+
+//===----------------------------------------------------------------------===//
+// Enums
+//===----------------------------------------------------------------------===//
+
+class Fuser_Enum<string name, string summary, list<EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::mlir::fuser";
+}
+
+def Fuser_Relation : Fuser_Enum<"Relation", "a relation between two sizes", [
+  I32EnumCase<"Equal", 0, "eq">,
+  I32EnumCase<"AtMost", 1, "le">,
+  I32EnumCase<"MultipleOf", 2, "multiple_of">]>;
+
+def Fuser_Combiner : Fuser_Enum<"Combiner", "a built-in combiner", [
+  I32EnumCase<"Add", 0, "add">,
+  I32EnumCase<"Mul", 1, "mul">,
+  I32EnumCase<"Max", 2, "max">,
+  I32EnumCase<"Min", 3, "min">,
+  I32EnumCase<"UMax", 4, "umax">,
+  I32EnumCase<"UMin", 5, "umin">,
+  I32EnumCase<"And", 6, "and">,
+  I32EnumCase<"Or", 7, "or">]>;
+
+def Fuser_IterKind : Fuser_Enum<"IterKind", "the role of an axis", [
+  I32EnumCase<"Iteration", 0, "iteration">,
+  I32EnumCase<"Reduction", 1, "reduction">,
+  I32EnumCase<"Ordered", 2, "ordered">]>;
+
+def Fuser_ParallelType : Fuser_Enum<"ParallelType", "how a loop runs", [
+  I32EnumCase<"BlockX", 0, "block_x">,
+  I32EnumCase<"BlockY", 1, "block_y">,
+  I32EnumCase<"BlockZ", 2, "block_z">,
+  I32EnumCase<"Cluster", 3, "cluster">,
+  I32EnumCase<"GridX", 4, "grid_x">,
+  I32EnumCase<"GridY", 5, "grid_y">,
+  I32EnumCase<"GridZ", 6, "grid_z">,
+  I32EnumCase<"Serial", 7, "serial">,
+  I32EnumCase<"Unroll", 8, "unroll">,
+  I32EnumCase<"Unswitch", 9, "unswitch">,
+  I32EnumCase<"Vectorize", 10, "vectorize">]>;
+
+def Fuser_MemoryType : Fuser_Enum<"MemoryType", "where values are kept", [
+  I32EnumCase<"Local", 0, "local">,
+  I32EnumCase<"Shared", 1, "shared">,
+  I32EnumCase<"Global", 2, "global">]>;
+
+def Fuser_SortAlgorithm : Fuser_Enum<"SortAlgorithm", "a way to order a row", [
+  I32EnumCase<"Network", 0, "network">,
+  I32EnumCase<"Select", 1, "select">,
+  I32EnumCase<"Radix", 2, "radix">]>;
+
+class Fuser_EnumAttr<EnumInfo info, string name>
+    : EnumAttr<Fuser_Dialect, info, name>;
+def Fuser_RelationAttr : Fuser_EnumAttr<Fuser_Relation, "relation">;
+def Fuser_CombinerAttr : Fuser_EnumAttr<Fuser_Combiner, "combiner">;
+def Fuser_MemoryTypeAttr : Fuser_EnumAttr<Fuser_MemoryType, "memory">;
+def Fuser_SortAlgorithmAttr : Fuser_EnumAttr<Fuser_SortAlgorithm, "algorithm">;
+def Fuser_ParallelTypeAttr : Fuser_EnumAttr<Fuser_ParallelType, "parallel"> {
+  let assemblyFormat = "`<` $value `>`";
+}
+def Fuser_ParallelTypeArrayAttr
+    : TypedArrayAttrBase<Fuser_ParallelTypeAttr, "parallel types">;
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+class Fuser_Attr<string name, string attrMnemonic>
+    : AttrDef<Fuser_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Fuser_IntList : ArrayRefParameter<"int64_t"> {
+  let parser = "::mlir::fuser::parseIntList($_parser)";
+  let printer = "::mlir::fuser::printIntList($_printer, $_self)";
+}
+
+def Fuser_DeviceAttr : Fuser_Attr<"Device", "device"> {
+  let summary = "What the heuristics know about the GPU";
+  let parameters = (ins
+    "int64_t":$capability,       // 90 for sm_90
+    "int64_t":$multiprocessors,
+    "int64_t":$shared_per_block, // bytes, after opting in
+    "int64_t":$max_cluster);     // 1 on chips without clusters
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The flagship card of a compute capability.
+    static DeviceAttr getTypical(MLIRContext *context, int64_t capability);
+    /// The device of the module around `op`, or an H100.
+    static DeviceAttr lookup(Operation *op);
+  }];
+}
+
+def Fuser_ExampleAttr : Fuser_Attr<"Example", "example"> {
+  let summary = "The sizes, strides and byte alignment of a typical argument";
+  let parameters = (ins Fuser_IntList:$sizes, Fuser_IntList:$strides,
+                        "int64_t":$alignment);
+  let genVerifyDecl = 1;
+}
+
+def Fuser_LayoutAttr : Fuser_Attr<"Layout", "layout"> {
+  let summary = "A class of strides and alignments";
+  let description = [{
+    `order` lists the axes from the largest stride to the smallest. Each entry
+    of `strides` is -1 for a dense axis, 0 for a repeated one, or a power of two
+    that divides the stride. `wide` says that offsets exceed 32 bits.
+  }];
+  let parameters = (ins Fuser_IntList:$order, Fuser_IntList:$strides,
+                        "int64_t":$alignment,
+                        DefaultValuedParameter<"bool", "false">:$wide);
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static LayoutAttr get(MLIRContext *context, const Layout &layout);
+    Layout getValue() const;
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Types
+//===----------------------------------------------------------------------===//
+
+def Fuser_IterType : TypeDef<Fuser_Dialect, "Iter"> {
+  let mnemonic = "iter";
+  let summary = "an iter domain";
+  let description = "One axis of a loop nest, at any step of its derivation.";
+  let parameters = (ins
+    DefaultValuedParameter<"IterKind", "IterKind::Iteration">:$kind);
+  let assemblyFormat = "(`<` $kind^ `>`)?";
+}
+
+def Fuser_Element : AnyTypeOf<[I1, I8, I16, I32, I64, F8E4M3FN, F8E5M2, F16,
+                               BF16, F32, F64]>;
+def Fuser_Scalar : AnyTypeOf<[Fuser_Element, Index]>;
+def Fuser_Tensor : RankedTensorOf<[Fuser_Element]>;
+def Fuser_IndexTensor : RankedTensorOf<[I32, I64]>;
+def Fuser_TensorOrScalar : AnyTypeOf<[Fuser_Tensor, Fuser_Scalar]>;
+
+#endif // FUSER_DIALECT_FUSERBASE_TD

@@ -1,0 +1,62 @@
+// Builds elementwise maths on a mix of scalars and vectors.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_DIALECT_LANEBUILDER_H
+#define FUSER_DIALECT_LANEBUILDER_H
+
+#include "fuser/Dialect/FuserDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+
+namespace mlir::fuser {
+
+/// A scalar stands for the same value in each lane, and stays a scalar until it
+/// meets a vector. So what lanes share, such as a row's mean or Welford's
+/// count, is computed once.
+class LaneBuilder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// Creates an op whose operands and result have one type.
+  template <typename Op, typename... Values> Value apply(Values... values) {
+    SmallVector<Value> operands = unify({values...});
+    return Op::create(*this, operands.front().getType(), operands);
+  }
+  /// Creates a cast to elements of `type`.
+  template <typename Op> Value convert(Value value, Type type) {
+    return Op::create(*this, withElement(value.getType(), type), value);
+  }
+
+  Value constant(TypedAttr value);
+  /// A scalar constant with the element type of `type`.
+  Value constant(Type type, double value);
+  Value integer(Type type, int64_t value);
+
+  Value compare(arith::CmpIPredicate predicate, Value lhs, Value rhs);
+  Value compare(arith::CmpFPredicate predicate, Value lhs, Value rhs);
+  /// A null condition is true.
+  Value select(Value condition, Value ifTrue, Value ifFalse);
+  /// The conjunction; null stands for true, in the result too.
+  Value both(Value lhs, Value rhs);
+  /// Sign-extends or truncates integers.
+  Value resize(Value value, Type type);
+  Value combine(Combiner kind, Value lhs, Value rhs);
+
+  /// Copies a block of elementwise ops, and returns what it yields.
+  SmallVector<Value> inlineBody(Block &body, ValueRange arguments);
+
+  /// Stretches a scalar over the lanes of `like`, if that is a vector.
+  Value spread(Value value, Type like);
+  SmallVector<Value> unify(ArrayRef<Value> values);
+  /// One lane of a vector; a scalar, or null, as it is.
+  Value getLane(Value value, int64_t lane);
+
+  static Type withElement(Type like, Type element);
+};
+
+/// The value that `kind` combines with to no effect.
+TypedAttr getIdentity(Combiner kind, Type type);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_DIALECT_LANEBUILDER_H

@@ -1,0 +1,243 @@
+// Symbolic integers, for sizes and indices.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_SUPPORT_EXPR_H
+#define FUSER_SUPPORT_EXPR_H
+
+// An `Expr` is a polynomial over atoms, kept in one canonical form and uniqued,
+// so that two of them are equal exactly when their pointers are. An atom is a
+// size known at launch, a loop variable, or a division that did not resolve.
+//
+// Splits, merges and reshapes all come down to two functions that undo each
+// other, `delinearize` and `linearize`. Take a dense [M, N] tensor whose axes
+// are merged and split by 128:
+//
+//   x      = bounded(128 * block + thread, M * N)
+//   (i, j) = delinearize(x, [M, N])  =  (x / N, x % N)
+//   offset = linearize([i, j], [M, N])  =  x
+//
+// The division is gone from the address, and the `bounded` atom left in it is
+// the predicate that the access needs. An index carries its own bound in this
+// way, so simplification may assume the bound without consulting any context,
+// and whoever uses the index can see what was assumed.
+//
+// Division rounds down, and means something only for a dividend that is not
+// negative and a divisor that is positive.
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/Allocator.h"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace mlir::fuser {
+
+class ExprContext;
+struct Atom;
+
+/// An interval. The extreme values of `int64_t` stand for the infinities.
+struct Interval {
+  int64_t min = INT64_MIN;
+  int64_t max = INT64_MAX;
+
+  static Interval atLeast(int64_t min) { return {min, INT64_MAX}; }
+  bool isEmpty() const { return min > max; }
+  Interval intersect(Interval other) const {
+    return {std::max(min, other.min), std::min(max, other.max)};
+  }
+};
+
+/// A coefficient times a product of atoms, which are sorted by age.
+struct Term {
+  int64_t coefficient;
+  ArrayRef<const Atom *> factors;
+};
+
+class Expr {
+public:
+  struct Storage;
+
+  Expr() = default;
+  explicit Expr(const Storage *storage) : storage(storage) {}
+  explicit operator bool() const { return storage != nullptr; }
+  bool operator==(Expr other) const { return storage == other.storage; }
+  bool operator!=(Expr other) const { return storage != other.storage; }
+
+  const Storage *getStorage() const { return storage; }
+  ExprContext &getContext() const;
+  /// The terms. The constant one, if any, is the last.
+  ArrayRef<Term> getTerms() const;
+  std::optional<int64_t> getConstant() const;
+  bool is(int64_t value) const { return getConstant() == value; }
+  int64_t getConstantTerm() const;
+  /// The atom that is the whole expression, or null.
+  const Atom *getAtom() const;
+  /// The largest constant known to divide the value; 0 for zero.
+  int64_t getKnownFactor() const;
+  /// Whether the value is the same throughout a launch.
+  bool isInvariant() const;
+
+  /// Visits each distinct atom, at any depth, inner ones first.
+  void walk(function_ref<void(const Atom &)> visit) const;
+  bool contains(Expr atom) const;
+  /// Replaces the atoms for which `replacement` is not null, and simplifies.
+  Expr replace(function_ref<Expr(const Atom &)> replacement) const;
+  Expr replace(Expr atom, Expr replacement) const;
+  /// The same value, with no `bounded` atom and nothing assumed from one.
+  Expr withoutBounds() const;
+
+  Interval getRange() const;
+  void print(raw_ostream &os) const;
+  std::string str() const;
+
+private:
+  const Storage *storage = nullptr;
+};
+
+struct Atom {
+  enum Kind : uint8_t {
+    Symbol,    ///< A value known at launch.
+    Variable,  ///< A value in [0, rhs), or any value if `rhs` is null.
+    Element,   ///< Lane `lhs` of a vector that the variable `rhs` stands for.
+    Quotient,  ///< lhs / rhs
+    Remainder, ///< lhs % rhs
+    Bounded,   ///< lhs, which matters only where it is in [0, rhs).
+    Sum,       ///< lhs, a sum of sizes that is treated as one factor.
+  };
+
+  Kind kind;
+  unsigned age;
+  Expr lhs, rhs;
+  /// The expression that is this atom alone.
+  Expr self;
+  StringRef name;
+};
+
+/// The condition `0 <= index < extent`.
+struct Bound {
+  Expr index, extent;
+
+  /// The same condition without bounded atoms, and without a division on top.
+  Bound simplify() const;
+  bool isAlwaysTrue() const;
+  bool isAlwaysFalse() const;
+  bool operator==(const Bound &other) const {
+    return index == other.index && extent == other.extent;
+  }
+};
+
+Expr operator+(Expr lhs, Expr rhs);
+Expr operator-(Expr lhs, Expr rhs);
+Expr operator*(Expr lhs, Expr rhs);
+Expr operator+(Expr lhs, int64_t rhs);
+Expr operator-(Expr lhs, int64_t rhs);
+Expr operator*(Expr lhs, int64_t rhs);
+raw_ostream &operator<<(raw_ostream &os, Expr expr);
+
+/// The quotient and the remainder.
+std::pair<Expr, Expr> divide(Expr dividend, Expr divisor);
+Expr ceilDiv(Expr dividend, Expr divisor);
+Expr ceilDiv(Expr dividend, int64_t divisor);
+/// The quotient, if each term is visibly a multiple of `divisor`; else null.
+Expr divideExactly(Expr dividend, Expr divisor);
+/// Divides both by the largest monomial that divides all of their terms.
+std::pair<Expr, Expr> cancelCommonFactor(Expr lhs, Expr rhs);
+
+bool isNonNegative(Expr expr);
+inline bool isAtMost(Expr lhs, Expr rhs) { return isNonNegative(rhs - lhs); }
+
+/// `index`, marked as mattering only inside [0, extent) unless it always is.
+Expr bounded(Expr index, Expr extent);
+/// Appends the conditions of the bounded atoms in `index`.
+void collectBounds(Expr index, SmallVectorImpl<Bound> &bounds);
+
+/// A size as one monomial, so that products of sizes stay easy to divide.
+Expr asSize(Expr size);
+/// Turns each `(x / d) * d + x % d` back into `x`.
+Expr recombine(Expr expr);
+/// The row-major position of `indices`, of which there is at least one.
+Expr linearize(ArrayRef<Expr> indices, ArrayRef<Expr> extents);
+SmallVector<Expr> delinearize(Expr position, ArrayRef<Expr> extents);
+
+} // namespace mlir::fuser
+
+template <> struct llvm::DenseMapInfo<mlir::fuser::Expr> {
+  using Expr = mlir::fuser::Expr;
+  using Pointer = DenseMapInfo<const void *>;
+  static Expr wrap(const void *key) {
+    return Expr(static_cast<const Expr::Storage *>(key));
+  }
+  static Expr getEmptyKey() { return wrap(Pointer::getEmptyKey()); }
+  static Expr getTombstoneKey() { return wrap(Pointer::getTombstoneKey()); }
+  static unsigned getHashValue(Expr expr) {
+    return Pointer::getHashValue(expr.getStorage());
+  }
+  static bool isEqual(Expr lhs, Expr rhs) { return lhs == rhs; }
+};
+
+namespace mlir::fuser {
+
+inline llvm::hash_code hash_value(Expr expr) { // NOLINT: LLVM looks this up.
+  return llvm::hash_value(expr.getStorage());
+}
+
+/// Owns expressions, and the facts that are known about their symbols.
+class ExprContext {
+public:
+  ExprContext() = default;
+  ExprContext(const ExprContext &) = delete;
+  ExprContext &operator=(const ExprContext &) = delete;
+
+  Expr getConstant(int64_t value);
+  Expr createSymbol(const Twine &name, Interval range);
+  /// A new variable in [0, extent), or of any value if `extent` is null.
+  Expr createVariable(const Twine &name, Expr extent);
+  /// The atom as it stands, with no simplification.
+  Expr getAtom(Atom::Kind kind, Expr lhs, Expr rhs);
+  /// The sum of terms, which may be in any order and may repeat a product.
+  Expr getSum(ArrayRef<Term> terms);
+  Expr getProduct(ArrayRef<Expr> factors);
+  /// A copy that lives as long as the context, and is the same for equal lists.
+  ArrayRef<Expr> getList(ArrayRef<Expr> list);
+
+  void assumeRange(Expr expr, Interval range);
+  void assumeMultiple(Expr monomial, int64_t factor);
+
+private:
+  friend class Expr;
+  Expr createAtom(Atom atom);
+
+  llvm::BumpPtrAllocator allocator;
+  DenseMap<ArrayRef<const Atom *>, char> products;
+  DenseMap<ArrayRef<uint64_t>, Expr> sums;
+  DenseMap<ArrayRef<Expr>, char> lists;
+  DenseMap<std::tuple<unsigned, Expr, Expr>, Expr> atoms;
+  unsigned atomCount = 0;
+
+  DenseMap<Expr, Interval> assumedRanges;
+  DenseMap<const void *, int64_t> assumedFactors;
+  /// Counts the facts, so that cached ranges can tell when they are stale.
+  unsigned epoch = 1;
+};
+
+struct Expr::Storage {
+  ExprContext *context;
+  ArrayRef<Term> terms;
+  bool invariant;
+  bool hasBounds;
+  mutable unsigned rangeEpoch = 0;
+  mutable Interval range;
+  mutable Expr withoutBounds;
+};
+
+inline ExprContext &Expr::getContext() const { return *storage->context; }
+inline ArrayRef<Term> Expr::getTerms() const { return storage->terms; }
+inline bool Expr::isInvariant() const { return storage->invariant; }
+
+} // namespace mlir::fuser
+
+#endif // FUSER_SUPPORT_EXPR_H

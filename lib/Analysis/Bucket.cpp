@@ -1,0 +1,265 @@
+// Answers questions about the example inputs, and guards the answers.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Analysis/Bucket.h"
+
+#include "fuser/Dialect/FuserOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// The extent that stands in where an argument has no example.
+static constexpr int64_t kDefaultExtent = 4096;
+
+Bucket::Bucket(const SizeAnalysis &sizes)
+    : sizes(sizes),
+      isGeneric(sizes.getFunction()->hasAttr(FuserDialect::kGeneric)) {}
+
+//===----------------------------------------------------------------------===//
+// Examples
+//===----------------------------------------------------------------------===//
+
+static Attribute getExample(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument)
+    return {};
+  return cast<func::FuncOp>(argument.getOwner()->getParentOp())
+      .getArgAttr(argument.getArgNumber(), FuserDialect::kExample);
+}
+
+Attribute Bucket::fold(Value scalar) {
+  scalar = getOuterValue(scalar);
+  if (auto found = folded.find(scalar); found != folded.end())
+    return found->second;
+  Attribute result;
+  Operation *op = scalar.getDefiningOp();
+  if (!op) {
+    auto example = dyn_cast_if_present<IntegerAttr>(getExample(scalar));
+    if (example && scalar.getType().isIntOrIndex())
+      result = IntegerAttr::get(scalar.getType(),
+                                example.getValue().getSExtValue());
+  } else if (isa<DimOp>(op)) {
+    if (std::optional<int64_t> extent = evaluate(sizes.get(scalar)))
+      result = IntegerAttr::get(scalar.getType(), *extent);
+  } else if (op->getNumResults() == 1 && op->getNumRegions() == 0) {
+    auto operands = llvm::map_to_vector(
+        op->getOperands(), [&](Value operand) { return fold(operand); });
+    // A folder may update its op in place, so it works on a copy.
+    Operation *copy = op->clone();
+    SmallVector<OpFoldResult> results;
+    if (!llvm::is_contained(operands, Attribute()) &&
+        succeeded(copy->fold(operands, results)) && !results.empty()) {
+      auto value = dyn_cast<Value>(results[0]);
+      result = value ? fold(value) : cast<Attribute>(results[0]);
+    }
+    copy->erase();
+  }
+  return folded[scalar] = result;
+}
+
+std::optional<int64_t>
+Bucket::evaluate(const SizeAnalysis::Definition &definition) {
+  if (definition.kind == SizeAnalysis::Definition::Integer) {
+    auto integer = dyn_cast_if_present<IntegerAttr>(fold(definition.source));
+    return integer ? std::optional(integer.getValue().getSExtValue())
+                   : std::nullopt;
+  }
+  auto example = dyn_cast_if_present<ExampleAttr>(getExample(definition.source));
+  if (!example)
+    return std::nullopt;
+  return (definition.kind == SizeAnalysis::Definition::Extent
+              ? example.getSizes()
+              : example.getStrides())[definition.axis];
+}
+
+std::optional<int64_t> Bucket::evaluate(const Atom &atom) {
+  if (atom.kind == Atom::Symbol) {
+    const SizeAnalysis::Definition definition = sizes.getDefinition(atom);
+    if (isGeneric || !definition.isEarly)
+      return std::nullopt;
+    if (std::optional<int64_t> value = evaluate(definition))
+      return *value / definition.divisor;
+    if (definition.kind != SizeAnalysis::Definition::Extent)
+      return std::nullopt;
+    Interval range = atom.self.getRange();
+    return std::min(std::max(llvm::divideCeilSigned(kDefaultExtent,
+                                                    definition.divisor),
+                             range.min),
+                    range.max);
+  }
+  if (!atom.self.isInvariant())
+    return std::nullopt;
+  std::optional<int64_t> lhs = evaluate(atom.lhs);
+  if (atom.kind != Atom::Quotient && atom.kind != Atom::Remainder)
+    return lhs;
+  std::optional<int64_t> rhs = evaluate(atom.rhs);
+  if (!lhs || !rhs || *rhs <= 0)
+    return std::nullopt;
+  return atom.kind == Atom::Quotient ? *lhs / *rhs : *lhs % *rhs;
+}
+
+std::optional<int64_t> Bucket::evaluate(Expr size) {
+  int64_t sum = 0;
+  for (const Term &term : size.getTerms()) {
+    int64_t product = term.coefficient;
+    for (const Atom *atom : term.factors) {
+      std::optional<int64_t> factor = evaluate(*atom);
+      if (!factor || llvm::MulOverflow(product, *factor, product))
+        return std::nullopt;
+    }
+    if (llvm::AddOverflow(sum, product, sum))
+      return std::nullopt;
+  }
+  return sum;
+}
+
+//===----------------------------------------------------------------------===//
+// Questions
+//===----------------------------------------------------------------------===//
+
+void Bucket::narrow(Expr size, Interval range) {
+  Interval known = size.getRange();
+  if (known.min >= range.min)
+    range.min = INT64_MIN;
+  if (known.max <= range.max)
+    range.max = INT64_MAX;
+  if (range.min != INT64_MIN || range.max != INT64_MAX)
+    guards[size].range = guards[size].range.intersect(range);
+}
+
+bool Bucket::isAtMost(Expr size, int64_t limit) {
+  return roundUp(size, limit) == limit;
+}
+
+int64_t Bucket::roundUp(Expr size, ArrayRef<int64_t> steps) {
+  std::optional<int64_t> value = evaluate(size);
+  const int64_t *step =
+      llvm::lower_bound(steps, value.value_or(size.getRange().max));
+  int64_t limit = step == steps.end() ? kUnbounded : *step;
+  if (value)
+    narrow(size, {step == steps.begin() ? INT64_MIN : step[-1] + 1, limit});
+  return limit;
+}
+
+bool Bucket::isWholeMultiple(Expr size, int64_t factor) {
+  if (size.getKnownFactor() % factor == 0)
+    return true;
+  std::optional<int64_t> value = evaluate(size);
+  if (!value || *value < 0 || size.getConstant())
+    return false;
+  if (*value % factor == 0) {
+    guards[size].factor = std::lcm(guards[size].factor, factor);
+    return true;
+  }
+  if (isNonNegative(size))
+    narrow(divide(size, size.getContext().getConstant(factor)).second,
+           Interval::atLeast(1));
+  return false;
+}
+
+bool Bucket::isMultiple(Expr size, int64_t factor) {
+  return llvm::all_of(size.getTerms(), [&](const Term &term) {
+    int64_t lacking = factor / std::gcd(factor, term.coefficient % factor);
+    // The youngest factor is the innermost axis, and the likeliest to be round.
+    return lacking == 1 ||
+           llvm::any_of(llvm::reverse(term.factors), [&](const Atom *atom) {
+             if (atom->kind == Atom::Sum)
+               return isMultiple(atom->lhs, lacking);
+             return isWholeMultiple(atom->self, lacking);
+           });
+  });
+}
+
+int64_t Bucket::getFactor(Expr size, int64_t limit) {
+  if (size.getTerms().size() != 1)
+    return isMultiple(size, limit) ? limit : 1;
+  Term term = size.getTerms()[0];
+  int64_t factor = std::gcd(limit, term.coefficient % limit);
+  for (const Atom *atom : llvm::reverse(term.factors)) {
+    int64_t more = limit / factor;
+    while (more > 1 && !isMultiple(atom->self, more))
+      more /= 2;
+    factor *= more;
+  }
+  return factor;
+}
+
+LogicalResult Bucket::assume(Expr size, Guard guard) {
+  std::optional<int64_t> value = evaluate(size);
+  if (!value || *value < guard.range.min || *value > guard.range.max ||
+      guard.factor < 1 || !isWholeMultiple(size, guard.factor))
+    return failure();
+  narrow(size, guard.range);
+  return success();
+}
+
+void Bucket::specialize() {
+  func::FuncOp function = sizes.getFunction();
+  auto askIfEmpty = [&](Value value) {
+    if (isa<RankedTensorType>(value.getType()))
+      for (Expr extent : sizes.getShape(value))
+        isAtMost(extent, 0);
+  };
+  for (Value argument : function.getArguments()) {
+    askIfEmpty(argument);
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type || isGeneric || sizes.getGuardedLayout(argument))
+      continue;
+    auto example = dyn_cast_if_present<ExampleAttr>(getExample(argument));
+    layouts.emplace_back(
+        argument, example ? Layout::classify(example.getSizes(),
+                                             example.getStrides(),
+                                             example.getAlignment(),
+                                             getElementBytes(type))
+                          : Layout::rowMajor(type.getRank()));
+  }
+  for (TensorOpInterface op : function.front().getOps<TensorOpInterface>())
+    askIfEmpty(op->getResult(0));
+}
+
+//===----------------------------------------------------------------------===//
+// Guards
+//===----------------------------------------------------------------------===//
+
+void Bucket::commit() {
+  func::FuncOp function = sizes.getFunction();
+  Block &body = function.front();
+  // Guards follow the checks, and the arithmetic that they read.
+  Operation *next = &*llvm::find_if(body, [](Operation &op) {
+    return op.hasTrait<OpTrait::IsTerminator>() ||
+           llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>);
+  });
+  for (Expr size : guards.keys()) {
+    size.walk([&](const Atom &atom) {
+      Operation *source = atom.kind == Atom::Symbol
+                              ? sizes.getDefinition(atom).source.getDefiningOp()
+                              : nullptr;
+      source = source ? body.findAncestorOpInBlock(*source) : nullptr;
+      if (source && !source->isBeforeInBlock(next))
+        next = source->getNextNode();
+    });
+  }
+
+  OpBuilder builder(next);
+  Location loc = function.getLoc();
+  SizeMaterializer materializer(sizes);
+  for (DimOp dim : llvm::make_filter_range(
+           body.getOps<DimOp>(), [&](DimOp dim) { return dim->isBeforeInBlock(next); }))
+    materializer.offer(sizes.get(dim.getResult()), dim);
+  for (auto &[argument, layout] : layouts)
+    GuardLayoutOp::create(builder, argument.getLoc(), argument,
+                          LayoutAttr::get(builder.getContext(), layout));
+  auto unless = [&](int64_t value, int64_t trivial) {
+    return value == trivial ? IntegerAttr() : builder.getI64IntegerAttr(value);
+  };
+  for (auto &[size, guard] : guards)
+    GuardOp::create(builder, loc, materializer.get(builder, loc, size),
+                    unless(guard.range.min, INT64_MIN),
+                    unless(guard.range.max, INT64_MAX), unless(guard.factor, 1));
+  layouts.clear();
+  guards.clear();
+}

@@ -1,0 +1,142 @@
+// Maps between a stage's loops and its op's domain.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Analysis/LoopDomain.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+LoopDomain::LoopDomain(StageOp stage, const Sizes &sizes)
+    : stage(stage), kinds(stage.getOp().getIterKinds()) {
+  SmallVector<Expr> roots = stage.getOp().getDomain(sizes);
+  // The results' extents are the ones that consumers compare with.
+  const Expr *extent = sizes.getShape(stage.getOp()->getResult(0)).begin();
+  for (auto [root, kind] : llvm::zip_equal(roots, kinds))
+    if (kind != IterKind::Reduction)
+      root = *extent++;
+
+  LoopsOp end = stage.getLoops();
+  if (!end) {
+    for (auto [root, kind] : llvm::zip_equal(roots, kinds))
+      loops.push_back({nullptr, root, ParallelType::Serial, kind});
+    return;
+  }
+  for (auto [iter, root] :
+       llvm::zip_equal(stage.getDomain().getArguments(), roots))
+    extents[iter] = root;
+  for (Operation &op : stage.getDomain().front().without_terminator()) {
+    Expr source = getExtent(op.getOperand(0));
+    if (auto split = dyn_cast<SplitOp>(op)) {
+      Expr factor = split.getFactor() ? sizes.get(split.getFactor())
+                                      : sizes.get(split.getStaticFactorAttr());
+      Expr rest = ceilDiv(source, factor);
+      extents[split.getOuter()] = split.getFactorIsOuter() ? factor : rest;
+      extents[split.getInner()] = split.getFactorIsOuter() ? rest : factor;
+    } else if (auto merge = dyn_cast<MergeOp>(op)) {
+      Expr product = source * getExtent(merge.getInner());
+      extents[merge] = product;
+    } else if (auto align = dyn_cast<AlignOp>(op)) {
+      auto multiple = static_cast<int64_t>(align.getMultiple());
+      bool shifts = source.getKnownFactor() % multiple != 0;
+      extents[align] = asSize(source + (shifts ? multiple - 1 : 0));
+    } else {
+      extents[op.getResult(0)] = source;
+    }
+  }
+  for (auto [iter, type] :
+       llvm::zip_equal(end.getIters(), end.getParallelTypes()))
+    loops.push_back({iter, getExtent(iter), type, getIterKind(iter)});
+}
+
+Expr LoopDomain::getShift(AlignOp align, Expr row) const {
+  Expr length = getExtent(align.getSource());
+  if (getExtent(align) == length)
+    return row.getContext().getConstant(0);
+  Expr multiple =
+      row.getContext().getConstant(static_cast<int64_t>(align.getMultiple()));
+  return divide(row * length, multiple).second;
+}
+
+LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
+  Point point;
+  auto limit = [&](Expr index, Expr extent, IterKind kind) {
+    Expr limited = bounded(index, extent);
+    if (limited != index)
+      (kind == IterKind::Reduction ? point.reductionBounds : point.bounds)
+          .push_back({index, extent});
+    return limited;
+  };
+  DenseMap<Value, Expr> indices;
+  for (auto [loop, index] : llvm::zip_equal(loops, loopIndices))
+    point.domain.push_back(indices[loop.iter] =
+                               limit(index, loop.extent, loop.kind));
+
+  if (stage.getLoops()) {
+    auto define = [&](Value iter, Expr index) {
+      indices[iter] = limit(index, getExtent(iter), getIterKind(iter));
+    };
+    for (Operation &op :
+         llvm::reverse(stage.getDomain().front().without_terminator())) {
+      Expr index = indices.lookup(op.getResult(0));
+      if (auto split = dyn_cast<SplitOp>(op)) {
+        define(split.getSource(),
+               linearize({index, indices.lookup(split.getInner())},
+                         {getExtent(split.getOuter()),
+                          getExtent(split.getInner())}));
+      } else if (auto merge = dyn_cast<MergeOp>(op)) {
+        auto [outer, inner] = divide(index, getExtent(merge.getInner()));
+        define(merge.getOuter(), outer);
+        define(merge.getInner(), inner);
+      } else if (auto align = dyn_cast<AlignOp>(op)) {
+        define(align.getSource(),
+               index - getShift(align, indices.lookup(align.getRow())));
+      } else {
+        indices[op.getOperand(0)] = index;
+      }
+    }
+    point.domain = llvm::map_to_vector(
+        stage.getDomain().getArguments(),
+        [&](Value root) { return indices.lookup(root); });
+  }
+
+  for (auto [index, kind] : llvm::zip_equal(point.domain, kinds))
+    if (kind != IterKind::Reduction)
+      point.result.push_back(index);
+  for (PartialOp partial : stage.getPartials())
+    point.result.push_back(indices.lookup(partial));
+  return point;
+}
+
+SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
+  const Expr *next = result.begin();
+  auto roots = llvm::map_to_vector(kinds, [&](IterKind kind) {
+    return kind == IterKind::Reduction ? Expr() : *next++;
+  });
+  if (!stage.getLoops())
+    return roots;
+
+  DenseMap<Value, Expr> indices;
+  for (auto [iter, index] :
+       llvm::zip_equal(stage.getDomain().getArguments(), roots))
+    indices[iter] = index;
+  for (Operation &op : stage.getDomain().front().without_terminator()) {
+    Expr index = indices.lookup(op.getOperand(0));
+    if (isa<PartialOp>(op)) {
+      index = *next++;
+    } else if (!index) {
+      continue;
+    } else if (auto split = dyn_cast<SplitOp>(op)) {
+      std::tie(index, indices[split.getInner()]) =
+          divide(index, getExtent(split.getInner()));
+    } else if (auto merge = dyn_cast<MergeOp>(op)) {
+      index = linearize(
+          {index, indices.lookup(merge.getInner())},
+          {getExtent(merge.getOuter()), getExtent(merge.getInner())});
+    } else if (auto align = dyn_cast<AlignOp>(op)) {
+      index = index + getShift(align, indices.lookup(align.getRow()));
+    }
+    indices[op.getResult(0)] = index;
+  }
+  return llvm::map_to_vector(
+      loops, [&](const Loop &loop) { return indices.lookup(loop.iter); });
+}

@@ -1,0 +1,462 @@
+// Arranges a kernel's stages into loops and buffers.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Analysis/LoopNest.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// A register buffer needs constant indices, so its short loops are unrolled.
+static constexpr int64_t kMaxImplicitUnroll = 32;
+
+bool StagePlan::uses(ParallelType type) const {
+  return llvm::any_of(domain.getLoops(), [&](const LoopDomain::Loop &loop) {
+    return loop.type == type && !loop.extent.is(1);
+  });
+}
+
+Expr StagePlan::getCapacity(unsigned loop) const {
+  // The guard on the index width bounds everything, which is of no use here.
+  constexpr int64_t kMaxCapacity = 1 << 16;
+  Expr extent = domain.getLoops()[loop].extent;
+  int64_t most = extent.getRange().max;
+  return most <= kMaxCapacity ? extent.getContext().getConstant(most) : extent;
+}
+
+namespace mlir::fuser {
+
+class LoopNestBuilder {
+public:
+  explicit LoopNestBuilder(LoopNest &nest)
+      : nest(nest), context(nest.sizes.getContext()) {}
+  LogicalResult build();
+
+private:
+  /// A step that finds a stage in the way gives up the stage's buffer, if it can
+  /// be recomputed, and asks for another round.
+  enum class Outcome : uint8_t { Done, Retry, Failed };
+  using LoopRef = std::pair<StagePlan *, unsigned>;
+
+  void describeLoops(StagePlan &plan);
+  LogicalResult bindCoordinates();
+  void findProducers();
+  Outcome shareLoops();
+  Outcome arrange(LoopNode &node, ArrayRef<StagePlan *> members, unsigned depth);
+  void addLoop(LoopNode::Step &step, ArrayRef<StagePlan *> members,
+               unsigned depth);
+  Outcome checkReads(StagePlan &consumer);
+  void chooseLastBlocks();
+  Outcome refuseInlining(StagePlan &producer, const StagePlan &consumer,
+                         const Twine &why);
+  SmallVector<StagePlan *> getComputed();
+
+  LoopNest &nest;
+  ExprContext &context;
+  llvm::EquivalenceClasses<LoopRef> shared;
+  DenseMap<Expr, Expr> lanes;
+  DenseMap<const StagePlan *, const LoopNode::Step *> finishingStep;
+};
+
+} // namespace mlir::fuser
+
+/// Whether the stage's value at an index can be computed from scratch by the
+/// thread that needs it.
+static bool canRecompute(const StagePlan &plan) {
+  return plan.over.empty() && plan.stage.getPartials().empty() &&
+         !llvm::is_contained(plan.stage.getOp().getIterKinds(), IterKind::Ordered);
+}
+
+static Expr getSerialExtent(const StagePlan &plan, unsigned depth) {
+  return plan.domain.getLoops()[plan.serialLoops[depth]].extent;
+}
+
+SmallVector<StagePlan *> LoopNestBuilder::getComputed() {
+  SmallVector<StagePlan *> computed;
+  for (StagePlan &plan : nest.stages)
+    if (plan.isComputed())
+      computed.push_back(&plan);
+  return computed;
+}
+
+void LoopNestBuilder::describeLoops(StagePlan &plan) {
+  StageOp stage = plan.stage;
+  ArrayRef<LoopDomain::Loop> loops = plan.domain.getLoops();
+  plan.memory = stage.getMemory().value_or(MemoryType::Local);
+  plan.indices.assign(loops.size(), context.getConstant(0));
+  bool isParallel = false;
+  bool hasReduced = false;
+  for (auto [position, loop] : llvm::enumerate(loops)) {
+    isParallel |= isCoordinate(loop.type);
+    // The op itself runs over an ordered axis.
+    if (loop.extent.is(1) || loop.kind == IterKind::Ordered)
+      continue;
+    bool reduces = loop.kind == IterKind::Reduction;
+    bool isInlined = position < stage.getInlineAt();
+    bool isAllocated = !reduces;
+    if (isCoordinate(loop.type)) {
+      isAllocated &=
+          isBlockCoordinate(loop.type) && plan.memory != MemoryType::Local;
+      if (reduces)
+        plan.over.push_back(loop.type);
+    } else if (loop.type == ParallelType::Vectorize) {
+      Expr &lane = lanes[loop.extent];
+      if (!lane)
+        lane = context.createVariable("lane", loop.extent);
+      plan.lane = plan.indices[position] = lane;
+    } else {
+      plan.serialLoops.push_back(position);
+      plan.depth += isInlined;
+      hasReduced |= reduces;
+      plan.reductionDepth += !hasReduced;
+      isAllocated &= !isInlined;
+    }
+    if (isAllocated)
+      plan.allocated.push_back(position);
+  }
+  llvm::sort(plan.over);
+  plan.bufferSize = context.getProduct(llvm::map_to_vector(
+      plan.allocated, [&](unsigned loop) { return plan.getCapacity(loop); }));
+
+  bool isRead = false;
+  for (Operation *user : stage->getUsers()) {
+    plan.isOutput |= isa<YieldOp>(user);
+    isRead |= isa<TensorOpInterface>(user);
+  }
+  bool isCheap = !isCollective(stage.getOp());
+  bool wantsBuffer = stage.getMemory().has_value() ||
+                     ((isParallel || stage.getInlineAt() > 0) &&
+                      !(plan.isOutput && isCheap));
+  bool fits = plan.memory != MemoryType::Local ||
+              plan.bufferSize.getRange().max <= kMaxRegisterElements;
+  plan.isBuffered = isRead && (!canRecompute(plan) || (wantsBuffer && fits));
+}
+
+void LoopNestBuilder::findProducers() {
+  for (StagePlan &plan : nest.stages) {
+    plan.producers.clear();
+    for (Value operand : plan.stage.getOp()->getOperands()) {
+      StagePlan *producer = nest.getPlan(operand);
+      if (producer && producer->isBuffered)
+        plan.producers.insert(producer);
+      else if (producer)
+        plan.producers.insert_range(producer->producers);
+    }
+  }
+}
+
+LogicalResult LoopNestBuilder::bindCoordinates() {
+  std::array<const StagePlan *, kNumCoordinates> owners{};
+  nest.extents.fill(context.getConstant(1));
+  for (StagePlan &plan : nest.stages) {
+    for (const LoopDomain::Loop &loop : plan.domain.getLoops()) {
+      if (!isCoordinate(loop.type))
+        continue;
+      // A launch runs at least one thread, to write what an empty axis gives.
+      Expr wanted = loop.extent.getRange().min > 0 ? loop.extent
+                                                   : asSize(loop.extent + 1);
+      auto number = llvm::to_underlying(loop.type);
+      Expr &extent = nest.extents[number];
+      if (isAtMost(wanted, extent))
+        continue;
+      if (owners[number] && !isAtMost(extent, wanted)) {
+        StageOp owner = owners[number]->stage;
+        InFlightDiagnostic error = emitError(plan.stage.getLoc());
+        error << "inconsistent extents on " << stringifyParallelType(loop.type)
+              << ": axis " << &loop - plan.domain.getLoops().begin() << " of "
+              << plan.stage.getName() << " has " << wanted.str() << ", but "
+              << owner.getName() << " has " << extent.str();
+        error.attachNote(owner.getLoc())
+            << "neither is known to be the larger; split both by one factor, "
+               "and parallelize that part";
+        return error;
+      }
+      extent = wanted;
+      owners[number] = &plan;
+    }
+  }
+
+  for (unsigned number : llvm::seq(kNumCoordinates))
+    nest.coordinates[number] =
+        nest.extents[number].is(1)
+            ? context.getConstant(0)
+            : context.createVariable(
+                  stringifyParallelType(static_cast<ParallelType>(number)),
+                  nest.extents[number]);
+  for (StagePlan &plan : nest.stages)
+    for (auto [loop, index] : llvm::zip(plan.domain.getLoops(), plan.indices))
+      if (isCoordinate(loop.type) && !loop.extent.is(1))
+        index = nest.getCoordinate(loop.type);
+  return success();
+}
+
+auto LoopNestBuilder::refuseInlining(StagePlan &producer,
+                                     const StagePlan &consumer,
+                                     const Twine &why) -> Outcome {
+  if (canRecompute(producer) && producer.memory == MemoryType::Local) {
+    producer.isBuffered = false;
+    return Outcome::Retry;
+  }
+  StageOp reader = consumer.stage;
+  InFlightDiagnostic error = emitError(producer.stage.getLoc());
+  error << "cannot compute " << producer.stage.getName() << " in the loops of "
+        << reader.getName() << ": " << why;
+  error.attachNote(reader.getLoc())
+      << "inline " << producer.stage.getName()
+      << " and its producers at an earlier axis, or transform it like "
+      << reader.getName();
+  return Outcome::Failed;
+}
+
+auto LoopNestBuilder::shareLoops() -> Outcome {
+  shared = {};
+  for (StagePlan *consumer : getComputed()) {
+    for (unsigned depth : llvm::seq<unsigned>(consumer->serialLoops.size()))
+      shared.insert({consumer, depth});
+    for (StagePlan *producer : consumer->producers) {
+      for (unsigned depth : llvm::seq(producer->depth)) {
+        if (depth >= consumer->serialLoops.size() ||
+            getSerialExtent(*producer, depth) !=
+                getSerialExtent(*consumer, depth))
+          return refuseInlining(*producer, *consumer,
+                                "no loop there matches its axis " +
+                                    Twine(producer->serialLoops[depth]));
+        shared.unionSets({producer, depth}, {consumer, depth});
+      }
+    }
+  }
+  return Outcome::Done;
+}
+
+/// Puts `members`, which share a loop at `depth`, into a loop of `step`. Loops
+/// of one extent are joined, so that siblings share their loads.
+void LoopNestBuilder::addLoop(LoopNode::Step &step,
+                              ArrayRef<StagePlan *> members, unsigned depth) {
+  Expr extent = getSerialExtent(*members[0], depth);
+  auto *found = llvm::find_if(
+      step.loops, [&](LoopNode *loop) { return loop->extent == extent; });
+  LoopNode *node = found == step.loops.end() ? nullptr : *found;
+  if (!node) {
+    node = step.loops.emplace_back(&nest.nodes.emplace_back());
+    node->extent = extent;
+  }
+  int64_t most = members[0]->getCapacity(members[0]->serialLoops[depth])
+                     .getConstant()
+                     .value_or(extent.getConstant().value_or(INT64_MAX));
+  for (StagePlan *plan : members) {
+    unsigned position = plan->serialLoops[depth];
+    ParallelType type = plan->domain.getLoops()[position].type;
+    bool indexesRegisters = plan->isBuffered &&
+                            plan->memory == MemoryType::Local &&
+                            llvm::is_contained(plan->allocated, position);
+    node->isUnswitched |= type == ParallelType::Unswitch;
+    node->isUnrolled |= type == ParallelType::Unroll
+                            ? most != INT64_MAX
+                            : most <= kMaxImplicitUnroll &&
+                                  (indexesRegisters || node->isUnswitched);
+    plan->path.push_back(node);
+  }
+}
+
+/// Fills the body of `node` with `members`, each as early as it can run.
+auto LoopNestBuilder::arrange(LoopNode &node, ArrayRef<StagePlan *> members,
+                              unsigned depth) -> Outcome {
+  llvm::MapVector<LoopRef, SmallVector<StagePlan *>> groups;
+  DenseMap<StagePlan *, LoopRef> groupOf;
+  for (StagePlan *plan : members) {
+    LoopRef self{plan, depth};
+    groupOf[plan] =
+        depth < plan->serialLoops.size() ? shared.getLeaderValue(self) : self;
+    groups[groupOf[plan]].push_back(plan);
+  }
+
+  DenseMap<LoopRef, size_t> levels;
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (StagePlan *consumer : members) {
+      for (StagePlan *producer : consumer->producers) {
+        if (!groupOf.contains(producer) || groupOf[producer] == groupOf[consumer])
+          continue;
+        size_t after = levels.lookup(groupOf[producer]) + 1;
+        if (after > groups.size()) {
+          // A cycle: some loop was shared too widely.
+          auto *inlined = llvm::find_if(members, [&](StagePlan *plan) {
+            return plan->isBuffered && plan->depth > depth &&
+                   plan->memory == MemoryType::Local && canRecompute(*plan);
+          });
+          return refuseInlining(inlined == members.end() ? *producer : **inlined,
+                                *consumer,
+                                "one loop would have to finish inside itself");
+        }
+        size_t &level = levels[groupOf[consumer]];
+        changed |= level < after;
+        level = std::max(level, after);
+      }
+    }
+  }
+
+  for (auto &[key, group] : groups)
+    node.steps.resize(std::max(node.steps.size(), levels[key] + 1));
+  for (auto &[key, group] : groups) {
+    LoopNode::Step &step = node.steps[levels[key]];
+    if (depth < group[0]->serialLoops.size())
+      addLoop(step, group, depth);
+    else
+      step.stages.push_back(group[0]);
+    for (StagePlan *plan : group) {
+      if (plan->reductionDepth == depth &&
+          isa<ReductionOpInterface>(*plan->stage.getOp())) {
+        step.reductions.push_back(plan);
+        finishingStep[plan] = &step;
+      }
+    }
+  }
+
+  for (LoopNode::Step &step : node.steps) {
+    for (LoopNode *loop : step.loops) {
+      auto inside = llvm::filter_to_vector(members, [&](StagePlan *plan) {
+        return plan->path.size() > depth && plan->path[depth] == loop;
+      });
+      if (loop->isUnrolled)
+        loop->extent = inside[0]->getCapacity(inside[0]->serialLoops[depth]);
+      loop->variable = context.createVariable("i" + Twine(depth), loop->extent);
+      for (StagePlan *plan : inside)
+        plan->indices[plan->serialLoops[depth]] = loop->variable;
+      if (Outcome outcome = arrange(*loop, inside, depth + 1);
+          outcome != Outcome::Done)
+        return outcome;
+    }
+  }
+  return Outcome::Done;
+}
+
+auto LoopNestBuilder::checkReads(StagePlan &consumer) -> Outcome {
+  // An output with nothing scheduled before it reads only memory.
+  if (consumer.producers.empty() &&
+      llvm::none_of(nest.stages, [&](StagePlan &plan) {
+        return !plan.isComputed() && plan.stage.getLoops();
+      }))
+    return Outcome::Done;
+
+  TensorOpInterface op = consumer.stage.getOp();
+  LoopDomain::Point point = consumer.domain.getPoint(consumer.indices);
+  if (llvm::is_contained(op.getIterKinds(), IterKind::Ordered))
+    point.domain = getPointOf(op, point.result, nest.sizes);
+  Outcome outcome = Outcome::Done;
+  walkReads(op, point.domain, nest.sizes, [&](Value tensor, auto index) {
+    StagePlan *producer = nest.getPlan(tensor);
+    if (!producer || outcome != Outcome::Done)
+      return false;
+    if (!producer->isBuffered && (producer->isOutput || !producer->stage.getLoops()))
+      return true;
+    SmallVector<Expr> read = producer->domain.getLoopIndices(index);
+    if (failed(nest.checkThreads(*producer, read, consumer)))
+      outcome = Outcome::Failed;
+    if (!producer->isBuffered || outcome != Outcome::Done)
+      return outcome == Outcome::Done;
+    for (auto [position, node, same] :
+         llvm::zip(producer->serialLoops, producer->path, consumer.path)) {
+      if (node != same || outcome != Outcome::Done)
+        break;
+      if (!read[position])
+        outcome = refuseInlining(*producer, consumer,
+                                 "that would inline it past its reduction axis " +
+                                     Twine(position));
+      else if (read[position].withoutBounds() != node->variable)
+        outcome = refuseInlining(*producer, consumer,
+                                 "it is read in another iteration of its axis " +
+                                     Twine(position));
+    }
+    return false;
+  });
+  return outcome;
+}
+
+/// A grid reduction needs no grid-wide barrier if the block that finishes it
+/// can do all that follows from it.
+void LoopNestBuilder::chooseLastBlocks() {
+  auto reducesGrid = [](const StagePlan *plan) {
+    return llvm::any_of(plan->over, isGridCoordinate);
+  };
+  SmallVector<StagePlan *> computed = getComputed();
+  // Reductions that finish together take one ticket, so the first stands for all.
+  DenseMap<const StagePlan *, llvm::SmallSetVector<const StagePlan *, 2>> sources;
+  DenseSet<const StagePlan *> needsBarrier;
+  for (StagePlan *plan : computed) {
+    llvm::SmallSetVector<const StagePlan *, 2> from;
+    for (StagePlan *producer : plan->producers)
+      from.insert_range(sources[producer]);
+    for (const StagePlan *source : from) {
+      ArrayRef<LoopNode *> outside =
+          ArrayRef(source->path).take_front(source->reductionDepth);
+      if (from.size() > 1 || reducesGrid(plan) ||
+          ArrayRef(plan->path).take_front(outside.size()) != outside ||
+          llvm::any_of(source->over, [&](ParallelType type) {
+            return isGridCoordinate(type) && plan->uses(type);
+          }))
+        needsBarrier.insert(source);
+    }
+    if (reducesGrid(plan)) {
+      const StagePlan *first =
+          *llvm::find_if(finishingStep[plan]->reductions, [&](auto *sibling) {
+            return sibling->over == plan->over;
+          });
+      from.insert(first);
+      for (auto [position, node] :
+           llvm::drop_begin(llvm::zip(plan->serialLoops, plan->path),
+                            plan->reductionDepth))
+        if (!node->isUnrolled &&
+            plan->domain.getLoops()[position].kind != IterKind::Reduction)
+          needsBarrier.insert(first);
+    }
+    sources[plan] = from;
+  }
+  for (StagePlan *plan : computed)
+    for (const StagePlan *source : sources[plan])
+      if (!needsBarrier.contains(source))
+        plan->lastBlockOf = source;
+}
+
+LogicalResult LoopNestBuilder::build() {
+  for (StageOp stage : nest.kernel.getBody().getOps<StageOp>()) {
+    if (nest.stages.size() == kMaxStages)
+      return nest.kernel.emitError("a kernel may hold at most ")
+             << kMaxStages << " ops";
+    StagePlan &plan = nest.stages.emplace_back(stage, nest.sizes);
+    nest.plans[stage] = &plan;
+    if (failed(nest.checkLoops(plan)))
+      return failure();
+    describeLoops(plan);
+  }
+  if (failed(bindCoordinates()))
+    return failure();
+
+  Outcome outcome = Outcome::Retry;
+  while (outcome == Outcome::Retry) {
+    findProducers();
+    nest.nodes.assign(1, LoopNode());
+    for (StagePlan &plan : nest.stages)
+      plan.path.clear();
+    outcome = shareLoops();
+    if (outcome == Outcome::Done)
+      outcome = arrange(nest.nodes.front(), getComputed(), 0);
+    for (StagePlan *plan : getComputed())
+      if (outcome == Outcome::Done)
+        outcome = checkReads(*plan);
+  }
+  if (outcome == Outcome::Failed || failed(nest.checkCodeSize()))
+    return failure();
+  for (StagePlan *plan : getComputed())
+    if (failed(nest.checkVectors(*plan)))
+      return failure();
+  chooseLastBlocks();
+  return success();
+}
+
+std::unique_ptr<LoopNest> LoopNest::build(KernelOp kernel,
+                                          const SizeAnalysis &sizes) {
+  std::unique_ptr<LoopNest> nest(new LoopNest(kernel, sizes));
+  return succeeded(LoopNestBuilder(*nest).build()) ? std::move(nest) : nullptr;
+}

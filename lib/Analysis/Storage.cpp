@@ -1,0 +1,147 @@
+// Where the elements of tensors in global memory lie.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Analysis/Storage.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserScheduleOps.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+Expr Storage::getOffset(ArrayRef<Expr> index, Expr zero) const {
+  Expr offset = zero;
+  for (int64_t axis : order)
+    offset = recombine(offset + index[axis].withoutBounds() * strides[axis]);
+  return offset;
+}
+
+std::optional<int64_t> Storage::getContiguousAxis() const {
+  for (int64_t axis : llvm::reverse(order))
+    if (strides[axis].is(1) && !shape[axis].is(1))
+      return axis;
+  return std::nullopt;
+}
+
+/// The attribute `name` of the first function result that is this value.
+static Attribute getResultAttr(Value tensor, StringRef name) {
+  for (OpOperand &use : tensor.getUses())
+    if (auto ret = dyn_cast<func::ReturnOp>(use.getOwner()))
+      if (Attribute value =
+              ret.getParentOp().getResultAttr(use.getOperandNumber(), name))
+        return value;
+  return {};
+}
+
+Value fuser::getOverwrittenArgument(Value tensor) {
+  auto number = dyn_cast_if_present<IntegerAttr>(
+      getResultAttr(tensor, FuserDialect::kAlias));
+  if (!number || isa<BlockArgument>(tensor))
+    return nullptr;
+  return tensor.getParentBlock()->getArgument(number.getInt());
+}
+
+Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
+  tensor = getOuterValue(tensor);
+  ArrayRef<Expr> shape = sizes.getShape(tensor);
+  auto rank = static_cast<int64_t>(shape.size());
+  if (Value argument = getOverwrittenArgument(tensor))
+    tensor = argument;
+
+  Layout layout = Layout::rowMajor(rank);
+  if (const Layout *guarded = sizes.getGuardedLayout(tensor))
+    layout = *guarded;
+  else if (isa<BlockArgument>(tensor))
+    layout = Layout::unknown(rank, getElementBytes(tensor.getType()));
+  else if (auto order = dyn_cast_if_present<DenseI64ArrayAttr>(
+               getResultAttr(tensor, FuserDialect::kStrideOrder)))
+    layout.order.assign(order.asArrayRef());
+
+  Storage storage{shape, SmallVector<Expr>(rank),
+                  llvm::to_vector(layout.order), layout.alignment};
+  storage.isWide = layout.wide;
+  Expr dense = sizes.getContext().getConstant(1);
+  for (int64_t axis : llvm::reverse(layout.order)) {
+    int64_t kind = layout.strides[axis];
+    storage.isDense &= kind == Layout::kDense;
+    if (kind == Layout::kRepeated) {
+      storage.strides[axis] = sizes.getContext().getConstant(0);
+      continue;
+    }
+    storage.strides[axis] =
+        kind == Layout::kDense ? dense : sizes.getStride(tensor, axis, kind);
+    dense = storage.strides[axis] * shape[axis];
+  }
+  return storage;
+}
+
+/// Whether every use of `tensor` in its kernel reads it at the point itself.
+static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
+  if (!seen.insert(tensor).second)
+    return true;
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    if (isa<YieldOp, DimOp>(user))
+      return true;
+    return isa<MapOp, CopyOp, RetypeOp>(user) &&
+           llvm::all_of(user->getParentOp()->getResults(), [&](Value result) {
+             return isReadInPlace(result, seen);
+           });
+  });
+}
+
+bool fuser::canWriteInPlace(OpResult result, const SizeAnalysis &sizes) {
+  auto kernel = dyn_cast<KernelOp>(result.getOwner());
+  Value argument = getOverwrittenArgument(result);
+  if (!kernel || !argument)
+    return false;
+  for (OpOperand &use : argument.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<DimOp, StrideOp, GuardLayoutOp>(user))
+      continue;
+    if (user != kernel) {
+      // A view that is returned shows the update, as it does in PyTorch.
+      if (isa<KernelOp>(user) && kernel->isBeforeInBlock(user))
+        return false;
+      continue;
+    }
+    DenseSet<Value> seen;
+    if (!isReadInPlace(kernel.getBody().getArgument(use.getOperandNumber()),
+                       seen))
+      return false;
+    // All outputs must then be computed by the same thread at each point.
+    if (llvm::any_of(kernel.getBody().getOps<StageOp>(), [&](StageOp stage) {
+          return isCollective(stage.getOp());
+        }) ||
+        llvm::any_of(kernel.getOutputs(), [&](Value output) {
+          return sizes.getShape(output) != sizes.getShape(result);
+        }))
+      return false;
+  }
+  return true;
+}
+
+std::optional<StridedView> fuser::getStridedView(Value tensor,
+                                                 const SizeAnalysis &sizes) {
+  SmallVector<Expr> variables = createVariables(sizes.getShape(tensor));
+  SmallVector<Expr> index = variables;
+  for (auto op = tensor.getDefiningOp<TensorOpInterface>();
+       op && op->hasTrait<View>();
+       op = tensor.getDefiningOp<TensorOpInterface>()) {
+    index = op.getAccess(0, index, sizes).indices;
+    tensor = op->getOperand(0);
+  }
+
+  Expr zero = sizes.getContext().getConstant(0);
+  StridedView view{tensor, getStorage(tensor, sizes).getOffset(index, zero), {}};
+  for (Expr variable : variables) {
+    Expr start = view.offset.replace(variable, zero);
+    Expr stride =
+        variable == zero ? zero : divideExactly(view.offset - start, variable);
+    if (!stride || !stride.isInvariant())
+      return std::nullopt;
+    view.strides.push_back(stride);
+    view.offset = start;
+  }
+  return view;
+}

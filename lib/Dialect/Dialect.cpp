@@ -1,0 +1,246 @@
+// The dialect, its attributes and types, and its attributes on functions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Dialect/FuserDialect.h"
+
+#include "fuser/Dialect/FuserScheduleOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+namespace mlir::fuser {
+static FailureOr<SmallVector<int64_t>> parseIntList(AsmParser &parser) {
+  SmallVector<int64_t> list;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parser.parseInteger(list.emplace_back());
+      }))
+    return failure();
+  return list;
+}
+
+static void printIntList(AsmPrinter &printer, ArrayRef<int64_t> list) {
+  printer << '[';
+  llvm::interleaveComma(list, printer);
+  printer << ']';
+}
+} // namespace mlir::fuser
+
+#include "fuser/Dialect/FuserDialect.cpp.inc"
+#include "fuser/Dialect/FuserEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "fuser/Dialect/FuserAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "fuser/Dialect/FuserTypes.cpp.inc"
+
+void FuserDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "fuser/Dialect/FuserAttrs.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "fuser/Dialect/FuserTypes.cpp.inc"
+      >();
+  registerTensorOps();
+  registerOrderOps();
+  registerScheduleOps();
+  registerKernelOps();
+  registerRowOps();
+}
+
+Operation *FuserDialect::materializeConstant(OpBuilder &builder,
+                                             Attribute value, Type type,
+                                             Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+int64_t fuser::getElementBytes(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
+}
+
+std::string fuser::getTensorName(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    Operation *parent = argument.getOwner()->getParentOp();
+    unsigned number = argument.getArgNumber();
+    if (auto kernel = dyn_cast<KernelOp>(parent))
+      return getTensorName(kernel.getInputs()[number]);
+    auto function = dyn_cast<FunctionOpInterface>(parent);
+    if (!function || !argument.getOwner()->isEntryBlock())
+      return "";
+    if (auto name =
+            function.getArgAttrOfType<StringAttr>(number, FuserDialect::kName))
+      return name.str();
+    if (auto name = dyn_cast<NameLoc>(value.getLoc()))
+      return name.getName().str();
+    return "arg" + std::to_string(number);
+  }
+
+  auto result = cast<OpResult>(value);
+  Operation *op = result.getOwner();
+  if (auto kernel = dyn_cast<KernelOp>(op))
+    return getTensorName(
+        kernel.getBody().front().back().getOperand(result.getResultNumber()));
+  if (auto stage = dyn_cast<StageOp>(op))
+    return stage.getName().str();
+  auto name = dyn_cast<NameLoc>(op->getLoc());
+  return name ? name.getName().str() : "";
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+static bool isPermutation(ArrayRef<int64_t> order, size_t rank) {
+  auto axes = llvm::seq(static_cast<int64_t>(rank));
+  return std::is_permutation(order.begin(), order.end(), axes.begin(),
+                             axes.end());
+}
+
+DeviceAttr DeviceAttr::getTypical(MLIRContext *context, int64_t capability) {
+  constexpr int64_t kKiB = 1024;
+  if (capability == 90)
+    return get(context, capability, 132, 227 * kKiB, 16);
+  if (capability >= 100 && capability < 120)
+    return get(context, capability, 148, 227 * kKiB, 16);
+  if (capability == 80)
+    return get(context, capability, 108, 163 * kKiB, 1);
+  return get(context, capability, 80, (capability < 80 ? 64 : 99) * kKiB, 1);
+}
+
+DeviceAttr DeviceAttr::lookup(Operation *op) {
+  for (Operation *parent = op; parent; parent = parent->getParentOp())
+    if (auto device = parent->getAttrOfType<DeviceAttr>(FuserDialect::kDevice))
+      return device;
+  return getTypical(op->getContext(), 90);
+}
+
+LogicalResult DeviceAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t capability, int64_t multiprocessors,
+                                 int64_t sharedPerBlock, int64_t maxCluster) {
+  for (int64_t field : {capability, multiprocessors, sharedPerBlock, maxCluster})
+    if (field <= 0 || field > INT32_MAX)
+      return emitError() << "a device's figures must be positive 32-bit "
+                            "integers, but one is "
+                         << field;
+  return success();
+}
+
+LogicalResult ExampleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  ArrayRef<int64_t> sizes,
+                                  ArrayRef<int64_t> strides,
+                                  int64_t alignment) {
+  if (sizes.size() != strides.size())
+    return emitError() << "the example has " << sizes.size() << " sizes but "
+                       << strides.size() << " strides";
+  if (llvm::any_of(sizes, [](int64_t size) { return size < 0; }))
+    return emitError() << "the example has a negative size";
+  if (!llvm::isPowerOf2_64(alignment))
+    return emitError() << "the alignment " << alignment
+                       << " is not a power of two";
+  return success();
+}
+
+LayoutAttr LayoutAttr::get(MLIRContext *context, const Layout &layout) {
+  return get(context, layout.order, layout.strides, layout.alignment,
+             layout.wide);
+}
+
+Layout LayoutAttr::getValue() const {
+  Layout layout;
+  llvm::append_range(layout.order, getOrder());
+  llvm::append_range(layout.strides, getStrides());
+  layout.alignment = getAlignment();
+  layout.wide = getWide();
+  return layout;
+}
+
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 ArrayRef<int64_t> order,
+                                 ArrayRef<int64_t> strides, int64_t alignment,
+                                 bool /*wide*/) {
+  if (!isPermutation(order, strides.size()))
+    return emitError() << "the order must list each of the " << strides.size()
+                       << " axes once";
+  auto isFactor = [](int64_t factor) {
+    return factor <= kMaxAccessBytes && factor > 0 &&
+           llvm::isPowerOf2_64(factor);
+  };
+  if (!isFactor(alignment) || llvm::any_of(strides, [&](int64_t stride) {
+        return stride != Layout::kDense && stride != Layout::kRepeated &&
+               !isFactor(stride);
+      }))
+    return emitError() << "an alignment must be a power of two up to "
+                       << kMaxAccessBytes;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes of arguments and results
+//===----------------------------------------------------------------------===//
+
+LogicalResult FuserDialect::verifyRegionArgAttribute(Operation *op,
+                                                     unsigned /*region*/,
+                                                     unsigned argument,
+                                                     NamedAttribute attribute) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  if (!function || name == kUnsigned || (name == kName && isa<StringAttr>(value)))
+    return success();
+  if (name != kExample)
+    return op->emitError("argument ")
+           << argument << " has an unknown or malformed attribute '" << name
+           << "'";
+
+  Type type = function.getArgumentTypes()[argument];
+  auto shaped = dyn_cast<ShapedType>(type);
+  auto example = dyn_cast<ExampleAttr>(value);
+  bool fits = shaped ? example && shaped.hasRank() &&
+                           succeeded(verifyCompatibleShape(shaped.getShape(),
+                                                           example.getSizes()))
+                     : isa<IntegerAttr>(value);
+  if (!fits)
+    return op->emitError("the example ") << value << " does not fit argument "
+                                         << argument << " of type " << type;
+  return success();
+}
+
+LogicalResult
+FuserDialect::verifyRegionResultAttribute(Operation *op, unsigned /*region*/,
+                                          unsigned result,
+                                          NamedAttribute attribute) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  StringRef name = attribute.getName();
+  if (!function || name == kUnsigned || name == kName)
+    return success();
+
+  auto type = dyn_cast<ShapedType>(function.getResultTypes()[result]);
+  if (!type || !type.hasRank() || (name != kStrideOrder && name != kAlias))
+    return op->emitError("result ")
+           << result << " cannot have the attribute '" << name << "'";
+  if (name == kStrideOrder) {
+    auto order = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
+    if (!order || !isPermutation(order, type.getRank()))
+      return op->emitError("the stride order of result ")
+             << result << " must be an array<i64> that lists each axis once";
+    return success();
+  }
+
+  auto number = dyn_cast<IntegerAttr>(attribute.getValue());
+  ShapedType argument;
+  if (number && number.getValue().ult(function.getNumArguments()))
+    argument = dyn_cast<ShapedType>(
+        function.getArgumentTypes()[number.getValue().getZExtValue()]);
+  if (!argument || argument.getElementType() != type.getElementType() ||
+      failed(verifyCompatibleShape(argument, type)))
+    return op->emitError("result ")
+           << result << " must alias an argument of its own shape and type";
+  return success();
+}

@@ -1,0 +1,92 @@
+// The ops of host functions and kernels, between loops and the GPU dialect.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Dialect/FuserKernelOps.h"
+
+#include "OpSupport.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+ParseResult fuser::parseParallelTypes(OpAsmParser &parser, ArrayAttr &types) {
+  SmallVector<Attribute> list;
+  auto parseType = [&]() -> ParseResult {
+    FailureOr<ParallelType> type = FieldParser<ParallelType>::parse(parser);
+    if (failed(type))
+      return failure();
+    list.push_back(ParallelTypeAttr::get(parser.getContext(), *type));
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseType))
+    return failure();
+  types = ArrayAttr::get(parser.getContext(), list);
+  return success();
+}
+
+void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
+                               ArrayAttr types) {
+  printer << " [";
+  llvm::interleaveComma(
+      types.getAsValueRange<ParallelTypeAttr, ParallelType>(), printer,
+      [&](ParallelType type) { printer << stringifyParallelType(type); });
+  printer << ']';
+}
+
+#define GET_OP_CLASSES
+#include "fuser/Dialect/FuserKernelOps.cpp.inc"
+
+void FuserDialect::registerKernelOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "fuser/Dialect/FuserKernelOps.cpp.inc"
+      >();
+}
+
+LogicalResult AllocOp::verify() {
+  if (getMemory() == MemoryType::Global)
+    return emitOpError("cannot allocate global memory; use 'gpu.alloc'");
+  if (getType().hasStaticShape() == static_cast<bool>(getSize()))
+    return emitOpError("takes a size exactly when its type has none");
+  if (getSize() && getMemory() == MemoryType::Local)
+    return emitOpError("needs a static size for registers");
+  if (!getType().getElementType().isIntOrFloat())
+    return emitOpError("can hold only integers and floats");
+  return success();
+}
+
+static LogicalResult verifyAccess(Operation *op, Type accessed, Value buffer) {
+  auto vector = dyn_cast<VectorType>(accessed);
+  Type element = vector ? vector.getElementType() : accessed;
+  if (element != getElementTypeOrSelf(buffer) || !element.isIntOrFloat() ||
+      (vector && vector.getRank() != 1))
+    return op->emitOpError("cannot access ")
+           << accessed << " in " << buffer.getType();
+  return success();
+}
+
+LogicalResult LoadOp::verify() {
+  return verifyAccess(*this, getType(), getBuffer());
+}
+
+LogicalResult StoreOp::verify() {
+  return verifyAccess(*this, getValue().getType(), getBuffer());
+}
+
+LogicalResult AllReduceOp::verifyRegions() {
+  SmallVector<Type> types(getStates().getTypes());
+  if (TypeRange(getCombined()) != TypeRange(types) ||
+      getIdentities().size() != types.size())
+    return emitOpError("needs a result and an identity for each state");
+  for (auto [identity, type] : llvm::zip_equal(getIdentities(), types))
+    if (!isa<IntegerAttr, FloatAttr>(identity) ||
+        cast<TypedAttr>(identity).getType() != getElementTypeOrSelf(type))
+      return emitOpError("has the identity ") << identity << " for " << type;
+  if (!llvm::all_of(getOver().getAsValueRange<ParallelTypeAttr, ParallelType>(), isCoordinate))
+    return emitOpError("can reduce only over coordinates of the launch");
+  if (!getRound() != !getRounds())
+    return emitOpError("needs both a round and the number of rounds");
+  SmallVector<Type> arguments(types);
+  llvm::append_range(arguments, types);
+  return verifyScalarBody(*this, getCombiner(), arguments, types);
+}

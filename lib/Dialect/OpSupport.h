@@ -1,0 +1,54 @@
+// What the ops' verifiers, parsers and printers share.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_LIB_DIALECT_OPSUPPORT_H
+#define FUSER_LIB_DIALECT_OPSUPPORT_H
+
+#include "fuser/Dialect/FuserInterfaces.h"
+
+namespace mlir::fuser {
+
+inline ArrayRef<int64_t> getStaticShape(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getShape();
+}
+inline int64_t getRank(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getRank();
+}
+
+/// Each axis must be below `rank`, and appear once.
+LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank);
+/// The value's type must agree with `expected` wherever both are static.
+LogicalResult verifyShape(Operation *op, const Twine &what, Value value,
+                          ArrayRef<int64_t> expected);
+/// A mixed list must have `count` entries, and an operand for each dynamic one.
+LogicalResult verifyMixedList(Operation *op, StringRef what,
+                              ArrayRef<int64_t> entries, ValueRange operands,
+                              size_t count);
+/// A body must take `arguments` and yield `results`.
+LogicalResult verifyScalarBody(Operation *op, Region &body, TypeRange arguments,
+                               TypeRange results);
+
+ParseResult parseParallelTypes(OpAsmParser &parser, ArrayAttr &types);
+void printParallelTypes(OpAsmPrinter &printer, Operation *op, ArrayAttr types);
+
+/// The name of a value in a message: its own, or `fallback`.
+std::string describe(Value value, StringRef fallback = "the operand");
+
+/// The entries of `list` whose positions are not in `axes`.
+template <typename T>
+SmallVector<T> dropAxes(ArrayRef<T> list, ArrayRef<int64_t> axes) {
+  SmallVector<T> kept;
+  for (auto [axis, entry] : llvm::enumerate(list))
+    if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
+      kept.push_back(entry);
+  return kept;
+}
+
+/// The identity map, but for `axes`.
+SmallVector<int64_t> getMapWithout(Value operand, ArrayRef<int64_t> axes);
+SmallVector<Expr> getMixed(const Sizes &sizes, ArrayRef<int64_t> entries,
+                           ValueRange operands);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_LIB_DIALECT_OPSUPPORT_H

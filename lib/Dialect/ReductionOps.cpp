@@ -1,0 +1,384 @@
+// The reductions: their states, updates and combines.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "OpSupport.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+using States = SmallVector<Value>;
+
+//===----------------------------------------------------------------------===//
+// What all reductions share
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyReduction(Operation *op, ValueRange inputs,
+                                     ArrayRef<int64_t> axes) {
+  if (inputs.empty())
+    return op->emitOpError("needs an input");
+  ArrayRef<int64_t> shape = getStaticShape(inputs[0]);
+  if (failed(verifyAxes(op, axes, getRank(inputs[0]))))
+    return failure();
+  for (auto [number, input] : llvm::enumerate(inputs))
+    if (failed(verifyShape(op, "input " + Twine(number), input, shape)))
+      return failure();
+  for (OpResult result : op->getResults())
+    if (failed(verifyShape(op, "the result", result, dropAxes(shape, axes))))
+      return failure();
+  for (auto [number, input, result] :
+       llvm::enumerate(inputs, op->getResults().take_front(inputs.size())))
+    if (getElementTypeOrSelf(input) != getElementTypeOrSelf(result))
+      return op->emitOpError("input ")
+             << number << " holds " << getElementTypeOrSelf(input)
+             << ", but its result holds " << getElementTypeOrSelf(result);
+  return success();
+}
+
+static SmallVector<IterKind> getKinds(Value input, ArrayRef<int64_t> axes) {
+  SmallVector<IterKind> kinds(getRank(input), IterKind::Iteration);
+  for (int64_t axis : axes)
+    kinds[axis] = IterKind::Reduction;
+  return kinds;
+}
+
+static SmallVector<Type> getMergedTypes(ValueRange partials,
+                                        ArrayRef<int64_t> axes) {
+  return llvm::map_to_vector(partials, [&](Value partial) -> Type {
+    return RankedTensorType::get(dropAxes(getStaticShape(partial), axes),
+                                 getElementTypeOrSelf(partial));
+  });
+}
+
+using Lift = function_ref<States(const Item &)>;
+using Combine = function_ref<States(ValueRange, ValueRange)>;
+
+/// Combines pairwise, which keeps rounding errors and dependence chains short.
+static States combinePairwise(ArrayRef<States> states, Combine combine) {
+  if (states.size() == 1)
+    return states[0];
+  size_t half = states.size() / 2;
+  States lhs = combinePairwise(states.take_front(half), combine);
+  return combine(lhs, combinePairwise(states.drop_front(half), combine));
+}
+
+/// Combines the states of the valid items. The lanes of a vector mostly share
+/// their condition, which is then applied once, to their combination.
+static States combineItems(LaneBuilder &b, ArrayRef<Item> items,
+                           ArrayRef<TypedAttr> identity, Lift lift,
+                           Combine combine) {
+  SmallVector<States> runs;
+  while (!items.empty()) {
+    Value valid = items.front().valid;
+    ArrayRef<Item> run =
+        items.take_while([&](const Item &item) { return item.valid == valid; });
+    items = items.drop_front(run.size());
+    runs.push_back(combinePairwise(llvm::map_to_vector(run, lift), combine));
+    for (auto [state, idle] : llvm::zip_equal(runs.back(), identity))
+      if (valid)
+        state = b.select(valid, state, b.constant(idle));
+  }
+  return combinePairwise(runs, combine);
+}
+
+/// Combines items that are states already.
+static States combineStates(ReductionOpInterface op, LaneBuilder &b,
+                            ArrayRef<Item> items, IntegerType countType) {
+  SmallVector<TypedAttr> identity = op.getIdentity(countType);
+  return combineItems(
+      b, items, identity,
+      [&](const Item &item) {
+        States states(item.inputs.begin(), item.inputs.end());
+        for (auto [state, idle] : llvm::zip_equal(states, identity))
+          state = b.resize(state, idle.getType());
+        return states;
+      },
+      [&](ValueRange lhs, ValueRange rhs) {
+        return op.buildCombine(b, lhs, rhs);
+      });
+}
+
+/// Combines one value of each valid item with a built-in combiner.
+static Value combineValues(LaneBuilder &b, ArrayRef<Item> items, Combiner kind,
+                           Type type, function_ref<Value(const Item &)> lift) {
+  return combineItems(
+      b, items, getIdentity(kind, type),
+      [&](const Item &item) { return States{lift(item)}; },
+      [&](ValueRange lhs, ValueRange rhs) {
+        return States{b.combine(kind, lhs[0], rhs[0])};
+      })[0];
+}
+
+//===----------------------------------------------------------------------===//
+// ReduceOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReduceOp::verify() {
+  if (getInputs().size() != getOutputs().size())
+    return emitOpError("needs one result for each input");
+  if (failed(verifyReduction(*this, getInputs(), getAxes())))
+    return failure();
+  ArrayAttr identities = getIdentitiesAttr();
+  if (getKind().has_value() != getCombiner().empty())
+    return emitOpError("needs either a built-in combiner or a region");
+  if (std::optional<Combiner> kind = getKind()) {
+    for (Value input : getInputs())
+      if (*kind > Combiner::Min && isa<FloatType>(getElementTypeOrSelf(input)))
+        return emitOpError("can apply '")
+               << stringifyCombiner(*kind) << "' only to integers";
+    if (!identities)
+      return success();
+  }
+  if (!identities || identities.size() != getInputs().size())
+    return emitOpError("needs one identity for each input");
+  for (auto [identity, input] : llvm::zip_equal(identities, getInputs()))
+    if (!isa<IntegerAttr, FloatAttr>(identity) ||
+        cast<TypedAttr>(identity).getType() != getElementTypeOrSelf(input))
+      return emitOpError("has the identity ")
+             << identity << " for elements of type "
+             << getElementTypeOrSelf(input);
+  return success();
+}
+
+LogicalResult ReduceOp::verifyRegions() {
+  if (getCombiner().empty())
+    return success();
+  SmallVector<Type> arguments;
+  for (int side = 0; side < 2; ++side)
+    for (Value input : getInputs())
+      arguments.push_back(getElementTypeOrSelf(input));
+  return verifyScalarBody(*this, getCombiner(), arguments,
+                          ArrayRef(arguments).take_front(getInputs().size()));
+}
+
+SmallVector<IterKind> ReduceOp::getIterKinds() {
+  return getKinds(getInputs()[0], getAxes());
+}
+
+void ReduceOp::addSizeChecks(SizeChecker &checker) {
+  std::optional<Combiner> kind = getKind();
+  if (!getNonempty() &&
+      (!kind || getIdentities() || *kind < Combiner::Max || *kind > Combiner::UMin))
+    return;
+  for (int64_t axis : getAxes())
+    checker.check(checker.sizes.getContext().getConstant(1), Relation::AtMost,
+                  checker.sizes.getShape(getInputs()[0])[axis],
+                  "axis " + Twine(axis) + " of " + describe(getInputs()[0]) +
+                      " is empty, and this reduction has no value there");
+}
+
+SmallVector<TypedAttr> ReduceOp::getIdentity(IntegerType /*countType*/) {
+  std::optional<Combiner> kind = getKind();
+  if (!kind || getIdentities())
+    return llvm::to_vector(getIdentitiesAttr().getAsRange<TypedAttr>());
+  return llvm::map_to_vector(getInputs(), [&](Value input) {
+    return fuser::getIdentity(*kind, getElementTypeOrSelf(input));
+  });
+}
+
+States ReduceOp::buildStates(LaneBuilder &builder, ArrayRef<Item> items,
+                             IntegerType countType) {
+  return combineStates(*this, builder, items, countType);
+}
+
+States ReduceOp::buildCombine(LaneBuilder &builder, ValueRange lhs,
+                              ValueRange rhs) {
+  States states(lhs);
+  if (std::optional<Combiner> kind = getKind()) {
+    for (auto [state, other] : llvm::zip_equal(states, rhs))
+      state = builder.combine(*kind, state, other);
+    return states;
+  }
+  llvm::append_range(states, rhs);
+  return builder.inlineBody(getCombiner().front(), states);
+}
+
+Operation *ReduceOp::createMerge(OpBuilder &builder, ValueRange partials,
+                                 ArrayRef<int64_t> axes) {
+  auto merge = cast<ReduceOp>(builder.clone(**this));
+  merge->setOperands(partials);
+  merge.setAxes(axes);
+  for (auto [result, type] :
+       llvm::zip_equal(merge.getResults(), getMergedTypes(partials, axes)))
+    result.setType(type);
+  return merge;
+}
+
+//===----------------------------------------------------------------------===//
+// WelfordOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult WelfordOp::verify() {
+  if (getInputs().size() != 1 && getInputs().size() != 3)
+    return emitOpError("takes one tensor of values, or three of states");
+  if (failed(verifyReduction(*this, getInputs(), getAxes())))
+    return failure();
+  if (getElementTypeOrSelf(getAverage()) != getElementTypeOrSelf(getM2()))
+    return emitOpError("needs one element type for its first two results");
+  if (getInit().empty())
+    return success();
+  if (getInit().size() != 3)
+    return emitOpError("needs three tensors for its initial state");
+  for (auto [init, result] : llvm::zip_equal(getInit(), getResults())) {
+    if (getElementTypeOrSelf(init) != getElementTypeOrSelf(result))
+      return emitOpError("needs an initial state of its results' types");
+    if (failed(verifyShape(*this, "the initial state", init,
+                           getStaticShape(result))))
+      return failure();
+  }
+  return success();
+}
+
+SmallVector<IterKind> WelfordOp::getIterKinds() {
+  return getKinds(getInputs()[0], getAxes());
+}
+
+SmallVector<int64_t> WelfordOp::getAxisMap(unsigned operand,
+                                           const Sizes & /*sizes*/) {
+  SmallVector<int64_t> map = detail::getIdentityMap(getInputs()[0]);
+  return operand < getInputs().size() ? map : dropAxes<int64_t>(map, getAxes());
+}
+
+SmallVector<TypedAttr> WelfordOp::getIdentity(IntegerType countType) {
+  auto zero = FloatAttr::get(getElementTypeOrSelf(getAverage()), 0.0);
+  return {zero, zero, IntegerAttr::get(countType, 0)};
+}
+
+/// A count as a float; 1 in place of 0 if it is to divide by.
+static Value toReal(LaneBuilder &b, Value count, Type real, bool divides) {
+  if (divides)
+    count = b.apply<arith::MaxSIOp>(count, b.integer(count.getType(), 1));
+  return b.convert<arith::SIToFPOp>(count, real);
+}
+
+/// Sums the items' distances from one of them, and their squares. That costs
+/// three instructions an element and one division in all. The pivot lies among
+/// the values, so a large mean cancels before anything is squared.
+States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
+                              IntegerType countType) {
+  if (getInputs().size() > 1)
+    return combineStates(*this, b, items, countType);
+
+  Type real = getElementTypeOrSelf(getAverage());
+  Value pivot = b.constant(real, 0);
+  for (size_t i = items.size(); i-- > 0;)
+    if (i == 0 || items[i].valid != items[i - 1].valid)
+      pivot = b.select(items[i].valid, items[i].inputs[0], pivot);
+
+  States sums = combineItems(
+      b, items, getIdentity(countType),
+      [&](const Item &item) {
+        Value distance = b.apply<arith::SubFOp>(item.inputs[0], pivot);
+        return States{distance, b.apply<arith::MulFOp>(distance, distance),
+                      b.integer(countType, 1)};
+      },
+      [&](ValueRange lhs, ValueRange rhs) {
+        States states;
+        for (auto [left, right] : llvm::zip_equal(lhs, rhs))
+          states.push_back(b.combine(Combiner::Add, left, right));
+        return states;
+      });
+  Value share = b.apply<arith::DivFOp>(b.constant(real, 1),
+                                       toReal(b, sums[2], real, true));
+  Value offset = b.apply<arith::MulFOp>(sums[0], share);
+  Value excess = b.apply<arith::MulFOp>(sums[0], offset);
+  return {b.apply<arith::AddFOp>(pivot, offset),
+          b.apply<arith::SubFOp>(sums[1], excess), sums[2]};
+}
+
+/// The pairwise update of Chan, Golub and LeVeque.
+States WelfordOp::buildCombine(LaneBuilder &b, ValueRange lhs, ValueRange rhs) {
+  Type real = getElementTypeOrSelf(lhs[0]);
+  Value count = b.apply<arith::AddIOp>(lhs[2], rhs[2]);
+  Value weight = b.apply<arith::DivFOp>(toReal(b, rhs[2], real, false),
+                                        toReal(b, count, real, true));
+  // Joining an empty state must change nothing, however division rounds.
+  Value isFirst = b.compare(arith::CmpIPredicate::eq, count, rhs[2]);
+  weight = b.select(isFirst, b.constant(real, 1), weight);
+
+  Value delta = b.apply<arith::SubFOp>(rhs[0], lhs[0]);
+  Value step = b.apply<arith::MulFOp>(delta, weight);
+  Value scaled = b.apply<arith::MulFOp>(step, toReal(b, lhs[2], real, false));
+  Value between = b.apply<arith::MulFOp>(scaled, delta);
+  Value within = b.apply<arith::AddFOp>(lhs[1], rhs[1]);
+  return {b.apply<arith::AddFOp>(lhs[0], step),
+          b.apply<arith::AddFOp>(within, between), count};
+}
+
+Operation *WelfordOp::createMerge(OpBuilder &builder, ValueRange partials,
+                                  ArrayRef<int64_t> axes) {
+  return WelfordOp::create(builder, getLoc(), getMergedTypes(partials, axes),
+                           partials, ValueRange(), axes);
+}
+
+//===----------------------------------------------------------------------===//
+// MaxSumExpOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult MaxSumExpOp::verify() {
+  if (getInputs().size() > 2)
+    return emitOpError("takes one tensor of values, or two of states");
+  if (getElementTypeOrSelf(getMax()) != getElementTypeOrSelf(getSum()))
+    return emitOpError("needs one element type for its results");
+  return verifyReduction(*this, getInputs(), getAxes());
+}
+
+SmallVector<IterKind> MaxSumExpOp::getIterKinds() {
+  return getKinds(getInputs()[0], getAxes());
+}
+
+SmallVector<TypedAttr> MaxSumExpOp::getIdentity(IntegerType /*countType*/) {
+  Type real = getElementTypeOrSelf(getMax());
+  return {fuser::getIdentity(Combiner::Max, real),
+          fuser::getIdentity(Combiner::Add, real)};
+}
+
+/// The nearest finite value to a maximum. Exponents are taken from it, so that
+/// none is an infinity less itself.
+static Value getBase(LaneBuilder &b, Value max) {
+  auto real = cast<FloatType>(getElementTypeOrSelf(max));
+  auto largest = [&](bool negative) {
+    return b.constant(FloatAttr::get(
+        real, APFloat::getLargest(real.getFloatSemantics(), negative)));
+  };
+  Value raised = b.combine(Combiner::Max, max, largest(true));
+  return b.combine(Combiner::Min, raised, largest(false));
+}
+
+static Value expFrom(LaneBuilder &b, Value value, Value base) {
+  return b.apply<math::ExpOp>(b.apply<arith::SubFOp>(value, base));
+}
+
+States MaxSumExpOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
+                                IntegerType countType) {
+  if (getInputs().size() > 1)
+    return combineStates(*this, b, items, countType);
+  Type real = getElementTypeOrSelf(getMax());
+  Value max = combineValues(b, items, Combiner::Max, real,
+                            [](const Item &item) { return item.inputs[0]; });
+  Value base = getBase(b, max);
+  return {max,
+          combineValues(b, items, Combiner::Add, real, [&](const Item &item) {
+            return expFrom(b, item.inputs[0], base);
+          })};
+}
+
+States MaxSumExpOp::buildCombine(LaneBuilder &b, ValueRange lhs,
+                                 ValueRange rhs) {
+  Value max = b.combine(Combiner::Max, lhs[0], rhs[0]);
+  Value base = getBase(b, max);
+  auto rescale = [&](ValueRange state) {
+    return b.apply<arith::MulFOp>(state[1],
+                                  expFrom(b, getBase(b, state[0]), base));
+  };
+  Value left = rescale(lhs);
+  return {max, b.apply<arith::AddFOp>(left, rescale(rhs))};
+}
+
+Operation *MaxSumExpOp::createMerge(OpBuilder &builder, ValueRange partials,
+                                    ArrayRef<int64_t> axes) {
+  return MaxSumExpOp::create(builder, getLoc(), getMergedTypes(partials, axes),
+                             partials, axes);
+}
