@@ -26,7 +26,7 @@ def _over(x: TensorValue, dims: Axes, keepdim: bool = True) -> Reduction:
 
 def _kept(combiner: str, x: TensorValue, dims: Axes) -> TensorValue:
     plan = _over(x, dims)
-    return plan.finish(plan.combine(combiner))
+    return plan.finish(plan.combine(combiner, -math.inf if combiner == "max" else None))
 
 
 @op(GROUP)
@@ -49,7 +49,7 @@ def logsumexp(
 ) -> TensorValue:
     """`log(sum(exp(arg)))`, without overflow."""
     plan = _over(arg, dims, keepdim)
-    peak = plan.combine("max")
+    peak = plan.combine("max", -math.inf)
     weights = exp(sub(plan.source, builder.broadcast(peak, plan.axes)))
     total = plan._replace(source=weights).combine("add")
     # An infinite peak made the sum NaN, and is itself the answer.

@@ -45,12 +45,13 @@ class Reduction(NamedTuple):
     def finish(self, result: TensorValue) -> TensorValue:
         return builder.broadcast(result, self.axes) if self.keepdim else result
 
-    def combine(self, combiner: str) -> TensorValue:
-        result = self.result()
-        combiner = _combiner_for(combiner, self.source.dtype)
-        builder.call(
-            "reduce", f"{combiner} {{}} axes {self.axes}", [self.source], result
-        )
+    def combine(self, combiner: str, identity: float | None = None) -> TensorValue:
+        """An identity lets `max` and `min` take an empty axis."""
+        dtype, result = self.source.dtype, self.result()
+        syntax = f"{_combiner_for(combiner, dtype)} {{}} axes {self.axes}"
+        if identity is not None:
+            syntax += f" identity [{elements.literal(identity, dtype)}]"
+        builder.call("reduce", syntax, [self.source], result)
         return result
 
     def combine_tuples(

@@ -1,0 +1,97 @@
+# The backend behind `torch.compile(model, backend="fuser")`.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""AOTAutograd traces forward and backward graphs of ATen ops. In each, `partition`
+picks groups of nodes, `fusion` defines one fusion for each group, and `rewrite`
+makes a graph that calls those and leaves the other nodes to PyTorch."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from fuser._private.errors import DefinitionError
+from fuser._private.torch_backend import cuda_graphs, decompositions
+from fuser._private.torch_backend.rewrite import Report, rewrite
+
+# Whether each of torch.compile's modes asks for CUDA graphs.
+_MODES = {
+    "default": False,
+    "reduce-overhead": True,
+    "max-autotune": True,
+    "max-autotune-no-cudagraphs": False,
+}
+
+
+@dataclasses.dataclass
+class Options:
+    device: str = "cuda"
+    cuda_graphs: bool = False
+    report: bool | Callable[[Report], Any] = False
+
+    @staticmethod
+    def parse(mode: str | None, given: dict[str, Any]) -> Options:
+        if mode is not None and mode not in _MODES:
+            raise DefinitionError(
+                f"unknown mode {mode!r}; expected one of {list(_MODES)}"
+            )
+        known = [field.name for field in dataclasses.fields(Options)]
+        for name in given.keys() - known:
+            hint = difflib.get_close_matches(name, known, 1) or known
+            raise DefinitionError(f"unknown option {name!r}; try {' or '.join(hint)}")
+        options = Options(**{"cuda_graphs": _MODES[mode or "default"], **given})
+        if options.device not in ("cuda", "sim"):
+            raise DefinitionError(
+                f'the device is "cuda" or "sim", not {options.device!r}'
+            )
+        return options
+
+
+class Backend:
+    __name__ = "fuser"
+
+    def __call__(
+        self,
+        module: fx.GraphModule,
+        example_inputs: Sequence[Any],
+        mode: str | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> Callable[..., Any]:
+        chosen = Options.parse(mode, options or {})
+        recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
+
+        def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
+            run, report = rewrite(
+                graph, kind, "cpu" if chosen.device == "sim" else "cuda"
+            )
+            if callable(chosen.report):
+                chosen.report(report)
+            elif chosen.report:
+                print(report, file=sys.stderr)
+            if recorder:
+                run = recorder.wrap(run, kind, graph, inputs)
+            run._boxed_call = True  # type: ignore[attr-defined]
+            return run
+
+        return aot_autograd(
+            fw_compiler=functools.partial(compile_graph, "forward"),
+            bw_compiler=functools.partial(compile_graph, "backward"),
+            inference_compiler=functools.partial(compile_graph, "inference"),
+            decompositions=decompositions.table(),
+            partition_fn=min_cut_rematerialization_partition,
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+
+    def reset(self) -> None:
+        """`torch.compiler.reset()` calls this."""
+        cuda_graphs.reset()
+
+
+backend = Backend()

@@ -1,0 +1,77 @@
+# Replays compiled graphs through PyTorch's trees of CUDA graphs.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import importlib
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+Boxed = Callable[[list[Any]], Any]
+_TREES = "torch._inductor.cudagraph_trees"
+_log = logging.getLogger("fuser")
+
+
+class Recorder:
+    """Wraps one forward graph and its backward graph, which share a memory pool."""
+
+    def __init__(self) -> None:
+        self._device: int | None = None
+
+    def wrap(
+        self, run: Boxed, kind: str, module: fx.GraphModule, inputs: list[Any]
+    ) -> Boxed:
+        # These take long to import, and only this mode needs them.
+        from torch._dynamo.backends import cudagraphs
+        from torch._inductor import cudagraph_utils, utils
+
+        is_backward = kind == "backward"
+        if is_backward and self._device is None:
+            return run
+        devices = cudagraphs.get_device_node_mapping(module)
+        reason = cudagraph_utils.check_multiple_devices_or_any_cpu_nodes(devices)
+        if node := utils.get_first_incompatible_cudagraph_node(module):
+            reason = f"{node.target} cannot be captured"
+        if reason:
+            _log.warning("the %s graph runs without CUDA graphs: %s", kind, reason)
+            return self._uncaptured_backward(run) if is_backward else run
+
+        # Parameters, and what the forward graph saved, stay at one address.
+        context = torch._guards.TracingContext.try_get()
+        if is_backward:
+            static = list(range(utils.count_tangents(module)))
+        else:
+            metadata = context.fw_metadata if context else None
+            static = list(metadata.static_input_indices) if metadata else []
+        self._device = next(iter(devices)).index
+        return importlib.import_module(_TREES).cudagraphify_impl(
+            run,
+            [0 if isinstance(x, torch.SymInt) else x for x in inputs],
+            static,
+            device_index=self._device,
+            is_backward=is_backward,
+            is_inference=kind == "inference",
+            stack_traces=cudagraphs.get_stack_traces(module),
+            placeholders=tuple(cudagraph_utils.get_placeholder_info(module.graph)),
+            mutated_input_idxs=tuple(cudagraphs.find_input_mutations(module.graph)),
+        )
+
+    def _uncaptured_backward(self, run: Boxed) -> Boxed:
+        def backward(inputs: list[Any]) -> Any:
+            # The trees wait for a backward pass before they reuse the forward's memory.
+            trees = importlib.import_module(_TREES)
+            if manager := trees.get_manager(self._device, create_if_none_exists=False):
+                manager.set_to_running_backward()
+            return run(inputs)
+
+        return backward
+
+
+def reset() -> None:
+    if trees := sys.modules.get(_TREES):
+        trees.reset_cudagraph_trees()

@@ -1,0 +1,209 @@
+# Defines the fusion of a group of FX nodes.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental import symbolic_shapes
+
+from fuser._private import builder, dtypes, inputs
+from fuser._private.definition import FusionDefinition
+from fuser._private.dtypes import DataType
+from fuser._private.errors import DefinitionError
+from fuser._private.graph import Location
+from fuser._private.torch_backend.lowerings import LOWERINGS, VIEWS, Context
+from fuser._private.values import Tensor, publish
+
+UPDATE = torch.ops.aten.copy_.default
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+
+
+def value_of(node: fx.Node) -> Any:
+    """The fake tensors or symbolic number that tracing found."""
+    return node.meta.get("val")
+
+
+def tensors_of(node: fx.Node) -> list[torch.Tensor]:
+    value = value_of(node)
+    values = value if isinstance(value, tuple | list) else [value]
+    return [x for x in values if isinstance(x, torch.Tensor)]
+
+
+def location_of(node: fx.Node) -> Location:
+    frames = _FRAME.findall(node.stack_trace or "")
+    users = [frame for frame in frames if not frame[0].startswith(_TORCH)]
+    file, line = (users or frames or [("<torch.compile>", 0)])[-1]
+    return Location(file, int(line))
+
+
+def _layout(x: torch.Tensor) -> tuple[list[int], bool]:
+    """The stride order, and whether it has no gaps and no overlap."""
+    hint = (
+        getattr(symbolic_shapes, "optimization_hint", None) or symbolic_shapes.hint_int
+    )
+    sizes, strides = ([hint(n, 2) for n in ns] for ns in (x.shape, x.stride()))
+    contiguity, order = inputs.compute_tensor_descriptor(sizes, strides)
+    repeats = any(size > 1 and stride == 0 for size, stride in zip(sizes, strides))
+    is_dense = 0 in sizes or False not in contiguity and not repeats
+    return [] if order == sorted(order, reverse=True) else order, is_dense
+
+
+def _shows_strides(node: fx.Node) -> bool:
+    return node.op == "output" or "as_strided" in str(node.target)
+
+
+class Fusion:
+    """`arguments` are the nodes that it reads, and `outputs` those that it gives."""
+
+    def __init__(self, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> None:
+        inside = set(nodes)
+        read = dict.fromkeys(
+            x for n in nodes for x in n.all_input_nodes if x not in inside
+        )
+        self.outputs = outputs
+        self.arguments: list[fx.Node] = []
+        self.device = tensors_of(nodes[0])[0].device
+        self._values: dict[fx.Node, Any] = {}
+        # The first axis that has each symbolic size.
+        self._sizes: dict[Any, Any] = {}
+        self.definition = FusionDefinition()
+        with self.definition:
+            self._graph = self.definition._open()
+            self._graph.origin = self._graph.location = location_of(nodes[0])
+            for node in sorted(read, key=lambda node: not tensors_of(node)):
+                self._values[node] = self._declare(node)
+            for node in nodes:
+                self._graph.origin = location_of(node)
+                self._values[node] = self._lower(node)
+            for node in outputs:
+                self._graph.origin = location_of(node)
+                self._add_output(node)
+            for node in nodes:
+                if node.target is UPDATE:
+                    self.definition.add_output(
+                        self._values[node], self._values[node.args[0]]
+                    )
+
+    def _declare(self, node: fx.Node) -> Any:
+        value, fd = value_of(node), self.definition
+        if isinstance(value, bool | int | float):
+            return value
+        if isinstance(value, torch.SymInt) and value.node.expr in self._sizes:
+            return self._sizes[value.node.expr]
+        self.arguments.append(node)
+        if isinstance(value, torch.SymInt):
+            if symbolic_shapes.statically_known_true(value >= 0):
+                return publish(inputs.define_size(self._graph))
+            return fd.define_scalar(DataType.Int)
+        if isinstance(value, torch.SymFloat | torch.SymBool):
+            is_float = isinstance(value, torch.SymFloat)
+            return fd.define_scalar(DataType.Double if is_float else DataType.Bool)
+        if not isinstance(value, torch.Tensor):
+            raise DefinitionError(f"it takes a {type(value).__name__}")
+        is_cpu = value.device != self.device
+        if is_cpu and (value.ndim or value.device.type != "cpu"):
+            raise DefinitionError("it moves data between devices")
+        x = fd.define_tensor(_static_shape(value), dtype=value.dtype, is_cpu=is_cpu)
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, torch.SymInt):
+                self._sizes.setdefault(size.node.expr, x.size(axis))
+        return x
+
+    def _lower(self, node: fx.Node) -> Any:
+        args, kwargs = fx.node.map_arg(
+            (node.args, node.kwargs), self._values.__getitem__
+        )
+        if node.target is operator.getitem:
+            return self._conform(args[0][args[1]], value_of(node))
+        context = Context(self.definition.ops, tensors_of(node)[0])
+        try:
+            result = LOWERINGS[node.target](context, *args, **kwargs)
+        except TypeError as error:
+            raise DefinitionError(
+                f"Fuser does not take these arguments: {error}"
+            ) from None
+        return (
+            result
+            if isinstance(result, tuple)
+            else self._conform(result, value_of(node))
+        )
+
+    def _conform(self, x: Any, fake: torch.Tensor) -> Tensor:
+        """Gives `x` the type of `fake`, but leaves 16-bit floats in float32."""
+        ops, dtype = self.definition.ops, dtypes.from_framework(fake.dtype)
+        if not isinstance(x, Tensor):
+            return ops.full([], x, dtype)
+        if x.dtype is not dtypes.compute_type(dtype):
+            x = ops.cast(x, dtype)
+        shape = [
+            old if new < 0 else new
+            for old, new in zip(x._value.sizes, _static_shape(fake))
+        ]
+        return publish(builder.retype(x._value, shape))
+
+    def _add_output(self, node: fx.Node) -> None:
+        fd, fake = self.definition, value_of(node)
+        x = fd.ops.cast(self._values[node], fake.dtype)
+        # An op that is not a view gives new memory, even if it changes nothing.
+        if x._value.node is None or x._value.node.cheap:
+            x = fd.ops.set(x)
+        fd.add_output(x, stride_order=_layout(fake)[0])
+
+    def function(self, name: str) -> Callable[..., list[Any]]:
+        """Takes the values of `arguments`. Those of `outputs` lead its result."""
+        executable, device = self.definition._finished(), self.device
+        program = executable.steps[0].program
+        is_random = any(a.source is None for a in self._graph.arguments)
+        has_tensor = any(
+            x.device == device for n in self.arguments for x in tensors_of(n)
+        )
+
+        def call(*arguments: Any) -> list[Any]:
+            if is_random:
+                return program(
+                    (*arguments, torch.randint(2**63 - 1, (), device=device))
+                )
+            if has_tensor:
+                return program(arguments)
+            return program(arguments, torch.empty(0, device=device))
+
+        call.__name__ = call.__qualname__ = name
+        return call
+
+
+def _static_shape(x: torch.Tensor) -> list[int]:
+    known = (n if isinstance(n, int) else n.node.maybe_as_int() for n in x.shape)
+    return [-1 if n is None else n for n in known]
+
+
+def obstacle(node: fx.Node, device_type: str) -> str | None:
+    """Why no fusion can hold `node`. Defining one is the surest way to know."""
+    if node.target not in LOWERINGS:
+        return "Fuser has no such op"
+    results = tensors_of(node)
+    if not results or results[0].device.type != device_type:
+        return (
+            f"it does not run on the {'simulator' if device_type == 'cpu' else 'GPU'}"
+        )
+    for x in results + [x for n in node.all_input_nodes for x in tensors_of(n)]:
+        if x.is_complex() or x.layout is not torch.strided or x.is_nested or x.is_neg():
+            return "it has a complex, sparse or nested tensor"
+    if node.target is UPDATE and node.args[0].op != "placeholder":  # type: ignore[union-attr]
+        return "it writes to a tensor that is not an input"
+    is_fresh = node.target not in VIEWS and node.target is not UPDATE
+    is_dense = all(_layout(x)[1] for x in results)
+    if is_fresh and not is_dense and any(map(_shows_strides, node.users)):
+        return "its result must have strides that are not dense"
+    try:
+        Fusion([node], [])
+    except DefinitionError as error:
+        return str(error).partition("error: ")[2] or str(error)
+    return None

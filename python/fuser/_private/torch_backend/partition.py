@@ -1,0 +1,158 @@
+# Groups the nodes of an FX graph into the largest fusions that have no cycle.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""A node's level counts how often the longest path to it leaves Fuser for PyTorch.
+No path joins two fusible nodes of one level through PyTorch, so they may share a
+fusion, and they do if they are connected or read the same tensor."""
+
+from __future__ import annotations
+
+import heapq
+import operator
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+from torch import fx
+
+from fuser._private.torch_backend.fusion import tensors_of
+from fuser._private.torch_backend.lowerings import REDUCTIONS, VIEWS
+
+Dependencies = dict[fx.Node, list[fx.Node]]
+
+
+def _schema(node: fx.Node) -> Any:
+    return getattr(node.target, "_schema", None)
+
+
+def _may_alias_input(node: fx.Node) -> bool:
+    schema = _schema(node)
+    is_alias = schema and any(result.alias_info for result in schema.returns)
+    return bool(is_alias) or node.target in VIEWS or node.target is operator.getitem
+
+
+def find_dependencies(graph: fx.Graph) -> Dependencies:
+    """What must run before each node: its operands, and for a write, earlier reads."""
+    before: Dependencies = {}
+    base: dict[fx.Node, fx.Node] = {}
+    readers: Dependencies = defaultdict(list)
+    writer: dict[fx.Node, fx.Node] = {}
+    for node in graph.nodes:
+        operands = node.all_input_nodes
+        bases = list(dict.fromkeys(base[x] for x in operands))
+        base[node] = bases[0] if bases and _may_alias_input(node) else node
+        before[node] = operands + [writer[x] for x in bases if x in writer]
+        if _schema(node) and _schema(node).is_mutable:
+            first = node.args[0]
+            written = (
+                [base[first]] if node.target.__name__.startswith("copy_") else bases
+            )
+            for x in written:
+                before[node] += readers.pop(x, [])
+                writer[x] = node
+        for x in bases:
+            readers[x].append(node)
+    return before
+
+
+def _assign_levels(
+    nodes: Sequence[fx.Node], fusible: Container[fx.Node], before: Dependencies
+) -> dict[fx.Node, int]:
+    level: dict[fx.Node, int] = {}
+    after: Dependencies = defaultdict(list)
+
+    def gap(first: fx.Node, second: fx.Node) -> int:
+        # What reads an updated input cannot be in the fusion that updates it.
+        is_write = _schema(first) and _schema(first).is_mutable
+        return int(first in fusible and (second not in fusible or bool(is_write)))
+
+    for node in nodes:
+        level[node] = max((level[x] + gap(x, node) for x in before[node]), default=0)
+        for x in before[node]:
+            after[x].append(node)
+
+    # A cheap op, such as a cast or what the backward pass recomputes, moves down to
+    # the fusion that first reads it, where it needs no memory.
+    for node in reversed(nodes):
+        is_pinned = node.target in REDUCTIONS or node.target is operator.getitem
+        if node not in fusible or is_pinned:
+            continue
+        later = [x for x in after[node] if x.op != "output"]
+        latest = min((level[x] - gap(node, x) for x in later), default=0)
+        if any(x in fusible and level[x] == latest for x in node.users):
+            level[node] = latest
+    return level
+
+
+def find_groups(
+    graph: fx.Graph, supported: Container[fx.Node], before: Dependencies
+) -> list[list[fx.Node]]:
+    """Views stay in the graph too, since PyTorch makes them for its own readers."""
+    nodes = list(graph.nodes)
+    fusible: set[fx.Node] = set()
+    for node in nodes:
+        follows = node.target in VIEWS or node.target is operator.getitem
+        if node in supported and (not follows or node.args[0] in fusible):
+            fusible.add(node)
+    level = _assign_levels(nodes, fusible, before)
+
+    # A view is worth fusing only between two ops of one fusion.
+    for node in nodes:
+        if node in fusible and node.target in VIEWS:
+            source = node.args[0]
+            if source not in fusible or level[source] != level[node]:
+                fusible.remove(node)
+    for node in reversed(nodes):
+        if node.target in VIEWS and not any(
+            x in fusible and level[x] == level[node] for x in node.users
+        ):
+            fusible.discard(node)
+
+    leader = {node: node for node in fusible}
+
+    def find(node: fx.Node) -> fx.Node:
+        while leader[node] is not node:
+            leader[node] = node = leader[leader[node]]
+        return node
+
+    first_reader: dict[tuple[fx.Node, int], fx.Node] = {}
+    for node in filter(fusible.__contains__, nodes):
+        peers = [x for x in before[node] if x in fusible and level[x] == level[node]]
+        for x in node.all_input_nodes:
+            if any(tensor.ndim for tensor in tensors_of(x)):
+                peers.append(first_reader.setdefault((x, level[node]), node))
+        for peer in peers:
+            if tensors_of(peer)[0].device == tensors_of(node)[0].device:
+                leader[find(peer)] = find(node)
+    groups = defaultdict(list)
+    for node in filter(fusible.__contains__, nodes):
+        groups[find(node)].append(node)
+    return list(groups.values())
+
+
+def in_order(
+    graph: fx.Graph, groups: Sequence[list[fx.Node]], before: Dependencies
+) -> Iterator[list[fx.Node] | fx.Node]:
+    """The groups and the other nodes, as near their first order as can be."""
+    nodes = list(graph.nodes)
+    position = {node: number for number, node in enumerate(nodes)}
+    # A group stands where its last node did.
+    unit = dict(position)
+    members: dict[int, list[fx.Node]] = {}
+    for group in groups:
+        members[position[group[-1]]] = group
+        unit.update(dict.fromkeys(group, position[group[-1]]))
+    waiting: dict[int, set[int]] = {number: set() for number in unit.values()}
+    followers = defaultdict(set)
+    for node in nodes:
+        for x in before[node]:
+            if unit[x] != unit[node]:
+                waiting[unit[node]].add(unit[x])
+                followers[unit[x]].add(unit[node])
+    ready = sorted(number for number, others in waiting.items() if not others)
+    while ready:
+        number = heapq.heappop(ready)
+        yield members.get(number, nodes[number])
+        for follower in followers[number]:
+            waiting[follower].remove(number)
+            if not waiting[follower]:
+                heapq.heappush(ready, follower)
