@@ -1,0 +1,177 @@
+# The values that the conversions to and from linalg compute.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import exported_models
+import fuser
+import pytest
+import torch
+from mlir_tools import fuser_opt, run_upstream
+from support import as_list, assert_matches, define, widen
+
+
+def run_as_linalg(text, *inputs, passes=()):
+    linalg = fuser_opt(text, *passes, "--convert-fuser-to-linalg")
+    arrays = [x.numpy() if isinstance(x, torch.Tensor) else x for x in inputs]
+    return [torch.from_numpy(y) for y in run_upstream(linalg, *arrays)]
+
+
+def assert_all_match(outputs, expected, scale=1.0):
+    assert len(outputs) == len(as_list(expected))
+    for got, want in zip(outputs, as_list(expected)):
+        assert_matches(got, want, scale)
+
+
+def import_model(model):
+    text = (exported_models.FOLDER / f"{model.__name__}.mlir").read_text()
+    return fuser_opt(text, "--convert-linalg-to-fuser")
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes"),
+    [
+        (exported_models.layer_norm, [(7, 3, 32), (32,), (32,)]),
+        (exported_models.softmax, [(2, 3, 1025)]),
+        (exported_models.gelu, [(2, 7, 33)]),
+    ],
+)
+def test_what_torch_mlir_exports_is_one_kernel(sim, model, shapes):
+    inputs = list(map(torch.randn, shapes))
+    function = fuser.compile(import_model(model))
+    assert_all_match(function(*inputs), model(*map(widen, inputs)))
+    assert len(function.explain(inputs).kernels) == 1
+
+
+def test_a_transformer_block_fuses_around_its_matmuls(sim):
+    shapes, _ = exported_models.EXAMPLES[exported_models.block]
+    inputs = [torch.randn(shape) / 4 for shape in shapes]
+    front = ["--fuser-normalize", "--fuser-canonicalize-sizes", "--fuser-segment"]
+    text = fuser_opt(import_model(exported_models.block), *front)
+    assert text.count("matmul ins") == 4
+    assert "linalg.generic" not in text
+    # Layer norm, the heads' three copies, softmax, the heads' merge, and GELU.
+    assert 3 <= text.count("fuser.kernel") <= 7
+    expected = exported_models.block(*map(widen, inputs))
+    assert_all_match(run_as_linalg(text, *inputs), expected)
+
+
+MIXED = """
+#rows = affine_map<(i, j) -> (i, j)>
+#flipped = affine_map<(i, j) -> (j, i)>
+func.func @f(%x: tensor<?x6xf32>, %table: tensor<4x?xf32>, %start: tensor<6xf32>)
+    -> (tensor<6x?xf32>, tensor<6xf32>, tensor<?x9xf32>, tensor<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %half = arith.constant 0.5 : f32
+  %n = tensor.dim %x, %c0 : tensor<?x6xf32>
+  %empty = tensor.empty(%n) : tensor<6x?xf32>
+  %looked_up = linalg.generic
+      {indexing_maps = [#rows, #flipped], iterator_types = ["parallel", "parallel"]}
+      ins(%x : tensor<?x6xf32>) outs(%empty : tensor<6x?xf32>) {
+  ^bb0(%a: f32, %unused: f32):
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %row = arith.remui %j, %c4 : index
+    %b = tensor.extract %table[%row, %i] : tensor<4x?xf32>
+    %product = arith.mulf %a, %b : f32
+    linalg.yield %product : f32
+  } -> tensor<6x?xf32>
+  %max = linalg.reduce { arith.maxnumf } ins(%x : tensor<?x6xf32>)
+      outs(%start : tensor<6xf32>) dimensions = [0]
+  %soft = linalg.softmax dimension(1) ins(%x : tensor<?x6xf32>)
+      outs(%x : tensor<?x6xf32>) -> tensor<?x6xf32>
+  %odd = tensor.extract_slice %soft[0, 1] [%n, 3] [1, 2]
+      : tensor<?x6xf32> to tensor<?x3xf32>
+  %joined = tensor.concat dim(1) %x, %odd
+      : (tensor<?x6xf32>, tensor<?x3xf32>) -> tensor<?x9xf32>
+  %flat = tensor.collapse_shape %x [[0, 1]] : tensor<?x6xf32> into tensor<?xf32>
+  %padded = tensor.pad %flat low[2] high[%n] {
+  ^bb0(%i: index):
+    tensor.yield %half : f32
+  } : tensor<?xf32> to tensor<?xf32>
+  return %looked_up, %max, %joined, %padded
+      : tensor<6x?xf32>, tensor<6xf32>, tensor<?x9xf32>, tensor<?xf32>
+}
+"""
+
+
+@pytest.mark.parametrize("rows", [0, 5])
+def test_lookups_initial_values_and_shape_ops(sim, rows):
+    inputs = torch.randn(rows, 6), torch.randn(4, rows), torch.randn(6)
+    x, table, start = map(widen, inputs)
+    expected = [
+        x.T * table[torch.arange(6) % 4],
+        torch.cat([x, start[None]]).amax(0),
+        torch.cat([x, x.softmax(1)[:, 1::2]], 1),
+        torch.nn.functional.pad(x.flatten(), (2, rows), value=0.5),
+    ]
+    text = fuser_opt(MIXED, "--convert-linalg-to-fuser")
+    assert "linalg." not in text
+    assert_all_match(run_as_linalg(text, *inputs), expected)
+    assert_all_match(fuser.compile(text)(*inputs), expected)
+
+
+def with_ties_and_nans():
+    x = torch.randint(-3, 3, (3, 13)).float()
+    x[0, 4], x[1, 0], x[1, 7], x[2, 2] = torch.nan, -torch.nan, torch.inf, -0.0
+    return [x]
+
+
+def with_indices():
+    return [torch.randn(3, 7), torch.rand(3, 7).argsort()[:, :4].clone()]
+
+
+def matrix():
+    return [torch.randn(4, 6)]
+
+
+TO_LINALG = {
+    "welford": (
+        matrix,
+        lambda ops, x: ops.var_mean(x, dims=[1]),
+        lambda x: torch.var_mean(x, 1),
+    ),
+    "softmax": (matrix, lambda ops, x: ops.softmax(x, 1), lambda x: x.softmax(1)),
+    "argmax": (matrix, lambda ops, x: ops.argmax(x, 0), lambda x: x.argmax(0)),
+    "scan": (matrix, lambda ops, x: ops.cumsum(x, 0), lambda x: x.cumsum(0)),
+    "shapes": (
+        matrix,
+        lambda ops, x: ops.cat(
+            [ops.reshape(ops.permute(x, [1, 0]), [4, -1]), ops.pad(x, [1, -2])], 1
+        ),
+        lambda x: torch.cat(
+            [x.T.reshape(4, -1), torch.nn.functional.pad(x, (1, -2))], 1
+        ),
+    ),
+    "sort": (
+        with_ties_and_nans,
+        lambda ops, x: ops.sort(x, 1),
+        lambda x: tuple(x.sort(dim=1, stable=True)),
+    ),
+    "topk": (
+        with_ties_and_nans,
+        lambda ops, x: ops.topk(x, 5, 1),
+        lambda x: [y[:, :5] for y in x.sort(dim=1, descending=True, stable=True)],
+    ),
+    "indexing": (
+        with_indices,
+        lambda ops, x, i: ops.scatter(x, i, ops.neg(ops.gather(x, i, 1)), 1),
+        lambda x, i: x.scatter(1, i, -x.gather(1, i)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TO_LINALG)
+def test_upstream_runs_what_converts_to_linalg(sim, name):
+    make_inputs, build, oracle = TO_LINALG[name]
+    inputs = make_inputs()
+    outputs = run_as_linalg(define(build, *inputs).mlir(), *inputs)
+    assert_all_match(outputs, oracle(*map(widen, inputs)))
+
+
+def test_random_numbers_agree_with_upstream(sim):
+    text = """func.func @f(%seed: i64, %n: index) -> tensor<?x3xi32> {
+      %bits = fuser.random [%n, 3] seed %seed offset %seed
+          : (i64, i64) -> tensor<?x3xi32>
+      return %bits : tensor<?x3xi32>
+    }"""
+    assert_all_match(run_as_linalg(text, 7, 5), fuser.compile(text)(7, 5))
