@@ -50,7 +50,6 @@ function(fuser_add_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPENDS;LINK;LLVM_COMPONENTS" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   add_library(Fuser::${name} ALIAS ${name})
-  set_property(GLOBAL APPEND PROPERTY FUSER_LIBRARIES ${name})
   if(ARG_DEPENDS)
     add_dependencies(${name} ${ARG_DEPENDS})
   endif()
@@ -82,12 +81,22 @@ function(fuser_add_tool name)
   endif()
 endfunction()
 
-# Links `target` to the given libraries of Fuser and to static MLIR and LLVM.
+# Links `target` to the given libraries of Fuser, those that they need, and
+# static MLIR and LLVM.
 #
 # The archives are named by path, because a distribution's static MLIR targets
 # depend on libLLVM.so. The linker takes from them only what is referenced.
 function(fuser_link_statically target)
-  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE own)
+  set(pending ${ARGN})
+  set(own "")
+  while(pending)
+    list(POP_FRONT pending library)
+    if(library MATCHES "^Fuser" AND NOT "$<TARGET_FILE:${library}>" IN_LIST own)
+      list(APPEND own $<TARGET_FILE:${library}>)
+      get_property(needed TARGET ${library} PROPERTY LINK_LIBRARIES)
+      list(APPEND pending ${needed})
+    endif()
+  endwhile()
   add_dependencies(${target} ${ARGN})
   file(GLOB upstream
     ${LLVM_LIBRARY_DIR}/libLLVM*.a ${MLIR_INSTALL_PREFIX}/lib/libMLIR*.a)

@@ -4,9 +4,6 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --include_dir
   COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(NOT sources)
-  return()
-endif()
 
 # In nanobind's split mode the bindings use only the stable ABI, so one build
 # serves every Python from 3.11 on. They are compiled once and linked twice.
@@ -16,8 +13,7 @@ target_compile_definitions(FuserPythonObjects PRIVATE
 target_include_directories(FuserPythonObjects SYSTEM PRIVATE
   ${Python_INCLUDE_DIRS} ${nanobind_include})
 fuser_set_compile_options(FuserPythonObjects EXCEPTIONS)
-get_property(libraries GLOBAL PROPERTY FUSER_LIBRARIES)
-target_link_libraries(FuserPythonObjects PUBLIC ${libraries})
+target_link_libraries(FuserPythonObjects PUBLIC FuserRuntime FuserSimulator)
 
 # Only the entry point is visible: Triton and JAX load LLVMs of their own into
 # the same process.
@@ -33,10 +29,10 @@ endfunction()
 
 # For development: quick to link, and needs the system's MLIR.
 fuser_add_python_module(_native python)
-target_link_libraries(_native PRIVATE ${libraries})
+target_link_libraries(_native PRIVATE FuserRuntime FuserSimulator)
 
 # For the wheel: MLIR and LLVM are inside.
 fuser_add_python_module(FuserPythonSelfContained wheel EXCLUDE_FROM_ALL)
-fuser_link_statically(FuserPythonSelfContained ${libraries})
+fuser_link_statically(FuserPythonSelfContained FuserRuntime FuserSimulator)
 install(TARGETS FuserPythonSelfContained
   DESTINATION fuser/_private COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,209 @@
+# The compiler's passes, as callables.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""Each pass takes a module and returns a new one: `mod = LegalizeTopk()(mod)`.
+
+A pass accepts whatever `fuser.Module` does. Keyword arguments of its constructor
+are the options that it has in `fuser-opt`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fuser._private import _native
+from fuser._private import module as _module
+from fuser._private import pass_context as _pass_context
+from fuser._private import pass_info as _pass_info
+from fuser._private.errors import CompileError
+from fuser._private.module import Module
+from fuser._private.pass_info import PassInfo
+
+__all__ = [
+    "AutoSchedule",
+    "Canonicalize",
+    "CanonicalizeSizes",
+    "ConvertToGpu",
+    "Cse",
+    "EmitPtx",
+    "GpuToNvvm",
+    "LegalizeTopk",
+    "LowerReductions",
+    "LowerSort",
+    "LowerToLoops",
+    "Normalize",
+    "OnlineSoftmax",
+    "Pass",
+    "PassInfo",
+    "Segment",
+    "Sequential",
+    "SetDevice",
+    "ToPtx",
+    "module_pass",
+]
+
+
+class Pass:
+    """The base of every pass."""
+
+    info: PassInfo
+
+    def __call__(self, mod: Any) -> Module:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<pass {self.info.name}>"
+
+
+class _NativePass(Pass):
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.info = _pass_info.find_pass(cls.__name__)
+
+    def __init__(self, **options: bool | int | str) -> None:
+        self._pipeline = _pipeline_text(self.info.argument, options)
+        for key, value in options.items():
+            _native.passes.check_setting(
+                f"{self.info.name}.{key}", _pass_context.spell(value)
+            )
+
+    def __call__(self, mod: Any) -> Module:
+        return _run_pipeline(mod, self._pipeline)
+
+
+def _pipeline_text(argument: str, options: dict[str, Any]) -> str:
+    pairs = (
+        f"{key.replace('_', '-')}={_pass_context.spell(value)}"
+        for key, value in options.items()
+    )
+    return f"{argument}{{{' '.join(pairs)}}}"
+
+
+def _run_pipeline(mod: Any, pipeline: str) -> Module:
+    text = _native.passes.run_pipeline(_module.source_of(mod), pipeline)
+    return Module._from_printed(text)
+
+
+class _PythonPass(Pass):
+    """Runs in MLIR's pass manager too, so that instruments treat it alike."""
+
+    def __init__(self, info: PassInfo, transform: Callable[[Module], Any]) -> None:
+        self.info = _pass_info.python_passes[info.name] = info
+        self._transform = transform
+
+    def __call__(self, mod: Any) -> Module:
+        def transform(text: str) -> bytes:
+            return _module.source_of(self._transform(Module._from_printed(text)))
+
+        text = _native.passes.run_callback(_module.source_of(mod), self.info, transform)
+        return Module._from_printed(text)
+
+
+def _describe(name: str, level: int, needed: bool) -> PassInfo:
+    if not isinstance(name, str) or not name:
+        raise CompileError(f"a pass needs a name, but got {name!r}")
+    if not isinstance(level, int) or not 0 <= level < 2**31:
+        raise CompileError(f"a pass's level must be 0 or more, but is {level!r}")
+    return PassInfo(name, name, level, needed)
+
+
+def module_pass(
+    transform: Callable[[Module], Any] | None = None,
+    *,
+    name: str | None = None,
+    level: int = 0,
+) -> Any:
+    """A decorator that makes an optional pass of a function from module to module."""
+    if transform is None:
+        return lambda function: module_pass(function, name=name, level=level)
+    name = name or getattr(transform, "__name__", "")
+    return _PythonPass(_describe(name, level, needed=False), transform)
+
+
+class Sequential(_PythonPass):
+    """Runs passes in order. Each of them can be skipped, but the list cannot."""
+
+    def __init__(self, passes: Iterable[Pass], name: str = "Sequential") -> None:
+        self.passes = tuple(passes)
+        for each in self.passes:
+            if not isinstance(each, Pass):
+                raise CompileError(
+                    f"expected a pass, such as Normalize(), but got {each!r}"
+                )
+        super().__init__(_describe(name, 0, needed=True), self._run_each)
+
+    def _run_each(self, mod: Module) -> Module:
+        for each in self.passes:
+            mod = each(mod)
+        return mod
+
+
+class ToPtx(_PythonPass):
+    """The whole pipeline, for `chip` or else for the module's `fuser.device`."""
+
+    def __init__(self, chip: str | None = None) -> None:
+        options = {} if chip is None else {"chip": chip}
+        SetDevice(**options)  # Refuses what would break the pipeline's syntax.
+        pipeline = _pipeline_text("fuser-to-ptx", options)
+        super().__init__(
+            PassInfo("ToPtx", "fuser-to-ptx", 0, True),
+            lambda mod: _run_pipeline(mod, pipeline),
+        )
+
+
+class Normalize(_NativePass):
+    """Turns elementwise ops into `fuser.map`, and states the size equalities."""
+
+
+class CanonicalizeSizes(_NativePass):
+    """Gives each class of equal extents one value."""
+
+
+class SetDevice(_NativePass):
+    """Records the `chip` to compile for."""
+
+
+class LegalizeTopk(_NativePass):
+    """Turns each top-k into a selection, or into a sort and a slice."""
+
+
+class OnlineSoftmax(_NativePass):
+    """Finds a wide row's maximum and its sum of exponentials in one pass."""
+
+
+class Segment(_NativePass):
+    """Groups ops into kernels."""
+
+
+class AutoSchedule(_NativePass):
+    """Schedules the kernels that have no schedule."""
+
+
+class LowerToLoops(_NativePass):
+    """Builds loop nests, indices, predicates, buffers and barriers."""
+
+
+class LowerReductions(_NativePass):
+    """Lowers reductions across a warp, a block, a cluster or the grid."""
+
+
+class LowerSort(_NativePass):
+    """Lowers sorts, selections and scans."""
+
+
+class ConvertToGpu(_NativePass):
+    """Splits the program into a `gpu.module` and a launch plan."""
+
+
+class GpuToNvvm(_NativePass):
+    """Lowers kernels to the LLVM and NVVM dialects."""
+
+
+class EmitPtx(_NativePass):
+    """Compiles each `gpu.module` to a `gpu.binary`."""
+
+
+class Canonicalize(_NativePass):
+    """MLIR's canonicalizer."""
+
+
+class Cse(_NativePass):
+    """MLIR's elimination of common subexpressions."""
