@@ -1,0 +1,8 @@
+find_package(ZLIB REQUIRED)
+
+fuser_add_tool(fuser-run
+  SOURCES
+    Execution.cpp HostTensor.cpp Inputs.cpp Npy.cpp Npz.cpp Outputs.cpp
+    Safetensors.cpp fuser-run.cpp
+  LINK FuserRuntime FuserSimulator ZLIB::ZLIB
+)

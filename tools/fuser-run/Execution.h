@@ -1,0 +1,20 @@
+// Runs a program on host arrays, whichever the device.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_RUN_EXECUTION_H
+#define FUSER_RUN_EXECUTION_H
+
+#include "HostTensor.h"
+#include "fuser/Runtime/Program.h"
+
+namespace mlir::fuser::run {
+
+/// Copies the arguments to the device, makes the call, and copies the results
+/// back. A scalar comes back as a tensor of rank 0.
+llvm::Expected<std::vector<HostTensor>>
+execute(runtime::Program &program, ArrayRef<runtime::Argument> arguments,
+        runtime::Executor &executor, const runtime::RunOptions &options);
+
+} // namespace mlir::fuser::run
+
+#endif // FUSER_RUN_EXECUTION_H
