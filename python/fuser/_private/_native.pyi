@@ -29,8 +29,9 @@ class _KernelProfile(_Launch):
     seconds: float
     # The bytes of the buffers that the kernel is given, once each.
     bytes: int
-    # 0 on the simulator.
+    # Both are for one thread, and 0 on the simulator.
     registers: int
+    local_bytes: int
 
 class _Profile(TypedDict):
     device: str
@@ -52,10 +53,15 @@ class Program:
     stands in for one; without it the outputs are NumPy arrays.
     """
 
-    def __init__(self, source: str | bytes, function: str | None = None) -> None: ...
+    def __init__(
+        self, source: str | bytes, function: str | None = None, name: str | None = None
+    ) -> None: ...
     def __call__(self, inputs: Sequence[Any], like: Any = None, /) -> list[Any]: ...
     def emit(
-        self, stage: _Stage, inputs: Sequence[Any] | None = None, chip: str | None = None
+        self,
+        stage: _Stage,
+        inputs: Sequence[Any] | None = None,
+        chip: str | None = None,
     ) -> str:
         """Compiles as far as `stage`, and returns the text.
 
@@ -67,18 +73,31 @@ class Program:
     def explain(
         self, inputs: Sequence[Any], chip: str | None = None
     ) -> _Explanation: ...
-    def profile(self, inputs: Sequence[Any], repeats: int = 20) -> _Profile: ...
+    def profile(
+        self, inputs: Sequence[Any], repeats: int = 20, like: Any = None
+    ) -> _Profile: ...
 
-def configure_simulator(
-    *,
-    seed: int | None = None,
-    checks: bool | None = None,
-    trap_nan: bool | None = None,
-    announce: bool | None = None,
-) -> dict[str, Any]:
-    """Sets the given options for this thread's calls, and returns the old ones.
+@final
+class Simulation:
+    """The simulator's options, and the traffic of the launches made under them."""
 
-    `announce=False` says that the user asked for the simulator by name.
+    checks: bool
+    trap_nan: bool
+    record_traffic: bool
+    seed: int
+    chip: str
+    # For each launch, the kernel and its buffers as (name, is_shared, bytes_read,
+    # bytes_written, requests, transactions, ideal_transactions).
+    @property
+    def traffic(
+        self,
+    ) -> list[tuple[str, list[tuple[str, bool, int, int, int, int, int]]]]: ...
+    def format_traffic(self) -> str: ...
+
+def set_simulation(simulation: Simulation | None) -> Simulation | None:
+    """Sets the options of this thread's calls on host arrays; returns the old ones.
+
+    The first such call that a process makes without any logs a warning.
     """
 
 def cache_info() -> dict[str, int]:
@@ -91,4 +110,60 @@ def synchronize() -> None:
     """Waits for every device in use, and raises a pending `KernelFault`."""
 
 def environment() -> dict[str, Any]:
-    """What `python -m fuser` reports: build, devices, libdevice, cache folder."""
+    """What `python -m fuser` reports: build, devices, cache folder."""
+
+_PassTuple: TypeAlias = tuple[str, str, int, bool]
+
+class passes:
+    """A submodule, behind `fuser.passes`, `fuser.instruments` and `PassContext`."""
+
+    class Instrument: ...
+
+    class Timer(Instrument):
+        def table(self) -> str: ...
+        def trace(self) -> str: ...
+
+    class OpCounter(Instrument):
+        def counts(self) -> list[tuple[str, dict[str, int]]]: ...
+        def table(self) -> str: ...
+
+    class Limit(Instrument):
+        def __init__(self, limit: int) -> None: ...
+        def candidates(self) -> list[str]: ...
+
+    class PrintMode:
+        Before: passes.PrintMode
+        After: passes.PrintMode
+        Diff: passes.PrintMode
+
+    class Context:
+        def exit(self) -> None: ...
+        def override_instruments(self, new: list[passes.Instrument]) -> None: ...
+
+    @staticmethod
+    def enter(
+        instruments: list[passes.Instrument],
+        required: list[str],
+        opt_level: int,
+        settings: list[tuple[str, str]],
+    ) -> passes.Context: ...
+    @staticmethod
+    def hooks(*five_hooks: Any) -> passes.Instrument: ...
+    @staticmethod
+    def disabler(which: Sequence[_PassTuple]) -> passes.Instrument: ...
+    @staticmethod
+    def printer(
+        mode: passes.PrintMode, which: Sequence[_PassTuple], write: Any
+    ) -> passes.Instrument: ...
+    @staticmethod
+    def dumper(folder: bytes) -> passes.Instrument: ...
+    @staticmethod
+    def reprint(source: bytes, locations: bool) -> str: ...
+    @staticmethod
+    def find(name: str, others: Sequence[_PassTuple]) -> _PassTuple: ...
+    @staticmethod
+    def check_setting(key: str, value: str) -> None: ...
+    @staticmethod
+    def run_pipeline(source: bytes, pipeline: str) -> str: ...
+    @staticmethod
+    def run_callback(source: bytes, info: _PassTuple, transform: Any) -> str: ...

@@ -1,0 +1,88 @@
+// Reads and makes the arrays of NumPy, PyTorch, CuPy and JAX.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_PYTHON_FRAMEWORK_H
+#define FUSER_PYTHON_FRAMEWORK_H
+
+#include "DLPack.h"
+#include "fuser/Runtime/Argument.h"
+#include "fuser/Runtime/Device.h"
+
+#include <nanobind/nanobind.h>
+
+#include <map>
+
+namespace mlir::fuser::python {
+
+class Framework;
+
+/// A GPU's ordinal, or `kHost`.
+using Place = int;
+inline constexpr Place kHost = -1;
+
+/// A Python array whose memory is in use.
+struct Array {
+  Framework *framework = nullptr;
+  nanobind::object object;
+  /// Whatever else keeps the memory valid.
+  nanobind::object lease;
+  Place place = kHost;
+  bool isWritable = true;
+};
+
+using ManagedMemory =
+    std::unique_ptr<dlpack::ManagedTensor, void (*)(dlpack::ManagedTensor *)>;
+
+/// What is known about one Python type of array. Whatever is particular to a
+/// library is in its adapter, in `fuser/_private.adapters.py`. Where the type
+/// has DLPack's exchange API, a call runs no Python code.
+class Framework {
+public:
+  /// Returns null if `object` is not an array.
+  static Framework *of(nanobind::handle object);
+
+  /// Fills in `tensor`, and the rest of `array` from its `object`. If it
+  /// cannot, it returns the reason, as the end of a sentence about the array.
+  std::string borrow(Array &array, runtime::TensorRef &tensor);
+
+  /// A library may have several types, such as a tensor and a parameter.
+  bool isSame(const Framework &other) const {
+    return adapter.is(other.adapter);
+  }
+
+  /// The stream on which the framework orders its work, on a GPU.
+  Stream getStream(const Array &like);
+  /// Whether a call must end before the framework may see its results.
+  bool needsWait() const { return mustWait; }
+
+  /// Makes a row-major array beside `like`, and sets the `data` of `tensor`.
+  Array allocate(const Array &like, runtime::TensorRef &tensor);
+  /// Memory with no Python object; null without the exchange API.
+  ManagedMemory allocateBytes(Place place, size_t size);
+
+  /// If `isOnlyUse`, `base` may itself be turned into the view.
+  nanobind::object view(const Array &base, const runtime::TensorRef &tensor,
+                        int64_t offset, bool isOnlyUse);
+  nanobind::object copy(const Array &array);
+
+private:
+  Framework(nanobind::handle type, nanobind::object adapter);
+
+  std::string borrowDirectly(Array &array, runtime::TensorRef &tensor);
+  std::string borrowThroughAdapter(Array &array, runtime::TensorRef &tensor);
+
+  struct Allocator {
+    nanobind::object function, dtype;
+  };
+
+  nanobind::object adapter;
+  const dlpack::ExchangeAPI *exchange = nullptr;
+  bool mustWait, isMutable;
+  /// A method that tells whether an array's memory holds its negation, or None.
+  nanobind::object isNegated;
+  std::map<std::pair<Place, runtime::ElementType>, Allocator> allocators;
+};
+
+} // namespace mlir::fuser::python
+
+#endif // FUSER_PYTHON_FRAMEWORK_H

@@ -1,0 +1,184 @@
+// Turns the inputs of a call into the runtime's arguments.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Inputs.h"
+
+#include "Errors.h"
+#include "Process.h"
+#include "Simulation.h"
+#include "fuser/Runtime/Error.h"
+
+namespace nb = nanobind;
+using namespace mlir;
+using namespace mlir::fuser;
+using namespace mlir::fuser::python;
+using namespace mlir::fuser::runtime;
+
+static std::string getTypeName(nb::handle object) {
+  return nb::str(object.type().attr("__name__")).c_str();
+}
+
+static std::string describe(Place place) {
+  return place == kHost ? "in host memory" : "on GPU " + std::to_string(place);
+}
+
+void Inputs::reject(unsigned index, const Twine &problem) const {
+  throwError(signature.reject(index, problem));
+}
+
+Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like)
+    : signature(signature) {
+  if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr()))
+    throwError(makeInputError("expected a list of inputs, but was given a " +
+                              getTypeName(inputs)));
+  size_t count = nb::len(inputs);
+  check(signature.checkCount(count));
+  arguments.resize(count);
+  arrays.resize(count);
+
+  model = count;
+  for (unsigned index = 0; index < count; ++index) {
+    nb::object input = nb::steal(PySequence_GetItem(inputs.ptr(), index));
+    if (!input.is_valid())
+      throw nb::python_error();
+    if (!signature.arguments[index].isTensor) {
+      arguments[index] = readScalar(index, input);
+      continue;
+    }
+    readArray(index, std::move(input));
+    model = std::min(model, index);
+    if (arrays[index].place != getModel().place)
+      reject(index, "is " + describe(arrays[index].place) + ", but input " +
+                        Twine(model) + " is " + describe(getModel().place));
+  }
+  if (model == count)
+    addModel(like);
+}
+
+void Inputs::readArray(unsigned index, nb::object object) {
+  Framework *framework = Framework::of(object);
+  if (!framework)
+    reject(index, "is of type " + getTypeName(object) +
+                      ", but the fusion declares a tensor; pass a NumPy, "
+                      "PyTorch, CuPy or JAX array");
+  arrays[index].object = std::move(object);
+  std::string problem =
+      framework->borrow(arrays[index], std::get<TensorRef>(arguments[index]));
+  if (!problem.empty())
+    reject(index, problem);
+}
+
+void Inputs::addModel(nb::handle like) {
+  Array &array = arrays.emplace_back();
+  array.object = like.is_none() ? nb::module_::import_("numpy").attr("empty")(0)
+                                : nb::borrow(like);
+  TensorRef unused;
+  Framework *framework = Framework::of(array.object);
+  std::string problem =
+      framework ? framework->borrow(array, unused) : "is not an array";
+  if (!problem.empty())
+    throwError(
+        makeInputError("the array that gives the outputs' device " + problem));
+}
+
+Argument Inputs::readScalar(unsigned index, nb::handle object) const {
+  ElementType type = signature.arguments[index].type;
+  auto mismatch = [&](const Twine &found) {
+    reject(index, "is " + found +
+                      ", but the fusion declares a scalar of type " +
+                      getName(type));
+  };
+
+  nb::object number = nb::borrow(object);
+  if (!PyFloat_Check(number.ptr()) && !PyLong_Check(number.ptr()) &&
+      nb::hasattr(number, "item") && nb::hasattr(number, "shape")) {
+    nb::tuple shape(number.attr("shape"));
+    for (nb::handle size : shape)
+      if (!size.equal(nb::int_(1)))
+        mismatch(Twine("an array of shape ") + nb::str(shape).c_str());
+    number = number.attr("item")();
+  }
+  if (PyFloat_Check(number.ptr()))
+    return PyFloat_AsDouble(number.ptr());
+  if (!PyLong_Check(number.ptr()))
+    mismatch("of type " + getTypeName(number));
+
+  Argument value;
+  if (isFloat(type))
+    value = PyLong_AsDouble(number.ptr());
+  else if (type == ElementType::U64)
+    value = static_cast<int64_t>(PyLong_AsUnsignedLongLong(number.ptr()));
+  else
+    value = static_cast<int64_t>(PyLong_AsLongLong(number.ptr()));
+  if (PyErr_Occurred()) {
+    PyErr_Clear();
+    mismatch("an integer that is out of range");
+  }
+  return value;
+}
+
+bool Inputs::mixesFrameworks() const {
+  return llvm::any_of(arrays, [&](const Array &array) {
+    return array.framework && !array.framework->isSame(*getModel().framework);
+  });
+}
+
+Executor &Inputs::getExecutor() const {
+  Place place = getModel().place;
+  return place == kHost ? getCurrentSimulator() : getGPU(place);
+}
+
+//===----------------------------------------------------------------------===//
+// In-place updates
+//===----------------------------------------------------------------------===//
+
+void Inputs::replaceWithCopy(unsigned index) {
+  readArray(index, arrays[index].framework->copy(arrays[index]));
+}
+
+void Inputs::copyUpdated() {
+  for (auto [index, parameter] : llvm::enumerate(signature.arguments))
+    if (parameter.alias)
+      replaceWithCopy(index);
+}
+
+/// Tensors with gaps, such as two columns, may interleave without touching.
+static bool surelyOverlap(const TensorRef &a, const TensorRef &b) {
+  auto hasNoGaps = [](const TensorRef &tensor) {
+    return tensor.getSpan().second ==
+           size_t(tensor.getNumElements()) * getByteWidth(tensor.type);
+  };
+  return a.data == b.data || (hasNoGaps(a) && hasNoGaps(b));
+}
+
+void Inputs::protectFromUpdates() {
+  using Span = std::pair<char *, size_t>;
+  SmallVector<Span, 8> spans;
+  for (auto [updated, parameter] : llvm::enumerate(signature.arguments)) {
+    if (!parameter.alias)
+      continue;
+    if (!arrays[updated].isWritable)
+      reject(updated, "is updated in place, but its memory cannot be written");
+    if (spans.empty())
+      for (const Argument &argument : arguments) {
+        const auto *tensor = std::get_if<TensorRef>(&argument);
+        spans.push_back(tensor ? tensor->getSpan() : Span());
+      }
+
+    auto [begin, size] = spans[updated];
+    for (auto [other, span] : llvm::enumerate(spans)) {
+      if (other == updated ||
+          std::max(begin, span.first) >=
+              std::min(begin + size, span.first + span.second))
+        continue;
+      if (!signature.arguments[other].alias) {
+        replaceWithCopy(other);
+        span = {};
+      } else if (surelyOverlap(std::get<TensorRef>(arguments[updated]),
+                               std::get<TensorRef>(arguments[other]))) {
+        reject(updated, "shares memory with input " + Twine(other) +
+                            ", and both are updated in place");
+      }
+    }
+  }
+}

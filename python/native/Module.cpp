@@ -1,0 +1,13 @@
+// The entry point of fuser._private._native.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Bindings.h"
+
+using namespace mlir::fuser::python;
+
+NB_MODULE(_native, module) {
+  bindPasses(module);
+  bindProcess(module);
+  bindProgram(module);
+  bindSimulation(module);
+}

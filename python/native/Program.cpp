@@ -1,0 +1,274 @@
+// The class Program: from Python inputs to launches and outputs.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Bindings.h"
+#include "Errors.h"
+#include "Inputs.h"
+#include "Process.h"
+#include "Simulation.h"
+#include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Report.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace mlir;
+using namespace mlir::fuser;
+using namespace mlir::fuser::python;
+using namespace mlir::fuser::runtime;
+
+//===----------------------------------------------------------------------===//
+// Calls
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A call, with the memory that the inputs' framework has provided for it.
+class Invocation {
+public:
+  Invocation(Program &program, const Inputs &inputs);
+
+  void run(decltype(RunOptions::launcher) launcher = {});
+  nb::list takeResults(nb::handle originals);
+
+  Executor &executor;
+  Call call;
+
+private:
+  void allocateWorkspace();
+  nb::object getResult(unsigned index, nb::handle originals);
+
+  const Signature &signature;
+  const Inputs &inputs;
+  const Array &model;
+  SmallVector<Array, 4> outputs;
+  SmallVector<void *, 4> addresses;
+  RunOptions options;
+  /// The framework orders the reuse of either on the same stream.
+  ManagedMemory rawWorkspace{nullptr, nullptr};
+  Array workspace;
+};
+} // namespace
+
+Invocation::Invocation(Program &program, const Inputs &inputs)
+    : executor(inputs.getExecutor()), signature(program.getSignature()),
+      inputs(inputs), model(inputs.getModel()) {
+  ArrayRef<Argument> arguments = inputs.getArguments();
+  if (!unwrap(program.prepareFromMemory(arguments, executor, call)))
+    check(
+        withoutGIL([&] { return program.prepare(arguments, executor, call); }));
+
+  for (unsigned index = 0; index < call.getNumOutputs(); ++index) {
+    TensorRef tensor = call.getOutput(index);
+    outputs.push_back(model.framework->allocate(model, tensor));
+    addresses.push_back(tensor.data);
+  }
+  // A checked simulation works in memory of its own.
+  if (call.getWorkspaceSize() &&
+      (model.place != kHost || !isSimulationChecked()))
+    allocateWorkspace();
+  if (model.place != kHost)
+    options.stream = model.framework->getStream(model);
+}
+
+void Invocation::allocateWorkspace() {
+  size_t size = call.getWorkspaceSize();
+  rawWorkspace = model.framework->allocateBytes(model.place, size);
+  if (rawWorkspace) {
+    options.workspace = static_cast<char *>(rawWorkspace->tensor.data) +
+                        rawWorkspace->tensor.byteOffset;
+    return;
+  }
+  TensorRef bytes{ElementType::U8, nullptr, {static_cast<int64_t>(size)}};
+  workspace = model.framework->allocate(model, bytes);
+  options.workspace = bytes.data;
+}
+
+void Invocation::run(decltype(RunOptions::launcher) launcher) {
+  options.launcher = launcher;
+  if (model.place == kHost)
+    return simulate(call, addresses, options);
+
+  // Arrays of several frameworks share no stream, so each side waits.
+  Device &device = executor.getDevice();
+  bool isMixed = inputs.mixesFrameworks();
+  if (isMixed)
+    check(withoutGIL([&] { return device.synchronize(); }));
+  check(call.run(addresses, options));
+  if (isMixed || model.framework->needsWait())
+    check(withoutGIL([&] { return device.synchronize(options.stream); }));
+}
+
+static nb::object toScalar(const Argument &value, ElementType type) {
+  if (const auto *real = std::get_if<double>(&value))
+    return nb::float_(*real);
+  int64_t integer = std::get<int64_t>(value);
+  if (type == ElementType::Bool)
+    return nb::bool_(integer != 0);
+  return isUnsigned(type) ? nb::int_(static_cast<uint64_t>(integer))
+                          : nb::int_(integer);
+}
+
+nb::object Invocation::getResult(unsigned index, nb::handle originals) {
+  const Parameter &declared = signature.results[index];
+  if (declared.alias)
+    return originals[*declared.alias];
+  Result result = call.getResult(index);
+  if (result.kind == Result::Kind::Scalar)
+    return toScalar(result.value, declared.type);
+
+  const Array &base = result.kind == Result::Kind::ViewOfOutput
+                          ? outputs[result.base]
+                          : inputs.getArray(result.base);
+  if (result.isWhole)
+    return base.object;
+  return base.framework->view(base, std::get<TensorRef>(result.value),
+                              result.offset, result.isOnlyUse);
+}
+
+nb::list Invocation::takeResults(nb::handle originals) {
+  nb::list results;
+  for (unsigned index = 0; index < call.getNumResults(); ++index)
+    results.append(getResult(index, originals));
+  return results;
+}
+
+//===----------------------------------------------------------------------===//
+// The class
+//===----------------------------------------------------------------------===//
+
+namespace {
+class PyProgram {
+public:
+  PyProgram(nb::handle text, std::optional<std::string> function,
+            std::optional<std::string> name);
+
+  nb::list call(nb::handle list, nb::handle like);
+  nb::str emit(const std::string &stage, nb::handle list,
+               const std::optional<std::string> &chip);
+  nb::object explain(nb::handle list, const std::optional<std::string> &chip);
+  nb::object profile(nb::handle list, unsigned repeats, nb::handle like);
+
+private:
+  std::shared_ptr<Program> program;
+};
+} // namespace
+
+PyProgram::PyProgram(nb::handle text, std::optional<std::string> function,
+                     std::optional<std::string> name) {
+  nb::bytes bytes(nb::isinstance<nb::str>(text)
+                      ? text.attr("encode")("utf-8", "backslashreplace")
+                      : nb::borrow(text));
+  Source source;
+  source.text.assign(bytes.c_str(), bytes.size());
+  source.function = std::move(function).value_or("");
+  source.name = std::move(name).value_or(source.name);
+  program = unwrap(
+      withoutGIL([&] { return getProgramCache().get(std::move(source)); }));
+}
+
+nb::list PyProgram::call(nb::handle list, nb::handle like) {
+  Inputs inputs(program->getSignature(), list, like);
+  inputs.protectFromUpdates();
+  Invocation invocation(*program, inputs);
+  invocation.run();
+  return invocation.takeResults(list);
+}
+
+/// The inputs' own device, unless another chip is asked for.
+static const DeviceInfo *chooseDevice(const Inputs *inputs,
+                                      const std::optional<std::string> &chip) {
+  const DeviceInfo *own = inputs ? &inputs->getExecutor().getInfo() : nullptr;
+  if (!chip || (own && own->chip == *chip))
+    return own;
+  return &getSimulator(*chip).getInfo();
+}
+
+nb::str PyProgram::emit(const std::string &stage, nb::handle list,
+                        const std::optional<std::string> &chip) {
+  std::optional<Form> form = llvm::StringSwitch<std::optional<Form>>(stage)
+                                 .Case("input", Form::Input)
+                                 .Case("front", Form::Front)
+                                 .Case("schedule", Form::Schedule)
+                                 .Case("gpu", Form::GPU)
+                                 .Case("llvm", Form::LLVM)
+                                 .Case("ptx", Form::PTX)
+                                 .Default(std::nullopt);
+  if (!form)
+    throwError(makeInputError("there is no stage '" + stage +
+                              "'; expected input, front, schedule, gpu, llvm "
+                              "or ptx"));
+  std::optional<Inputs> inputs;
+  std::optional<ArrayRef<Argument>> arguments;
+  if (!list.is_none())
+    arguments = inputs.emplace(program->getSignature(), list).getArguments();
+  const DeviceInfo *device = chooseDevice(inputs ? &*inputs : nullptr, chip);
+  return toPython(unwrap(
+      withoutGIL([&] { return program->emit(*form, arguments, device); })));
+}
+
+static nb::object fromJSON(const llvm::json::Value &value) {
+  return nb::module_::import_("json").attr("loads")(
+      toPython(llvm::to_string(value)));
+}
+
+/// Makes tuples, which JSON lacks, and drops what only a launcher needs.
+static void tidy(nb::handle launches) {
+  for (nb::handle launch : launches) {
+    nb::del(launch["parameters"]);
+    for (const char *field : {"grid", "block", "cluster"})
+      launch[field] = nb::tuple(launch[field]);
+  }
+}
+
+nb::object PyProgram::explain(nb::handle list,
+                              const std::optional<std::string> &chip) {
+  Inputs inputs(program->getSignature(), list);
+  const DeviceInfo *device = chooseDevice(&inputs, chip);
+  Explanation explanation = unwrap(withoutGIL(
+      [&] { return program->explain(inputs.getArguments(), device); }));
+  nb::object result = fromJSON(describe(explanation, *device));
+  tidy(result["launches"]);
+  return result;
+}
+
+nb::object PyProgram::profile(nb::handle list, unsigned repeats,
+                              nb::handle like) {
+  Inputs inputs(program->getSignature(), list, like);
+  inputs.copyUpdated();
+  Invocation invocation(*program, inputs);
+  Profiler profiler(invocation.call, invocation.executor.getDevice());
+  auto measure = [&](DeviceKernel &kernel, const Launch &launch) {
+    return profiler.measure(kernel, launch);
+  };
+  // On a GPU the first run pays for loading, and the simulator has no noise
+  // that is worth its time.
+  if (invocation.executor.getInfo().isSimulator)
+    repeats = 1;
+  else
+    invocation.run();
+  for (unsigned round = 0; round < std::max(repeats, 1U); ++round)
+    invocation.run(measure);
+
+  nb::object result = fromJSON(profiler.getReport());
+  tidy(result["kernels"]);
+  return result;
+}
+
+void python::bindProgram(nb::module_ &module) {
+  nb::class_<PyProgram>(module, "Program")
+      .def(nb::init<nb::handle, std::optional<std::string>,
+                    std::optional<std::string>>(),
+           "source"_a, "function"_a = nb::none(), "name"_a = nb::none())
+      .def("__call__", &PyProgram::call, "inputs"_a.none(),
+           "like"_a = nb::none())
+      .def("emit", &PyProgram::emit, "stage"_a, "inputs"_a = nb::none(),
+           "chip"_a = nb::none())
+      .def("explain", &PyProgram::explain, "inputs"_a.none(),
+           "chip"_a = nb::none())
+      .def("profile", &PyProgram::profile, "inputs"_a.none(), "repeats"_a = 20,
+           "like"_a = nb::none());
+}
