@@ -4,6 +4,7 @@
 #include "fuser/Dialect/FuserDialect.h"
 
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -38,7 +39,36 @@ static void printIntList(AsmPrinter &printer, ArrayRef<int64_t> list) {
 #define GET_TYPEDEF_CLASSES
 #include "fuser/Dialect/FuserTypes.cpp.inc"
 
+namespace {
+/// Stamps bytecode with the dialect's version. A change that old files would
+/// not survive raises it, and converts them in `upgradeFromVersion`.
+struct BytecodeVersioning : BytecodeDialectInterface {
+  explicit BytecodeVersioning(Dialect *dialect)
+      : BytecodeDialectInterface(dialect) {}
+
+  static constexpr uint64_t kVersion = 1;
+
+  void writeVersion(DialectBytecodeWriter &writer) const override {
+    writer.writeVarInt(kVersion);
+  }
+
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const override {
+    uint64_t version = 0;
+    if (failed(reader.readVarInt(version)))
+      return nullptr;
+    if (version <= kVersion)
+      return std::make_unique<DialectVersion>();
+    reader.emitError("the bytecode has version ")
+        << version << " of the fuser dialect, but this Fuser reads only up to "
+        << kVersion;
+    return nullptr;
+  }
+};
+} // namespace
+
 void FuserDialect::initialize() {
+  addInterfaces<BytecodeVersioning>();
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "fuser/Dialect/FuserAttrs.cpp.inc"
