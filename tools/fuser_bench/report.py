@@ -85,7 +85,7 @@ def _medians(rows: Sequence[dict[str, Any]], systems: Sequence[str], key: str) -
     parts = []
     for name in systems:
         results = (row["systems"].get(name, {}) for row in rows)
-        if name != "eager" and (seconds := [r[key] for r in results if key in r]):
+        if seconds := [r[key] for r in results if key in r]:
             parts.append(f"{name} {statistics.median(seconds) * 1e3:.1f} ms")
     return ", ".join(parts)
 

@@ -12,6 +12,7 @@ import torch
 
 from fuser_bench.cases import Case
 from fuser_bench.timing import Call
+from fuser_bench.workloads import jax, jnp
 
 
 class Eager:
@@ -46,19 +47,14 @@ class Jax(Eager):
     # XLA launches on streams of its own.
     can_capture = False
 
-    def __init__(self) -> None:
-        import jax
-
-        self._jax = jax
-
     def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
-        return self._jax.jit(lambda *inputs: case.workload.jax(*inputs))
+        return jax.jit(lambda *inputs: case.workload.jax(*inputs))
 
     def convert(self, case: Case, tensors: list[torch.Tensor]) -> list[Any]:
-        return [self._jax.dlpack.from_dlpack(x) for x in tensors]
+        return [jnp.from_dlpack(x) for x in tensors]
 
     def wait(self, outputs: Any) -> None:
-        self._jax.block_until_ready(outputs)
+        jax.block_until_ready(outputs)
 
 
 class Fuser(Eager):

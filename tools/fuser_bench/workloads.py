@@ -6,17 +6,24 @@ float results are cast to the first input's type by the caller."""
 from __future__ import annotations
 
 import dataclasses
+import importlib
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-try:
-    import jax
-    import jax.numpy as jnp
-except ImportError:
-    pass
 
+@dataclasses.dataclass
+class LazyModule:
+    """JAX may be missing, and takes a second to import."""
+
+    module: str
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self.module), name)
+
+
+jax, jnp = LazyModule("jax"), LazyModule("jax.numpy")
 EPS = 1e-5
 Shape = tuple[int, ...]
 
@@ -252,6 +259,8 @@ class LayerNormBackward(Workload):
         return grad_x, ops.sum(grad * normal, 0), ops.sum(grad, 0)
 
     def torch(self, grad, x, mean, rstd, weight):
+        if not x.is_cuda:
+            mean, rstd = mean.to(x.dtype), rstd.to(x.dtype)
         # The weight stands in for the bias, of which only the shape is read.
         return torch.ops.aten.native_layer_norm_backward(
             grad,
