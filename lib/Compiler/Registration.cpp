@@ -8,6 +8,7 @@
 
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Compiler/Passes.h"
+#include "fuser/Conversion/Export/Passes.h"
 #include "fuser/Conversion/FuserToGPU/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
@@ -50,6 +51,11 @@ struct ToPTXOptions : PassPipelineOptions<ToPTXOptions> {
   Option<KernelFormat> format{
       *this, "format", llvm::cl::desc("What the gpu.binary holds"),
       llvm::cl::init(KernelFormat::PTX), getKernelFormatValues()};
+  Option<bool> standalone{
+      *this, "standalone",
+      llvm::cl::desc("End in upstream dialects alone, with a fallback for "
+                     "inputs that fail the guards"),
+      llvm::cl::init(true)};
   Option<Stage> stopAfter{
       *this, "stop-after", llvm::cl::desc("Where to stop"),
       llvm::cl::init(Stage::Binary),
@@ -68,11 +74,17 @@ static void registerPassesOnce() {
   registerFuserToGPUPasses();
   registerFuserGPUToNVVMPasses();
   registerFuserCompilerPasses();
+  registerFuserExportPasses();
 
   PassPipelineRegistration<ToPTXOptions>(
       "fuser-to-ptx", "Compile tensor IR to a launch plan and PTX",
       [](OpPassManager &pm, const ToPTXOptions &options) {
+        bool exports = options.standalone && options.stopAfter == Stage::Binary;
+        if (exports)
+          pm.addPass(createFuserAddFallback());
         buildPipeline(pm, {options.chip, options.format, options.stopAfter});
+        if (exports)
+          pm.addPass(createFuserLowerHost());
       });
 }
 

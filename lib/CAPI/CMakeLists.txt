@@ -1,0 +1,6 @@
+# The dialect stands alone, so that a host's bindings need nothing else.
+fuser_add_library(FuserCAPIDialect SOURCES Dialect.cpp LINK FuserDialect)
+
+fuser_add_library(FuserCAPI
+  SOURCES Compiler.cpp Error.cpp Runtime.cpp
+  LINK FuserCAPIDialect FuserCompiler FuserRuntime FuserSimulator)

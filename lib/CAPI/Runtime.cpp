@@ -1,0 +1,289 @@
+// The C interface for compiling, inspecting and launching fusions.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser-c/Runtime.h"
+
+#include "Error.h"
+#include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Executor.h"
+#include "fuser/Runtime/Report.h"
+#include "fuser/Simulator/Simulator.h"
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/CAPI/Wrap.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace mlir::fuser;
+using namespace mlir::fuser::runtime;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+using SharedExecutor = std::shared_ptr<Executor>;
+
+/// The members are in the order that keeps a device until its code is gone.
+struct ProgramHandle {
+  std::mutex mutex;
+  std::set<SharedExecutor> executors;
+  std::unique_ptr<Program> program;
+};
+
+struct CallHandle {
+  SharedExecutor executor;
+  Call call;
+  /// What the caller's pointers to sizes and strides refer to.
+  std::vector<Argument> results;
+};
+} // namespace
+
+DEFINE_C_API_PTR_METHODS(MlirFuserDevice, SharedExecutor)
+DEFINE_C_API_PTR_METHODS(MlirFuserProgram, ProgramHandle)
+DEFINE_C_API_PTR_METHODS(MlirFuserCall, CallHandle)
+
+//===----------------------------------------------------------------------===//
+// Values
+//===----------------------------------------------------------------------===//
+
+static_assert(MlirFuserF64 == unsigned(ElementType::F64) &&
+                  MlirFuserU8 == unsigned(ElementType::U8),
+              "the two lists of element types must agree");
+
+static Expected<SmallVector<Argument, 8>>
+unwrapArguments(intptr_t count, const MlirFuserValue *values) {
+  SmallVector<Argument, 8> arguments;
+  for (auto [index, value] : llvm::enumerate(ArrayRef(values, count))) {
+    if (value.kind == MlirFuserValueInteger) {
+      arguments.emplace_back(value.integer);
+      continue;
+    }
+    if (value.kind == MlirFuserValueFloat) {
+      arguments.emplace_back(value.real);
+      continue;
+    }
+    const MlirFuserTensor &given = value.tensor;
+    if (value.kind != MlirFuserValueTensor ||
+        unsigned(given.type) >= kNumElementTypes || given.rank < 0 ||
+        (given.rank > 0 && !given.sizes))
+      return makeInputError("input " + Twine(index) +
+                            " has an invalid kind, type, rank or sizes");
+    TensorRef tensor{ElementType(given.type), given.data};
+    tensor.sizes.assign(given.sizes, given.sizes + given.rank);
+    if (given.strides)
+      tensor.strides.assign(given.strides, given.strides + given.rank);
+    else
+      tensor.makeRowMajor();
+    arguments.emplace_back(std::move(tensor));
+  }
+  return arguments;
+}
+
+static MlirFuserValue wrapValue(const Argument &argument) {
+  MlirFuserValue value{};
+  if (const auto *tensor = std::get_if<TensorRef>(&argument)) {
+    value.kind = MlirFuserValueTensor;
+    value.tensor = {MlirFuserElementType(tensor->type), tensor->data,
+                    static_cast<intptr_t>(tensor->sizes.size()),
+                    tensor->sizes.data(), tensor->strides.data()};
+  } else if (const auto *integer = std::get_if<int64_t>(&argument)) {
+    value.kind = MlirFuserValueInteger;
+    value.integer = *integer;
+  } else {
+    value.kind = MlirFuserValueFloat;
+    value.real = std::get<double>(argument);
+  }
+  return value;
+}
+
+//===----------------------------------------------------------------------===//
+// Devices
+//===----------------------------------------------------------------------===//
+
+static MlirFuserError adopt(Expected<std::unique_ptr<Device>> created,
+                            MlirFuserDevice *device) {
+  *device = wrap(created ? new SharedExecutor(
+                               std::make_shared<Executor>(std::move(*created)))
+                         : nullptr);
+  return wrapError(created.takeError());
+}
+
+static Device &getDevice(MlirFuserDevice device) {
+  return (*unwrap(device))->getDevice();
+}
+
+MlirFuserError mlirFuserDeviceCreateCuda(int ordinal, MlirFuserDevice *device) {
+  return adopt(createCudaDevice(ordinal), device);
+}
+
+MlirFuserError mlirFuserDeviceCreateSimulator(MlirStringRef chip,
+                                              MlirFuserDevice *device) {
+  return adopt(createSimulator(unwrap(chip)), device);
+}
+
+void mlirFuserDeviceDestroy(MlirFuserDevice device) { delete unwrap(device); }
+
+MlirFuserError mlirFuserDeviceSynchronize(MlirFuserDevice device) {
+  return wrapError((*unwrap(device))->synchronize());
+}
+
+MlirFuserError mlirFuserDeviceAllocate(MlirFuserDevice device, size_t bytes,
+                                       void *stream, void **memory) {
+  return wrapError(getDevice(device).allocate(bytes, stream).moveInto(*memory));
+}
+
+void mlirFuserDeviceDeallocate(MlirFuserDevice device, void *memory,
+                               void *stream) {
+  getDevice(device).deallocate(memory, stream);
+}
+
+MlirFuserError mlirFuserDeviceCopyToDevice(MlirFuserDevice device, void *to,
+                                           const void *from, size_t bytes,
+                                           void *stream) {
+  return wrapError(getDevice(device).copyToDevice(to, from, bytes, stream));
+}
+
+MlirFuserError mlirFuserDeviceCopyToHost(MlirFuserDevice device, void *to,
+                                         const void *from, size_t bytes,
+                                         void *stream) {
+  return wrapError(getDevice(device).copyToHost(to, from, bytes, stream));
+}
+
+//===----------------------------------------------------------------------===//
+// Programs
+//===----------------------------------------------------------------------===//
+
+MlirFuserError mlirFuserProgramCreateParse(MlirStringRef text,
+                                           MlirStringRef function,
+                                           MlirFuserProgram *program) {
+  Source source;
+  source.text = unwrap(text).str();
+  source.function = unwrap(function).str();
+  auto handle = std::make_unique<ProgramHandle>();
+  Error error = Program::create(std::move(source)).moveInto(handle->program);
+  *program = wrap(error ? nullptr : handle.release());
+  return wrapError(std::move(error));
+}
+
+MlirFuserError mlirFuserProgramCreate(MlirModule module, MlirStringRef function,
+                                      MlirFuserProgram *program) {
+  // The host's flags may elide constants, which would lose them.
+  OpPrintingFlags flags;
+  flags.enableDebugInfo().printGenericOpForm().elideLargeElementsAttrs(
+      INT64_MAX);
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  unwrap(module).print(os, flags);
+  return mlirFuserProgramCreateParse(wrap(StringRef(text)), function, program);
+}
+
+void mlirFuserProgramDestroy(MlirFuserProgram program) {
+  delete unwrap(program);
+}
+
+static Expected<std::string> print(const Program &program,
+                                   const DeviceInfo &device,
+                                   ArrayRef<Argument> arguments,
+                                   MlirFuserForm form) {
+  switch (form) {
+  case MlirFuserFormSchedule:
+    return program.emit(Form::Schedule, arguments, &device);
+  case MlirFuserFormGPU:
+    return program.emit(Form::GPU, arguments, &device);
+  case MlirFuserFormLLVM:
+    return program.emit(Form::LLVM, arguments, &device);
+  case MlirFuserFormPTX:
+    return program.emit(Form::PTX, arguments, &device);
+  case MlirFuserFormJSON:
+    return emitLaunchDescription(program, arguments, device);
+  }
+  return makeInputError("there is no form " + Twine(unsigned(form)));
+}
+
+MlirFuserError
+mlirFuserProgramPrint(MlirFuserProgram program, MlirFuserDevice device,
+                      intptr_t numArguments, const MlirFuserValue *arguments,
+                      MlirFuserForm form, MlirStringCallback callback,
+                      void *userData) {
+  auto given = unwrapArguments(numArguments, arguments);
+  if (!given)
+    return wrapError(given.takeError());
+  Expected<std::string> text = print(*unwrap(program)->program,
+                                     getDevice(device).getInfo(), *given, form);
+  if (text)
+    callback(wrap(StringRef(*text)), userData);
+  return wrapError(text.takeError());
+}
+
+//===----------------------------------------------------------------------===//
+// Calls
+//===----------------------------------------------------------------------===//
+
+MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
+                                   MlirFuserDevice device,
+                                   intptr_t numArguments,
+                                   const MlirFuserValue *arguments,
+                                   MlirFuserCall *call) {
+  call->ptr = nullptr;
+  auto given = unwrapArguments(numArguments, arguments);
+  if (!given)
+    return wrapError(given.takeError());
+  ProgramHandle &owner = *unwrap(program);
+  for (auto [index, argument] : llvm::enumerate(*given)) {
+    const auto *tensor = std::get_if<TensorRef>(&argument);
+    if (tensor && !tensor->data && tensor->getNumElements() != 0)
+      return wrapError(
+          makeInputError("input " + Twine(index) + " has null data"));
+  }
+
+  auto handle = std::make_unique<CallHandle>();
+  handle->executor = *unwrap(device);
+  {
+    std::lock_guard lock(owner.mutex);
+    owner.executors.insert(handle->executor);
+  }
+  if (Error error =
+          owner.program->prepare(*given, *handle->executor, handle->call))
+    return wrapError(std::move(error));
+  for (unsigned index = 0; index < handle->call.getNumResults(); ++index)
+    handle->results.push_back(handle->call.getResult(index).value);
+  *call = wrap(handle.release());
+  return {nullptr};
+}
+
+void mlirFuserCallDestroy(MlirFuserCall call) { delete unwrap(call); }
+
+intptr_t mlirFuserCallGetNumOutputs(MlirFuserCall call) {
+  return unwrap(call)->call.getNumOutputs();
+}
+
+size_t mlirFuserCallGetOutputSize(MlirFuserCall call, intptr_t position) {
+  return unwrap(call)->call.getOutput(position).getSpan().second;
+}
+
+size_t mlirFuserCallGetWorkspaceSize(MlirFuserCall call) {
+  return unwrap(call)->call.getWorkspaceSize();
+}
+
+MlirFuserError mlirFuserCallRun(MlirFuserCall call, intptr_t numOutputs,
+                                void *const *outputs, void *workspace,
+                                void *stream) {
+  RunOptions options;
+  options.stream = stream;
+  options.workspace = workspace;
+  return wrapError(
+      unwrap(call)->call.run(ArrayRef(outputs, numOutputs), options));
+}
+
+intptr_t mlirFuserCallGetNumResults(MlirFuserCall call) {
+  return unwrap(call)->call.getNumResults();
+}
+
+MlirFuserValue mlirFuserCallGetResult(MlirFuserCall call, intptr_t position) {
+  CallHandle &handle = *unwrap(call);
+  MlirFuserValue value = wrapValue(handle.results[position]);
+  if (value.kind == MlirFuserValueTensor)
+    value.tensor.data =
+        std::get<TensorRef>(handle.call.getResult(position).value).data;
+  return value;
+}

@@ -1,0 +1,42 @@
+// The output goes through upstream tools alone, and runs on the simulator.
+
+// RUN: fuser-opt %s --fuser-to-ptx=format=bitcode \
+// RUN:   | mlir-opt --llvm-request-c-wrappers --convert-scf-to-cf \
+// RUN:       --expand-strided-metadata --gpu-to-llvm --reconcile-unrealized-casts \
+// RUN:   | mlir-translate --mlir-to-llvmir \
+// RUN:   | clang -x ir - -shared -fPIC -Wno-override-module -o %t.so
+// DEFINE: %{call} = %python %S/Inputs/call_exported.py \
+// DEFINE:   %{build}/lib/libfuser-test-gpu-runtime.so %t.so
+// RUN: %{call} | FileCheck %s
+// RUN: env PYTHONUNBUFFERED=1 not --crash %{call} --mismatch | FileCheck %s --check-prefix=MISMATCH
+
+// CHECK:      like the example
+// CHECK-NEXT:   launch [[FIRST:.*]]
+// CHECK-NEXT: like the variant
+// CHECK-NOT:    launch [[FIRST]]{{$}}
+// CHECK:      odd
+// CHECK-NEXT:   launch [[GENERIC:.*]]
+// CHECK:      misaligned
+// CHECK-NEXT:   launch [[GENERIC]]{{$}}
+// CHECK:      no rows
+// CHECK-NEXT: no columns
+// CHECK:      done
+
+// MISMATCH: run.mlir:{{[0-9]+}}: {{.*}}extent A
+
+!matrix = tensor<?x?xf32>
+#wide = #fuser.example<sizes = [16, 256], strides = [256, 1], alignment = 16>
+#tall = #fuser.example<sizes = [300, 7], strides = [7, 1], alignment = 16>
+#long = #fuser.example<sizes = [262144], strides = [1], alignment = 16>
+
+func.func @dot_rows(%x: !matrix {fuser.example = #wide}, %y: !matrix {fuser.example = #wide})
+    -> tensor<?xf32> attributes {fuser.variants = [[#tall, #tall]]} {
+  %product = arith.mulf %x, %y : !matrix
+  %sum = fuser.reduce add %product axes [1] : (!matrix) -> tensor<?xf32>
+  return %sum : tensor<?xf32>
+}
+
+func.func @total(%x: tensor<?xf32> {fuser.example = #long}) -> tensor<f32> {
+  %sum = fuser.reduce add %x axes [0] : (tensor<?xf32>) -> tensor<f32>
+  return %sum : tensor<f32>
+}
