@@ -50,6 +50,18 @@ static SmallVector<int64_t> getShapeOffAxis(Op op) {
   return shape;
 }
 
+/// An operand's axis that is no axis of the domain is read anywhere.
+template <typename Op>
+static Access getRowAccess(Op op, unsigned operand, ArrayRef<Expr> index,
+                           const Sizes &sizes) {
+  Access access{SmallVector<Expr>(index), {}};
+  int64_t axis = getPositiveAxis(op);
+  if (op.getAxisMap(operand, sizes)[axis] == kNoAxis)
+    access.indices[axis] = sizes.getContext().createVariable(
+        "i", sizes.getShape(op->getOperand(operand))[axis]);
+  return access;
+}
+
 static LogicalResult verifyMoved(Operation *op, StringRef what, Value source,
                                  Value result, ArrayRef<int64_t> shape) {
   if (getElementTypeOrSelf(source) != getElementTypeOrSelf(result))
@@ -120,6 +132,11 @@ SmallVector<Expr> TopkOp::getDomain(const Sizes &sizes) {
   return domain;
 }
 
+Access TopkOp::getAccess(unsigned operand, ArrayRef<Expr> index,
+                         const Sizes &sizes) {
+  return getRowAccess(*this, operand, index, sizes);
+}
+
 void TopkOp::addSizeChecks(SizeChecker &checker) {
   Expr k = checker.sizes.get(getK());
   checker.checkNonNegative(k, "top-k needs k >= 0, but k is {1}");
@@ -154,6 +171,11 @@ LogicalResult ScatterOp::verify() {
                                     getStaticShape(getIndices()))) ||
                  failed(verifyShape(*this, "a result", getResult(),
                                     getStaticShape(getSource()))));
+}
+
+Access ScatterOp::getAccess(unsigned operand, ArrayRef<Expr> index,
+                            const Sizes &sizes) {
+  return getRowAccess(*this, operand, index, sizes);
 }
 
 void ScatterOp::addSizeChecks(SizeChecker &checker) {

@@ -26,13 +26,13 @@ def Fuser_SortOp : Fuser_TensorOp<"sort", ["getIterKinds", "addSizeChecks"]> {
                       Variadic<Fuser_Tensor>:$sorted_payloads);
   let assemblyFormat = [{
     $keys (`,` $payloads^)? `axis` $axis
-    oilist(`descending` $descending | `unsigned` $is_unsigned | `with` $algorithm)
-    attr-dict `:` functional-type(operands, results)
+    oilist(`descending` $descending | `unsigned` $is_unsigned)
+    (`with` $algorithm^)? attr-dict `:` functional-type(operands, results)
   }];
 }
 
 def Fuser_TopkOp : Fuser_TensorOp<"topk",
-    ["getIterKinds", "getAxisMap", "getDomain", "addSizeChecks"]> {
+    ["getIterKinds", "getAxisMap", "getDomain", "getAccess", "addSizeChecks"]> {
   let summary = "The `k` largest or smallest elements along one axis";
   let description = [{
     The order is that of `fuser.sort`. `bound` promises that `k` is no larger,
@@ -53,7 +53,7 @@ def Fuser_TopkOp : Fuser_TensorOp<"topk",
   let assemblyFormat = [{
     $source `,` $k `axis` $axis
     oilist(`smallest` $smallest | `unsorted` $unsorted | `unsigned` $is_unsigned
-           | `bound` $bound | `with` $algorithm)
+           | `bound` $bound) (`with` $algorithm^)?
     attr-dict `:` `(` type($source) `)` `->` `(` type($values) `,` type($indices) `)`
   }];
 }
@@ -74,7 +74,7 @@ def Fuser_ScanOp : Fuser_TensorOp<"scan", ["getIterKinds"],
 }
 
 def Fuser_ScatterOp : Fuser_TensorOp<"scatter",
-    ["getIterKinds", "getAxisMap", "addSizeChecks"],
+    ["getIterKinds", "getAxisMap", "getAccess", "addSizeChecks"],
     [AllElementTypesMatch<["source", "updates", "result"]>]> {
   let summary = "Replaces the elements that `indices` names along one axis";
   let description = [{

@@ -35,10 +35,11 @@ def Fuser_SortRowOp : Fuser_RowOp<"sort_row"> {
   let description = rowDescription # [{
     `write` runs once for each of them, in some thread, with its rank, its
     position and its value. `count` is at most `bound`. `valid` is false in the
-    blocks that leave the end of a selection to another.
+    blocks that leave the end of a selection to another. With no algorithm it
+    counts each element's rank, which is slow but works in any launch.
 
     ```mlir
-    %valid = fuser.sort_row select %k of %n over [block_x] items 8 bound 64 read {
+    %valid = fuser.sort_row %k of %n over [block_x] items 8 bound 64 with select read {
     ^bb0(%position: i32):
       %x = fuser.load %in[%position : i32] : memref<?xf32> -> vector<4xf32>
       fuser.yield %x : vector<4xf32>
@@ -49,15 +50,17 @@ def Fuser_SortRowOp : Fuser_RowOp<"sort_row"> {
     }
     ```
   }];
-  let arguments = !con((ins Fuser_SortAlgorithmAttr:$algorithm, Index:$count),
+  let arguments = !con((ins OptionalAttr<Fuser_SortAlgorithmAttr>:$algorithm,
+                            Index:$count),
                        rowArguments,
                        (ins OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$bound,
                             UnitAttr:$descending, UnitAttr:$is_unsigned));
   let results = (outs I1:$valid);
   let assemblyFormat = [{
-    $algorithm $count `of` $length `over` `` custom<ParallelTypes>($over)
+    $count `of` $length `over` `` custom<ParallelTypes>($over)
     `items` $items
     oilist(`bound` $bound | `descending` $descending | `unsigned` $is_unsigned)
+    (`with` $algorithm^)?
     attr-dict-with-keyword `read` $read `write` $write
   }];
 }

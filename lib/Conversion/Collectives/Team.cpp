@@ -81,7 +81,8 @@ ThreadTeam::ThreadTeam(DeviceBuilder &b, ArrayRef<ParallelType> over)
 }
 
 SmallVector<ParallelType> getParallelTypes(ArrayAttr over) {
-  return llvm::to_vector(over.getAsValueRange<ParallelTypeAttr, ParallelType>());
+  return llvm::to_vector(
+      over.getAsValueRange<ParallelTypeAttr, ParallelType>());
 }
 
 std::optional<int64_t> getClusterSize(gpu::LaunchOp launch) {

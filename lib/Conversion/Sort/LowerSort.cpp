@@ -38,6 +38,8 @@ static LogicalResult verifyLaunch(Op op, RowShape shape) {
   shape.items = op.getItems();
   if (auto vector = dyn_cast<VectorType>(op.getReadType()))
     shape.lanes = vector.getNumElements();
+  if (std::is_same_v<Op, SortRowOp> && !shape.algorithm)
+    return success();
   if (std::optional<std::string> problem = shape.findProblem())
     return op.emitOpError(*problem);
   return success();
@@ -58,8 +60,10 @@ static LogicalResult lowerSort(SortRowOp op) {
       return {sortBySelection(row)};
     if (op.getAlgorithm() == SortAlgorithm::Network)
       sortByNetwork(row);
-    else
+    else if (op.getAlgorithm() == SortAlgorithm::Radix)
       sortByRadix(row);
+    else
+      sortByCounting(row);
     return {b.boolean(true)};
   };
   Val valid = b.ifElse(row.count != 0, sort, b.boolean(true)).front();

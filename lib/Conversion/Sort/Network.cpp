@@ -34,9 +34,10 @@ Val WordFormat::getIndex(Val word) const {
 }
 
 static void order(Val &first, Val &second) {
-  Val ordered = first < second;
-  Val smaller = choose(ordered, first, second);
-  second = choose(ordered, second, first);
+  // Cheaper than a maximum, which would compare a wide word again.
+  Val smaller = umin(first, second);
+  second =
+      first.getWidth() == 32 ? umax(first, second) : first ^ second ^ smaller;
   first = smaller;
 }
 

@@ -38,6 +38,14 @@ Vals Row::read(Val position, int64_t count, Val end) const {
   return values;
 }
 
+Val Row::readOne(Val position) const {
+  Vals vector = read(position - position % lanes, lanes, length);
+  Val value = vector.front();
+  for (int64_t lane = 1; lane < lanes; ++lane)
+    value = choose(position % lanes == lane, vector[lane], value);
+  return value;
+}
+
 std::pair<Val, Val> Row::getShare(Val total) const {
   Val each = divideUp(total, blocks.member.extent);
   Val begin = umin(each * blocks.member.index, total);
@@ -63,13 +71,7 @@ void KeyedRow::write(Val rank, Val position, Val key) const {
   rank = rank.resize(length.getWidth());
   position = position.resize(length.getWidth());
   // A key has lost the sign of a zero and the payload of a NaN.
-  auto reread = [&]() -> Vals {
-    Vals vector = read(position & -lanes, lanes, length);
-    Val value = vector.front();
-    for (int64_t lane = 1; lane < lanes; ++lane)
-      value = choose((position & (lanes - 1)) == lane, vector[lane], value);
-    return {value};
-  };
+  auto reread = [&] { return Vals{readOne(position)}; };
   Val value = b.ifElse(codec.isAmbiguous(key), reread, codec.decode(key))[0];
   b.inlineRegion(sink, {rank, position, value});
 }

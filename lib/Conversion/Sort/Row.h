@@ -14,7 +14,7 @@
 namespace mlir::fuser {
 
 /// The elements that a row op reads, and the threads of a block that share
-/// them. Those are consecutive, and a power of two in number.
+/// them. Those are consecutive and, but for counting, a power of two in number.
 class Row {
 public:
   template <typename Op>
@@ -24,6 +24,7 @@ public:
   /// `count` consecutive elements, a multiple of `lanes`. Positions from `end`
   /// on get copies of the last vector before it, so no load needs a branch.
   Vals read(Val position, int64_t count, Val end) const;
+  Val readOne(Val position) const;
   /// The part of `total` units that is this block's, as a half-open range.
   std::pair<Val, Val> getShare(Val total) const;
   /// A barrier for the threads of the row.
@@ -80,6 +81,7 @@ Prefix scanThreads(const Row &row, Val value, Val identity,
 Prefix sumThreads(const Row &row, Val value);
 
 // The algorithms.
+void sortByCounting(const KeyedRow &row);
 void sortByNetwork(const KeyedRow &row);
 /// Returns whether this block wrote the result.
 Val sortBySelection(const KeyedRow &row);

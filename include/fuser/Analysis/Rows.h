@@ -1,0 +1,41 @@
+// What the loops of a stage that sorts, selects, scans or scatters mean.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_ANALYSIS_ROWS_H
+#define FUSER_ANALYSIS_ROWS_H
+
+// Such a stage works on whole *rows* along its ordered axis. The loops that
+// derive from that axis are never built. They say how a row is spread: a
+// coordinate names the threads or blocks that share it, and the unrolled and
+// vectorized loops count the elements that a thread holds at a time. So the op
+// may read any element of a row in any of those threads, and write any result
+// there.
+
+#include "fuser/Analysis/LoopNest.h"
+#include "fuser/Dialect/FuserRowOps.h"
+
+namespace mlir::fuser {
+
+bool isOrdered(const StagePlan &plan);
+
+/// The elements of a row that the op reads.
+Expr getRowLength(TensorOpInterface op, const Sizes &sizes);
+/// The room that a row of results takes in the stage's buffer, whose innermost
+/// axis it is.
+Expr getRowCapacity(const StagePlan &plan, const Sizes &sizes);
+
+/// Completes the buffer and the coordinates of an ordered stage.
+void describeRows(StagePlan &plan, const Sizes &sizes);
+
+/// Where `sort_with` named no algorithm, this takes the first that suits the
+/// loops, or else none.
+RowShape getRowShape(const StagePlan &plan, const LoopNest &nest,
+                     const Sizes &sizes);
+
+/// Fails, with a diagnostic, if the op cannot run in the stage's loops.
+LogicalResult checkRows(const StagePlan &plan, const LoopNest &nest,
+                        const Sizes &sizes);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_ANALYSIS_ROWS_H
