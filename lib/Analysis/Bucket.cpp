@@ -40,8 +40,8 @@ Attribute Bucket::fold(Value scalar) {
   if (!op) {
     auto example = dyn_cast_if_present<IntegerAttr>(getExample(scalar));
     if (example && scalar.getType().isIntOrIndex())
-      result = IntegerAttr::get(scalar.getType(),
-                                example.getValue().getSExtValue());
+      result =
+          IntegerAttr::get(scalar.getType(), example.getValue().getSExtValue());
   } else if (isa<DimOp>(op)) {
     if (std::optional<int64_t> extent = evaluate(sizes.get(scalar)))
       result = IntegerAttr::get(scalar.getType(), *extent);
@@ -68,7 +68,8 @@ Bucket::evaluate(const SizeAnalysis::Definition &definition) {
     return integer ? std::optional(integer.getValue().getSExtValue())
                    : std::nullopt;
   }
-  auto example = dyn_cast_if_present<ExampleAttr>(getExample(definition.source));
+  auto example =
+      dyn_cast_if_present<ExampleAttr>(getExample(definition.source));
   if (!example)
     return std::nullopt;
   return (definition.kind == SizeAnalysis::Definition::Extent
@@ -86,10 +87,10 @@ std::optional<int64_t> Bucket::evaluate(const Atom &atom) {
     if (definition.kind != SizeAnalysis::Definition::Extent)
       return std::nullopt;
     Interval range = atom.self.getRange();
-    return std::min(std::max(llvm::divideCeilSigned(kDefaultExtent,
-                                                    definition.divisor),
-                             range.min),
-                    range.max);
+    return std::min(
+        std::max(llvm::divideCeilSigned(kDefaultExtent, definition.divisor),
+                 range.min),
+        range.max);
   }
   if (!atom.self.isInvariant())
     return std::nullopt;
@@ -211,10 +212,9 @@ void Bucket::specialize() {
       continue;
     auto example = dyn_cast_if_present<ExampleAttr>(getExample(argument));
     layouts.emplace_back(
-        argument, example ? Layout::classify(example.getSizes(),
-                                             example.getStrides(),
-                                             example.getAlignment(),
-                                             getElementBytes(type))
+        argument, example ? Layout::classify(
+                                example.getSizes(), example.getStrides(),
+                                example.getAlignment(), getElementBytes(type))
                           : Layout::rowMajor(type.getRank()));
   }
   for (TensorOpInterface op : function.front().getOps<TensorOpInterface>())
@@ -247,8 +247,10 @@ void Bucket::commit() {
   OpBuilder builder(next);
   Location loc = function.getLoc();
   SizeMaterializer materializer(sizes);
-  for (DimOp dim : llvm::make_filter_range(
-           body.getOps<DimOp>(), [&](DimOp dim) { return dim->isBeforeInBlock(next); }))
+  for (DimOp dim :
+       llvm::make_filter_range(body.getOps<DimOp>(), [&](DimOp dim) {
+         return dim->isBeforeInBlock(next);
+       }))
     materializer.offer(sizes.get(dim.getResult()), dim);
   for (auto &[argument, layout] : layouts)
     GuardLayoutOp::create(builder, argument.getLoc(), argument,
@@ -259,7 +261,8 @@ void Bucket::commit() {
   for (auto &[size, guard] : guards)
     GuardOp::create(builder, loc, materializer.get(builder, loc, size),
                     unless(guard.range.min, INT64_MIN),
-                    unless(guard.range.max, INT64_MAX), unless(guard.factor, 1));
+                    unless(guard.range.max, INT64_MAX),
+                    unless(guard.factor, 1));
   layouts.clear();
   guards.clear();
 }

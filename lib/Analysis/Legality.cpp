@@ -16,7 +16,8 @@ static constexpr int64_t kMaxUnrolledCopies = 4096;
 /// Starts an error at the line that last scheduled the stage.
 static InFlightDiagnostic emitErrorAt(const StagePlan &plan) {
   StageOp stage = plan.stage;
-  return emitError(stage.getLoops() ? stage.getLoops().getLoc() : stage.getLoc());
+  return emitError(stage.getLoops() ? stage.getLoops().getLoc()
+                                    : stage.getLoc());
 }
 
 static std::string getName(const StagePlan &plan) {
@@ -40,7 +41,9 @@ LogicalResult LoopNest::checkLoops(const StagePlan &plan) const {
   ArrayRef<LoopDomain::Loop> loops = plan.domain.getLoops();
   for (auto [position, loop] : llvm::enumerate(loops)) {
     ParallelType type = loop.type;
-    auto axis = [&, position = position] { return describeAxis(plan, position); };
+    auto axis = [&, position = position] {
+      return describeAxis(plan, position);
+    };
     ArrayRef<LoopDomain::Loop> inner = loops.drop_front(position + 1);
     if (loop.kind == IterKind::Reduction && !isCoordinate(type) &&
         !loop.extent.is(1) && position < plan.stage.getInlineAt())
@@ -92,8 +95,8 @@ LogicalResult LoopNest::checkThreads(const StagePlan &producer,
              ? name + " is in registers; put it in shared memory with "
                       "set_memory_type, or give both tensors the same loops"
              : "blocks cannot see each other's registers or shared memory; "
-               "give " + name + " and " + getName(consumer) +
-                   " the same grid axes"});
+               "give " +
+                   name + " and " + getName(consumer) + " the same grid axes"});
   }
   return success();
 }
@@ -110,21 +113,25 @@ LogicalResult LoopNest::checkVectors(const StagePlan &plan) const {
   std::string obstacle;
   auto inspect = [&](Value tensor, ArrayRef<Expr> index, const Twine &what) {
     Expr offset = getStorage(tensor, sizes).getOffset(index, zero);
-    Expr stride = divideExactly(offset - offset.replace(plan.lane, zero), plan.lane);
+    Expr stride =
+        divideExactly(offset - offset.replace(plan.lane, zero), plan.lane);
     widens |= !stride || stride.is(1);
     if (stride && !stride.is(0))
       obstacle = (stage.getName() + what + " with stride " + stride.str() +
-                  " along this axis; a vector needs stride 1").str();
+                  " along this axis; a vector needs stride 1")
+                     .str();
   };
 
   TensorOpInterface op = stage.getOp();
   for (OpOperand &operand : op->getOpOperands())
     if (isTensor(operand.get()) && !getPlan(operand.get()))
-      inspect(operand.get(),
-              op.getAccess(operand.getOperandNumber(), point.domain, sizes).indices,
-              " reads " + getTensorName(operand.get()));
+      inspect(
+          operand.get(),
+          op.getAccess(operand.getOperandNumber(), point.domain, sizes).indices,
+          " reads " + getTensorName(operand.get()));
   Operation &yield = stage->getBlock()->back();
-  for (auto [value, result] : llvm::zip(yield.getOperands(), kernel->getResults()))
+  for (auto [value, result] :
+       llvm::zip(yield.getOperands(), kernel->getResults()))
     if (value.getDefiningOp() == stage)
       inspect(result, point.result, " is stored");
   if (widens || obstacle.empty())
@@ -186,12 +193,11 @@ LogicalResult LoopNest::checkLimits(Bucket &bucket) const {
                           ", whose limit on this device is " + Twine(limit),
                       {"split the axis, and parallelize only one part"});
       if (isBlockCoordinate(loop.type) && exceeds(threads, kMaxThreads))
-        return refuse(plan,
-                      "a block would have " + threads.str() +
-                          " threads, but the device's limit is " +
-                          Twine(kMaxThreads),
-                      "split " + describeAxis(plan, position) +
-                          " by a smaller factor");
+        return refuse(
+            plan,
+            "a block would have " + threads.str() +
+                " threads, but the device's limit is " + Twine(kMaxThreads),
+            "split " + describeAxis(plan, position) + " by a smaller factor");
     }
     if (!plan.isBuffered || plan.memory != MemoryType::Shared)
       continue;
@@ -200,11 +206,12 @@ LogicalResult LoopNest::checkLimits(Bucket &bucket) const {
       bytes += getElementBytes(type);
     if (Expr size = plan.bufferSize * bytes;
         exceeds(size, device.getSharedPerBlock()))
-      return refuse(plan,
-                    getName(plan) + " needs " + size.str() +
-                        " bytes of shared memory, but the device's limit is " +
-                        Twine(device.getSharedPerBlock()),
-                    {"inline it at a later axis, or put more axes on the grid"});
+      return refuse(
+          plan,
+          getName(plan) + " needs " + size.str() +
+              " bytes of shared memory, but the device's limit is " +
+              Twine(device.getSharedPerBlock()),
+          {"inline it at a later axis, or put more axes on the grid"});
   }
   return success();
 }

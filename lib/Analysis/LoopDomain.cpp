@@ -80,9 +80,9 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
       Expr index = indices.lookup(op.getResult(0));
       if (auto split = dyn_cast<SplitOp>(op)) {
         define(split.getSource(),
-               linearize({index, indices.lookup(split.getInner())},
-                         {getExtent(split.getOuter()),
-                          getExtent(split.getInner())}));
+               linearize(
+                   {index, indices.lookup(split.getInner())},
+                   {getExtent(split.getOuter()), getExtent(split.getInner())}));
       } else if (auto merge = dyn_cast<MergeOp>(op)) {
         auto [outer, inner] = divide(index, getExtent(merge.getInner()));
         define(merge.getOuter(), outer);
@@ -94,9 +94,9 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
         indices[op.getOperand(0)] = index;
       }
     }
-    point.domain = llvm::map_to_vector(
-        stage.getDomain().getArguments(),
-        [&](Value root) { return indices.lookup(root); });
+    point.domain =
+        llvm::map_to_vector(stage.getDomain().getArguments(),
+                            [&](Value root) { return indices.lookup(root); });
   }
 
   for (auto [index, kind] : llvm::zip_equal(point.domain, kinds))
@@ -129,9 +129,9 @@ SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
       std::tie(index, indices[split.getInner()]) =
           divide(index, getExtent(split.getInner()));
     } else if (auto merge = dyn_cast<MergeOp>(op)) {
-      index = linearize(
-          {index, indices.lookup(merge.getInner())},
-          {getExtent(merge.getOuter()), getExtent(merge.getInner())});
+      index =
+          linearize({index, indices.lookup(merge.getInner())},
+                    {getExtent(merge.getOuter()), getExtent(merge.getInner())});
     } else if (auto align = dyn_cast<AlignOp>(op)) {
       index = index + getShift(align, indices.lookup(align.getRow()));
     }

@@ -4,6 +4,7 @@
 #include "fuser/Analysis/LoopNest.h"
 
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -12,6 +13,8 @@ using namespace mlir::fuser;
 
 /// A register buffer needs constant indices, so its short loops are unrolled.
 static constexpr int64_t kMaxImplicitUnroll = 32;
+/// Each result that crosses threads in one batch holds registers until it has.
+static constexpr int64_t kMaxBatchedResults = 8;
 
 bool StagePlan::uses(ParallelType type) const {
   return llvm::any_of(domain.getLoops(), [&](const LoopDomain::Loop &loop) {
@@ -35,17 +38,23 @@ public:
       : nest(nest), context(nest.sizes.getContext()) {}
   LogicalResult build();
 
+  /// If set, the build stops at the first stage that is inlined too deep, and
+  /// pays no heed to threads.
+  std::optional<std::pair<StageOp, unsigned>> *overInlined = nullptr;
+
 private:
-  /// A step that finds a stage in the way gives up the stage's buffer, if it can
-  /// be recomputed, and asks for another round.
+  /// A step that finds a stage in the way gives up the stage's buffer, if it
+  /// can be recomputed, and asks for another round.
   enum class Outcome : uint8_t { Done, Retry, Failed };
   using LoopRef = std::pair<StagePlan *, unsigned>;
 
   void describeLoops(StagePlan &plan);
   LogicalResult bindCoordinates();
+  void batchReductions();
   void findProducers();
   Outcome shareLoops();
-  Outcome arrange(LoopNode &node, ArrayRef<StagePlan *> members, unsigned depth);
+  Outcome arrange(LoopNode &node, ArrayRef<StagePlan *> members,
+                  unsigned depth);
   void addLoop(LoopNode::Step &step, ArrayRef<StagePlan *> members,
                unsigned depth);
   Outcome checkReads(StagePlan &consumer);
@@ -67,7 +76,8 @@ private:
 /// thread that needs it.
 static bool canRecompute(const StagePlan &plan) {
   return plan.over.empty() && plan.stage.getPartials().empty() &&
-         !llvm::is_contained(plan.stage.getOp().getIterKinds(), IterKind::Ordered);
+         !llvm::is_contained(plan.stage.getOp().getIterKinds(),
+                             IterKind::Ordered);
 }
 
 static Expr getSerialExtent(const StagePlan &plan, unsigned depth) {
@@ -121,18 +131,38 @@ void LoopNestBuilder::describeLoops(StagePlan &plan) {
   plan.bufferSize = context.getProduct(llvm::map_to_vector(
       plan.allocated, [&](unsigned loop) { return plan.getCapacity(loop); }));
 
+  if (isOrdered(plan))
+    describeRows(plan, nest.sizes);
+
   bool isRead = false;
   for (Operation *user : stage->getUsers()) {
     plan.isOutput |= isa<YieldOp>(user);
     isRead |= isa<TensorOpInterface>(user);
   }
   bool isCheap = !isCollective(stage.getOp());
-  bool wantsBuffer = stage.getMemory().has_value() ||
-                     ((isParallel || stage.getInlineAt() > 0) &&
-                      !(plan.isOutput && isCheap));
+  bool wantsBuffer =
+      stage.getMemory().has_value() ||
+      ((isParallel || stage.getInlineAt() > 0) && !(plan.isOutput && isCheap));
   bool fits = plan.memory != MemoryType::Local ||
               plan.bufferSize.getRange().max <= kMaxRegisterElements;
   plan.isBuffered = isRead && (!canRecompute(plan) || (wantsBuffer && fits));
+}
+
+/// Where a thread holds a few results in an unrolled loop that no other stage
+/// is inlined in, they cross threads together, after that loop.
+void LoopNestBuilder::batchReductions() {
+  unsigned deepest = 0;
+  for (const StagePlan &plan : nest.stages)
+    deepest = std::max(deepest, plan.depth);
+  for (StagePlan &plan : nest.stages) {
+    if (plan.over.empty() || plan.reductionDepth <= deepest)
+      continue;
+    const LoopDomain::Loop &loop =
+        plan.domain.getLoops()[plan.serialLoops[plan.reductionDepth - 1]];
+    if (loop.type == ParallelType::Unroll &&
+        loop.extent.getRange().max <= kMaxBatchedResults)
+      --plan.reductionDepth;
+  }
 }
 
 void LoopNestBuilder::findProducers() {
@@ -196,6 +226,11 @@ LogicalResult LoopNestBuilder::bindCoordinates() {
 auto LoopNestBuilder::refuseInlining(StagePlan &producer,
                                      const StagePlan &consumer,
                                      const Twine &why) -> Outcome {
+  if (overInlined) {
+    if (producer.depth > 0)
+      *overInlined = {producer.stage, producer.serialLoops[producer.depth - 1]};
+    return Outcome::Failed;
+  }
   if (canRecompute(producer) && producer.memory == MemoryType::Local) {
     producer.isBuffered = false;
     return Outcome::Retry;
@@ -243,7 +278,8 @@ void LoopNestBuilder::addLoop(LoopNode::Step &step,
     node = step.loops.emplace_back(&nest.nodes.emplace_back());
     node->extent = extent;
   }
-  int64_t most = members[0]->getCapacity(members[0]->serialLoops[depth])
+  int64_t most = members[0]
+                     ->getCapacity(members[0]->serialLoops[depth])
                      .getConstant()
                      .value_or(extent.getConstant().value_or(INT64_MAX));
   for (StagePlan *plan : members) {
@@ -259,6 +295,21 @@ void LoopNestBuilder::addLoop(LoopNode::Step &step,
                                   (indexesRegisters || node->isUnswitched);
     plan->path.push_back(node);
   }
+}
+
+/// The likeliest cause of a loop that is shared too widely: the stage inlined
+/// in it that is read furthest from where it is computed.
+static StagePlan &findSpanning(ArrayRef<StagePlan *> members, unsigned depth) {
+  StagePlan *spanning = members.front();
+  size_t longest = 0;
+  for (auto [end, consumer] : llvm::enumerate(members)) {
+    for (StagePlan *producer : consumer->producers) {
+      size_t start = llvm::find(members, producer) - members.begin();
+      if (producer->depth > depth && start < end && end - start > longest)
+        std::tie(spanning, longest) = std::pair(producer, end - start);
+    }
+  }
+  return *spanning;
 }
 
 /// Fills the body of `node` with `members`, each as early as it can run.
@@ -277,17 +328,12 @@ auto LoopNestBuilder::arrange(LoopNode &node, ArrayRef<StagePlan *> members,
   for (bool changed = true; std::exchange(changed, false);) {
     for (StagePlan *consumer : members) {
       for (StagePlan *producer : consumer->producers) {
-        if (!groupOf.contains(producer) || groupOf[producer] == groupOf[consumer])
+        if (!groupOf.contains(producer) ||
+            groupOf[producer] == groupOf[consumer])
           continue;
         size_t after = levels.lookup(groupOf[producer]) + 1;
         if (after > groups.size()) {
-          // A cycle: some loop was shared too widely.
-          auto *inlined = llvm::find_if(members, [&](StagePlan *plan) {
-            return plan->isBuffered && plan->depth > depth &&
-                   plan->memory == MemoryType::Local && canRecompute(*plan);
-          });
-          return refuseInlining(inlined == members.end() ? *producer : **inlined,
-                                *consumer,
+          return refuseInlining(findSpanning(members, depth), *consumer,
                                 "one loop would have to finish inside itself");
         }
         size_t &level = levels[groupOf[consumer]];
@@ -349,25 +395,32 @@ auto LoopNestBuilder::checkReads(StagePlan &consumer) -> Outcome {
     StagePlan *producer = nest.getPlan(tensor);
     if (!producer || outcome != Outcome::Done)
       return false;
-    if (!producer->isBuffered && (producer->isOutput || !producer->stage.getLoops()))
+    if (!producer->isBuffered &&
+        (producer->isOutput || !producer->stage.getLoops()))
       return true;
     SmallVector<Expr> read = producer->domain.getLoopIndices(index);
-    if (failed(nest.checkThreads(*producer, read, consumer)))
+    if (!overInlined && failed(nest.checkThreads(*producer, read, consumer)))
       outcome = Outcome::Failed;
     if (!producer->isBuffered || outcome != Outcome::Done)
       return outcome == Outcome::Done;
-    for (auto [position, node, same] :
-         llvm::zip(producer->serialLoops, producer->path, consumer.path)) {
-      if (node != same || outcome != Outcome::Done)
+    for (auto [depth, position, node] :
+         llvm::enumerate(producer->serialLoops, producer->path)) {
+      if (depth >= consumer.path.size() || consumer.path[depth] != node)
         break;
-      if (!read[position])
-        outcome = refuseInlining(*producer, consumer,
-                                 "that would inline it past its reduction axis " +
-                                     Twine(position));
-      else if (read[position].withoutBounds() != node->variable)
-        outcome = refuseInlining(*producer, consumer,
-                                 "it is read in another iteration of its axis " +
-                                     Twine(position));
+      if (read[position] && read[position].withoutBounds() == node->variable)
+        continue;
+      auto inside =
+          llvm::filter_to_vector(getComputed(), [loop = node](StagePlan *plan) {
+            return llvm::is_contained(plan->path, loop);
+          });
+      outcome = refuseInlining(
+          depth < producer->depth ? *producer : findSpanning(inside, depth),
+          consumer,
+          "axis " + Twine(position) + " of " + producer->stage.getName() +
+              (read[position]
+                   ? " would be read in another iteration"
+                   : " is a reduction that would not have finished"));
+      break;
     }
     return false;
   });
@@ -381,8 +434,10 @@ void LoopNestBuilder::chooseLastBlocks() {
     return llvm::any_of(plan->over, isGridCoordinate);
   };
   SmallVector<StagePlan *> computed = getComputed();
-  // Reductions that finish together take one ticket, so the first stands for all.
-  DenseMap<const StagePlan *, llvm::SmallSetVector<const StagePlan *, 2>> sources;
+  // Reductions that finish together take one ticket, so the first stands for
+  // all.
+  DenseMap<const StagePlan *, llvm::SmallSetVector<const StagePlan *, 2>>
+      sources;
   DenseSet<const StagePlan *> needsBarrier;
   for (StagePlan *plan : computed) {
     llvm::SmallSetVector<const StagePlan *, 2> from;
@@ -398,15 +453,16 @@ void LoopNestBuilder::chooseLastBlocks() {
           }))
         needsBarrier.insert(source);
     }
-    if (reducesGrid(plan)) {
+    if (reducesGrid(plan) && isOrdered(*plan)) {
+      from.insert(plan);
+    } else if (reducesGrid(plan)) {
       const StagePlan *first =
           *llvm::find_if(finishingStep[plan]->reductions, [&](auto *sibling) {
             return sibling->over == plan->over;
           });
       from.insert(first);
-      for (auto [position, node] :
-           llvm::drop_begin(llvm::zip(plan->serialLoops, plan->path),
-                            plan->reductionDepth))
+      for (auto [position, node] : llvm::drop_begin(
+               llvm::zip(plan->serialLoops, plan->path), plan->reductionDepth))
         if (!node->isUnrolled &&
             plan->domain.getLoops()[position].kind != IterKind::Reduction)
           needsBarrier.insert(first);
@@ -432,6 +488,7 @@ LogicalResult LoopNestBuilder::build() {
   }
   if (failed(bindCoordinates()))
     return failure();
+  batchReductions();
 
   Outcome outcome = Outcome::Retry;
   while (outcome == Outcome::Retry) {
@@ -452,6 +509,9 @@ LogicalResult LoopNestBuilder::build() {
     if (failed(nest.checkVectors(*plan)))
       return failure();
   chooseLastBlocks();
+  for (StagePlan *plan : getComputed())
+    if (isOrdered(*plan) && failed(checkRows(*plan, nest, nest.sizes)))
+      return failure();
   return success();
 }
 
@@ -459,4 +519,16 @@ std::unique_ptr<LoopNest> LoopNest::build(KernelOp kernel,
                                           const SizeAnalysis &sizes) {
   std::unique_ptr<LoopNest> nest(new LoopNest(kernel, sizes));
   return succeeded(LoopNestBuilder(*nest).build()) ? std::move(nest) : nullptr;
+}
+
+std::optional<std::pair<StageOp, unsigned>>
+LoopNest::findOverInlined(KernelOp kernel, const SizeAnalysis &sizes) {
+  ScopedDiagnosticHandler silence(kernel.getContext(),
+                                  [](Diagnostic &) { return success(); });
+  LoopNest nest(kernel, sizes);
+  LoopNestBuilder builder(nest);
+  std::optional<std::pair<StageOp, unsigned>> found;
+  builder.overInlined = &found;
+  (void)builder.build();
+  return found;
 }

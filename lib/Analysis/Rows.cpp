@@ -104,19 +104,11 @@ RowShape fuser::getRowShape(const StagePlan &plan, const LoopNest &nest,
       sizes.getShape(op->getResult(0))[*getOrderedAxis(op)].getRange().max;
   if (most <= kMaxSelected)
     shape.bound = std::max<int64_t>(most, 1);
-  auto with = [&](SortAlgorithm algorithm) {
-    RowShape named = shape;
-    named.algorithm = algorithm;
-    if (algorithm == SortAlgorithm::Radix)
-      named.lanes = 1;
-    return named;
-  };
-  if (SortAlgorithmAttr named = getNamedAlgorithm(op))
-    return with(named.getValue());
-  for (SortAlgorithm algorithm :
-       {SortAlgorithm::Network, SortAlgorithm::Select, SortAlgorithm::Radix})
-    if (!with(algorithm).findProblem())
-      return with(algorithm);
+  SortAlgorithmAttr named = getNamedAlgorithm(op);
+  shape.algorithm = named ? named.getValue() : shape.findAlgorithm();
+  // A radix sort reads its elements one by one.
+  if (shape.algorithm == SortAlgorithm::Radix)
+    shape.lanes = 1;
   return shape;
 }
 

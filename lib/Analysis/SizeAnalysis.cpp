@@ -101,7 +101,8 @@ SizeAnalysis::getRepresentative(Expr size) const {
 
 Expr SizeAnalysis::getStride(Value argument, int64_t axis,
                              int64_t factor) const {
-  return createSymbol({Definition::Stride, argument, axis, factor}, {}) * factor;
+  return createSymbol({Definition::Stride, argument, axis, factor}, {}) *
+         factor;
 }
 
 const Layout *SizeAnalysis::getGuardedLayout(Value argument) const {
@@ -121,12 +122,12 @@ bool SizeAnalysis::isEarly(Value value) const {
       early &= atom.kind != Atom::Symbol || getDefinition(atom).isEarly;
     });
   } else if (op && !isa<ShapedType>(value.getType())) {
-    early = isPure(op) && op->getNumRegions() == 0 &&
-            llvm::all_of(op->getOperands(), [&](Value operand) {
-              return (isa<StrideOp>(op) ||
-                      !isa<ShapedType>(operand.getType())) &&
-                     isEarly(operand);
-            });
+    early =
+        isPure(op) && op->getNumRegions() == 0 &&
+        llvm::all_of(op->getOperands(), [&](Value operand) {
+          return (isa<StrideOp>(op) || !isa<ShapedType>(operand.getType())) &&
+                 isEarly(operand);
+        });
   }
   return earlyValues[value] = early;
 }
@@ -229,10 +230,11 @@ Expr SizeAnalysis::computeInteger(Value value) const {
       return isAtMost(lhs, rhs) == isMax ? rhs : lhs;
     Interval left = lhs.getRange();
     Interval right = rhs.getRange();
-    return createSymbol(
-        {Definition::Integer, value},
-        isMax ? Interval{std::max(left.min, right.min), std::max(left.max, right.max)}
-              : Interval{std::min(left.min, right.min), std::min(left.max, right.max)});
+    return createSymbol({Definition::Integer, value},
+                        isMax ? Interval{std::max(left.min, right.min),
+                                         std::max(left.max, right.max)}
+                              : Interval{std::min(left.min, right.min),
+                                         std::min(left.max, right.max)});
   };
   Expr result =
       TypeSwitch<Operation *, Expr>(op)
@@ -241,9 +243,8 @@ Expr SizeAnalysis::computeInteger(Value value) const {
           .Case([&](arith::MulIOp) { return lhs * rhs; })
           .Case([&](arith::MaxSIOp) { return getExtreme(true); })
           .Case([&](arith::MinSIOp) { return getExtreme(false); })
-          .Case<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>([&](auto) {
-            return isNatural ? divide(lhs, rhs).first : Expr();
-          })
+          .Case<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(
+              [&](auto) { return isNatural ? divide(lhs, rhs).first : Expr(); })
           .Case<arith::RemSIOp, arith::RemUIOp>([&](auto) {
             return isNatural ? divide(lhs, rhs).second : Expr();
           })
@@ -322,8 +323,8 @@ bool SizeAnalysis::mayReplace(Expr from, Expr to, bool early) const {
   to.walk([&](const Atom &atom) {
     possible &= !llvm::is_contained(from.getTerms()[0].factors, &atom);
     if (atom.kind == Atom::Symbol)
-      possible &= atom.age < newest ||
-                  isa<BlockArgument>(getDefinition(atom).source);
+      possible &=
+          atom.age < newest || isa<BlockArgument>(getDefinition(atom).source);
   });
   return possible;
 }
@@ -362,7 +363,8 @@ void SizeAnalysis::assumeMultiple(Expr size, Expr factor, bool early) {
   int64_t constant = divisor.getConstant().value_or(0);
   if (constant <= 1 || constant > INT32_MAX || rest.getTerms().size() != 1)
     return;
-  const Atom *atom = context.getSum(Term{1, rest.getTerms()[0].factors}).getAtom();
+  const Atom *atom =
+      context.getSum(Term{1, rest.getTerms()[0].factors}).getAtom();
   if (!atom)
     return context.assumeMultiple(rest, constant);
   if (atom->kind == Atom::Quotient && atom->rhs.getConstant()) {

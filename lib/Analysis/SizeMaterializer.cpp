@@ -13,16 +13,16 @@ Value SizeMaterializer::readFromTensors(
     const SizeAnalysis::Definition &definition) {
   switch (definition.kind) {
   case SizeAnalysis::Definition::Extent:
-    return DimOp::create(builder, loc, builder.getIndexType(), definition.source,
-                         definition.axis);
+    return DimOp::create(builder, loc, builder.getIndexType(),
+                         definition.source, definition.axis);
   case SizeAnalysis::Definition::Stride:
     return StrideOp::create(builder, loc, builder.getIndexType(),
                             definition.source, definition.axis);
   case SizeAnalysis::Definition::Integer:
     break;
   }
-  return LaneBuilder(loc, builder).resize(definition.source,
-                                          builder.getIndexType());
+  return LaneBuilder(loc, builder)
+      .resize(definition.source, builder.getIndexType());
 }
 
 Value SizeMaterializer::get(OpBuilder &builder, Location loc, Expr size) {
@@ -80,5 +80,6 @@ Value SizeMaterializer::build(OpBuilder &builder, Location loc, Expr size) {
   Expr whole = size * definition.divisor;
   if (!values.contains(whole))
     offer(whole, readSymbol(builder, loc, definition));
-  return binary(arith::DivSIOp(), whole, context.getConstant(definition.divisor));
+  return binary(arith::DivSIOp(), whole,
+                context.getConstant(definition.divisor));
 }

@@ -58,8 +58,8 @@ Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
                getResultAttr(tensor, FuserDialect::kStrideOrder)))
     layout.order.assign(order.asArrayRef());
 
-  Storage storage{shape, SmallVector<Expr>(rank),
-                  llvm::to_vector(layout.order), layout.alignment};
+  Storage storage{shape, SmallVector<Expr>(rank), llvm::to_vector(layout.order),
+                  layout.alignment};
   storage.isWide = layout.wide;
   Expr dense = sizes.getContext().getConstant(1);
   for (int64_t axis : llvm::reverse(layout.order)) {
@@ -100,8 +100,7 @@ bool fuser::canWriteInPlace(OpResult result, const SizeAnalysis &sizes) {
     if (isa<DimOp, StrideOp, GuardLayoutOp>(user))
       continue;
     if (user != kernel) {
-      // A view that is returned shows the update, as it does in PyTorch.
-      if (isa<KernelOp>(user) && kernel->isBeforeInBlock(user))
+      if (!isa<KernelOp>(user) || kernel->isBeforeInBlock(user))
         return false;
       continue;
     }
@@ -110,11 +109,13 @@ bool fuser::canWriteInPlace(OpResult result, const SizeAnalysis &sizes) {
                        seen))
       return false;
     // All outputs must then be computed by the same thread at each point.
-    if (llvm::any_of(kernel.getBody().getOps<StageOp>(), [&](StageOp stage) {
-          return isCollective(stage.getOp());
-        }) ||
+    if (llvm::any_of(
+            kernel.getBody().getOps<StageOp>(),
+            [&](StageOp stage) { return isCollective(stage.getOp()); }) ||
         llvm::any_of(kernel.getOutputs(), [&](Value output) {
-          return sizes.getShape(output) != sizes.getShape(result);
+          return sizes.getShape(output) != sizes.getShape(result) ||
+                 getStorage(output, sizes).order !=
+                     getStorage(result, sizes).order;
         }))
       return false;
   }
@@ -133,7 +134,8 @@ std::optional<StridedView> fuser::getStridedView(Value tensor,
   }
 
   Expr zero = sizes.getContext().getConstant(0);
-  StridedView view{tensor, getStorage(tensor, sizes).getOffset(index, zero), {}};
+  StridedView view{
+      tensor, getStorage(tensor, sizes).getOffset(index, zero), {}};
   for (Expr variable : variables) {
     Expr start = view.offset.replace(variable, zero);
     Expr stride =

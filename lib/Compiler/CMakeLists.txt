@@ -5,9 +5,11 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
 fuser_add_library(FuserCompiler
   SOURCES EmitPTX.cpp Instruments.cpp KnownPasses.cpp NVPTX.cpp OwnedModule.cpp
           PassContext.cpp Pipeline.cpp Registration.cpp RunPasses.cpp SetDevice.cpp
-          ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
+          LinalgRegistration.cpp ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
   DEPENDS FuserCompilerPassIncGen
-  LINK FuserConversionReductions FuserConversionSort FuserDialect FuserGPUToNVVM FuserToGPU
+  LINK FuserConversionReductions FuserConversionSort FuserDialect FuserExport
+       FuserGPUToNVVM FuserToGPU FuserToLoops FuserSchedule FuserTransforms
+       FuserConversionFuserToLinalg FuserConversionLinalgToFuser
        MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTransforms
   LLVM_COMPONENTS BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo

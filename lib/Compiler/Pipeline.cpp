@@ -8,31 +8,34 @@
 
 #include "fuser/Compiler/Passes.h"
 #include "fuser/Conversion/FuserToGPU/Passes.h"
+#include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
 #include "fuser/Conversion/Sort/Passes.h"
+#include "fuser/Schedule/Passes.h"
+#include "fuser/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 
 void fuser::buildFrontPipeline(OpPassManager &pm) {
-  // pm.addPass(createFuserNormalize());
-  // pm.addPass(createFuserCanonicalizeSizes());
+  pm.addPass(createFuserNormalize());
+  pm.addPass(createFuserCanonicalizeSizes());
 }
 
 void fuser::buildBackPipeline(OpPassManager &pm,
                               const PipelineOptions &options) {
   if (!options.chip.empty())
     pm.addPass(createFuserSetDevice({options.chip}));
-  // pm.addPass(createFuserLegalizeTopk());
-  // pm.addPass(createFuserOnlineSoftmax());
+  pm.addPass(createFuserLegalizeTopk());
+  pm.addPass(createFuserOnlineSoftmax());
   // pm.addPass(createFuserSegment());
   // pm.addPass(createFuserAutoSchedule());
   if (options.stopAfter == Stage::Schedule)
     return;
 
-  // pm.addPass(createFuserLowerToLoops());
+  pm.addPass(createFuserLowerToLoops());
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
   pm.addPass(createConvertFuserToGPU());

@@ -10,10 +10,13 @@
 #include "fuser/Compiler/Passes.h"
 #include "fuser/Conversion/Export/Passes.h"
 #include "fuser/Conversion/FuserToGPU/Passes.h"
+#include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
 #include "fuser/Conversion/Sort/Passes.h"
 #include "fuser/Dialect/FuserDialect.h"
+#include "fuser/Schedule/Passes.h"
+#include "fuser/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -69,6 +72,9 @@ struct ToPTXOptions : PassPipelineOptions<ToPTXOptions> {
 static void registerPassesOnce() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registerFuserTransformsPasses();
+  registerFuserSchedulePasses();
+  registerFuserToLoopsPasses();
   registerFuserReductionsPasses();
   registerFuserSortPasses();
   registerFuserToGPUPasses();

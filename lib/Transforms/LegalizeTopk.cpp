@@ -78,8 +78,10 @@ static Decision decide(Expr k, Expr length, Bucket &bucket) {
 }
 
 static RankedTensorType withExtent(Type type, int64_t axis, int64_t extent) {
-  return RankedTensorType::Builder(cast<RankedTensorType>(type))
-      .setDim(axis, extent);
+  auto tensor = cast<RankedTensorType>(type);
+  SmallVector<int64_t> shape(tensor.getShape());
+  shape[axis] = extent;
+  return tensor.clone(shape);
 }
 
 //===----------------------------------------------------------------------===//

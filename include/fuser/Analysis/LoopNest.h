@@ -11,10 +11,11 @@
 // all. The serial ones form a tree, in which a stage shares a prefix of its
 // loops with its consumers.
 //
-// The check is symbolic equality. Take the element of a producer that a consumer
-// reads, and run it forward through the producer's transforms. That gives the
-// thread and the iteration that computed it. Wherever the producer's buffer does
-// not reach across threads or iterations, these must be the consumer's own.
+// The check is symbolic equality. Take the element of a producer that a
+// consumer reads, and run it forward through the producer's transforms. That
+// gives the thread and the iteration that computed it. Wherever the producer's
+// buffer does not reach across threads or iterations, these must be the
+// consumer's own.
 
 #include "fuser/Analysis/Bucket.h"
 #include "fuser/Analysis/LoopDomain.h"
@@ -95,6 +96,10 @@ public:
   /// Fails, with a diagnostic, if the schedule would not compute the kernel.
   static std::unique_ptr<LoopNest> build(KernelOp kernel,
                                          const SizeAnalysis &sizes);
+  /// Finds a stage that is inlined deeper than its consumers allow, and a lower
+  /// position to try. Reports nothing.
+  static std::optional<std::pair<StageOp, unsigned>>
+  findOverInlined(KernelOp kernel, const SizeAnalysis &sizes);
   /// Fails, with a diagnostic, if the example's launch does not fit the device.
   LogicalResult checkLimits(Bucket &bucket) const;
 

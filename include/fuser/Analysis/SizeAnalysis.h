@@ -36,13 +36,21 @@ public:
   /// Learns only what `visit` is shown.
   SizeAnalysis(func::FuncOp function, Unvisited);
   void visit(Operation *op);
-  /// Drops what is known of a value whose type has changed.
-  void forget(Value value) { shapes.erase(value); }
+  /// Drops what is known of a value that is about to be erased or changed.
+  void forget(Value value) {
+    shapes.erase(value);
+    integers.erase(value);
+    earlyValues.erase(value);
+  }
 
   func::FuncOp getFunction() const { return function; }
   ExprContext &getContext() const override { return context; }
   ArrayRef<Expr> getShape(Value tensor) const override;
   Expr get(OpFoldResult size) const override;
+  /// A size as it reads under the facts learned since it was made.
+  Expr resolve(Expr size) const;
+  /// Whether a value follows from the function's arguments alone.
+  bool isEarly(Value value) const;
   /// The stride of an argument's axis, as a multiple of `factor`.
   Expr getStride(Value argument, int64_t axis, int64_t factor) const;
   /// The layout that a guard gives an argument; null without one.
@@ -59,9 +67,6 @@ private:
   SmallVector<Expr> computeShape(Value tensor) const;
   Expr computeInteger(Value value) const;
   Expr getOpaque(Value value) const;
-  /// Applies the substitutions.
-  Expr resolve(Expr size) const;
-  bool isEarly(Value value) const;
 
   void assumeEqual(Expr lhs, Expr rhs, bool early);
   void assumeMultiple(Expr size, Expr factor, bool early);

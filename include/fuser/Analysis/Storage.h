@@ -47,7 +47,8 @@ struct StridedView {
   SmallVector<Expr> strides;
 };
 
-/// Follows view ops back from `tensor`. Fails if no strides describe the result.
+/// Follows view ops back from `tensor`. Fails if no strides describe the
+/// result.
 std::optional<StridedView> getStridedView(Value tensor,
                                           const SizeAnalysis &sizes);
 

@@ -1,0 +1,46 @@
+// The passes that form kernels and schedule them.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_SCHEDULE_PASSES_TD
+#define FUSER_SCHEDULE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Fuser_SchedulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::mlir::fuser::FuserDialect"];
+}
+
+def FuserSegment : Fuser_SchedulePass<"fuser-segment"> {
+  let summary = "Group the ops on tensors into kernels";
+  let description = [{
+    Each reduction and each result joins the latest kernel that it can, which is
+    one that some tuned scheduler still accepts. Pointwise and shape ops are
+    recomputed in every kernel that needs them, unless storing them moves fewer
+    bytes. A result that is only a view stays outside, and launches nothing.
+
+    The pass also guards the arguments' layouts, and which extents are zero.
+  }];
+  let options = [
+    Option<"whole", "whole", "bool", "false",
+           "Make one kernel of everything, for a schedule written by hand">
+  ];
+}
+
+def FuserAutoSchedule : Fuser_SchedulePass<"fuser-auto-schedule"> {
+  let summary = "Schedule each kernel that has no schedule yet";
+  let description = [{
+    The first scheduler that accepts a kernel chooses its parameters, guards what
+    it assumed, and applies schedule primitives. A function's `fuser.heuristics`
+    dictionary overrides parameters by name.
+  }];
+}
+
+def FuserPrintSchedule : Fuser_SchedulePass<"fuser-print-schedule"> {
+  let summary = "Print the schedules in nvFuser's notation, or as a graph";
+  let options = [
+    Option<"tensor", "tensor", "std::string", "", "Print only this tensor">,
+    Option<"graphviz", "graphviz", "bool", "false", "Print a Graphviz graph">
+  ];
+}
+
+#endif // FUSER_SCHEDULE_PASSES_TD

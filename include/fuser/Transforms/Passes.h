@@ -1,0 +1,29 @@
+// The passes on tensor IR.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_TRANSFORMS_PASSES_H
+#define FUSER_TRANSFORMS_PASSES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fuser {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fuser/Transforms/Passes.h.inc"
+
+/// What `--fuser-normalize` does to one function.
+LogicalResult normalize(func::FuncOp function);
+
+/// Whether a function is still plain tensor IR: one block, and no kernel yet.
+bool isTensorFunction(func::FuncOp function);
+
+/// Erases the ops of a block that have no use and no effect.
+void eraseDeadOps(Block &block);
+/// Merges the equal ops of a function, and erases the dead ones.
+void mergeEqualOps(func::FuncOp function);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_TRANSFORMS_PASSES_H

@@ -1,0 +1,53 @@
+// The passes on tensor IR.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_TRANSFORMS_PASSES_TD
+#define FUSER_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Fuser_TensorPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::mlir::fuser::FuserDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def FuserNormalize : Fuser_TensorPass<"fuser-normalize"> {
+  let summary = "Make maps of elementwise ops, and checks of what ops assume";
+  let description = [{
+    Each elementwise op on tensors becomes a `fuser.map`, and each splat constant
+    a `fuser.full`. Sums, products and Welford statistics of 16-bit floats move
+    to f32. Whatever an op assumes of run-time sizes becomes a `fuser.check`,
+    unless earlier checks imply it; what can never hold is an error.
+  }];
+}
+
+def FuserCanonicalizeSizes : Fuser_TensorPass<"fuser-canonicalize-sizes"> {
+  let summary = "Give each class of equal extents one value";
+  let description = [{
+    The representative of a class is a constant, else an argument's extent (the
+    lowest argument, then the lowest axis), else what defines it. Result types
+    are refined to match, and the function's own type is kept. Size arithmetic
+    and checks move to the top of the function.
+
+    The pass normalizes first, so each equality that it relies on is checked.
+  }];
+}
+
+def FuserPrintSizeClasses : Fuser_TensorPass<"fuser-print-size-classes"> {
+  let summary = "Print the classes of equal extents, as remarks";
+}
+
+def FuserLegalizeTopk : Fuser_TensorPass<"fuser-legalize-topk"> {
+  let summary = "Turn top-k into a reduction, a selection, or a sort and a slice";
+}
+
+def FuserOnlineSoftmax : Fuser_TensorPass<"fuser-online-softmax"> {
+  let summary = "Compute a maximum and the sum of exponentials in one pass";
+  let description = [{
+    `sum(exp(x - f(max(x))))` becomes `s * exp(m - f(m))`, where `m` and `s` come
+    from `fuser.max_sum_exp`. That saves a pass over `x`. It is not done where
+    the exponentials are used again and one block can hold a row of them.
+  }];
+}
+
+#endif // FUSER_TRANSFORMS_PASSES_TD

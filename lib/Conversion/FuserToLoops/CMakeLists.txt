@@ -1,0 +1,6 @@
+fuser_add_library(FuserToLoops
+  SOURCES Accesses.cpp Barriers.cpp Elements.cpp Indexer.cpp KernelEmitter.cpp
+          LowerToLoops.cpp Ordered.cpp Reductions.cpp
+  DEPENDS FuserToLoopsIncGen
+  LINK FuserAnalysis MLIRGPUDialect MLIRMemRefDialect MLIRPass MLIRSCFDialect
+       MLIRVectorDialect)

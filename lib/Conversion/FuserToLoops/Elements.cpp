@@ -1,0 +1,335 @@
+// Computes elements on demand, and moves them to and from memory.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "KernelEmitter.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
+#include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserKernelOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+static SmallVector<Bound> getBounds(ArrayRef<Expr> index) {
+  SmallVector<Bound> bounds;
+  for (Expr part : index)
+    collectBounds(part, bounds);
+  return bounds;
+}
+
+//===----------------------------------------------------------------------===//
+// Elements
+//===----------------------------------------------------------------------===//
+
+namespace mlir::fuser {
+
+/// What an op sees while it builds its elements.
+class PointBuilder final : public ElementBuilder {
+public:
+  PointBuilder(KernelEmitter &emitter, TensorOpInterface op,
+               ArrayRef<Expr> point)
+      : ElementBuilder(emitter.b, emitter.sizes, point), emitter(emitter),
+        indexer(emitter.indexer), op(op) {}
+
+  Value read(unsigned operand) override {
+    Value value = op->getOperand(operand);
+    if (!isTensor(value))
+      return emitter.getElement(value, {});
+    return emitter.getElement(value,
+                              op.getAccess(operand, point, sizes).indices);
+  }
+
+  Value exists(unsigned operand) override {
+    return indexer.getCondition(op.getAccess(operand, point, sizes).conditions);
+  }
+
+  Value readAt(unsigned operand, int64_t axis, Value position) override {
+    Value source = op->getOperand(operand);
+    Expr extent = sizes.getShape(source)[axis];
+    Value limit = getIndex(extent, lanes.getI64Type());
+    Value isInside =
+        lanes.compare(arith::CmpIPredicate::ult,
+                      lanes.resize(position, limit.getType()), limit);
+    Value isOutside = lanes.apply<arith::XOrIOp>(
+        isInside, lanes.integer(lanes.getI1Type(), 1));
+    emitter.raiseFault(lanes.both(isOutside, isReal()));
+
+    Value narrow = lanes.resize(position, indexer.indexType);
+    narrow =
+        lanes.select(isInside, narrow, lanes.integer(indexer.indexType, -1));
+    SmallVector<Expr> index = op.getAccess(operand, point, sizes).indices;
+    index[axis] = bounded(indexer.bindData(sizes.getContext(), narrow), extent);
+    Value element = emitter.getElement(source, index);
+    return lanes.select(isInside, element,
+                        lanes.constant(element.getType(), 0));
+  }
+
+  Value getIndex(Expr index, Type type) override {
+    return lanes.resize(indexer.getValue(index), type);
+  }
+
+  void print(StringRef label, Value value) override {
+    std::string format;
+    for (char c : label)
+      format.append(c == '%' ? 2 : 1, c);
+    format +=
+        "[" + llvm::join(SmallVector<StringRef>(point.size(), "%lld"), ", ");
+    Type element = getElementTypeOrSelf(value);
+    bool isFloat = isa<FloatType>(element);
+    format += isFloat ? "] = %g\n" : "] = %lld\n";
+
+    auto arguments = llvm::map_to_vector(
+        point, [&](Expr index) { return getIndex(index, lanes.getI64Type()); });
+    if (element.isInteger(1))
+      value = lanes.convert<arith::ExtUIOp>(value, lanes.getI64Type());
+    else if (!isFloat)
+      value = lanes.resize(value, lanes.getI64Type());
+    else if (!element.isF64())
+      value = lanes.convert<arith::ExtFOp>(value, lanes.getF64Type());
+    arguments.push_back(value);
+    Value real = isReal();
+    bool varies =
+        llvm::any_of(point, [&](Expr i) { return indexer.varies(i); });
+    for (int64_t i : llvm::seq(varies ? indexer.getLaneCount() : 1)) {
+      indexer.buildIf(lanes.getLane(real, i), [&] {
+        gpu::PrintfOp::create(
+            lanes, format, llvm::map_to_vector(arguments, [&](Value argument) {
+              return lanes.getLane(argument, i);
+            }));
+      });
+    }
+  }
+
+private:
+  /// Whether the point is inside the domain, and its values are the true ones.
+  Value isReal() {
+    return lanes.both(indexer.getCondition(getBounds(point)), emitter.isLive);
+  }
+
+  KernelEmitter &emitter;
+  Indexer &indexer;
+  TensorOpInterface op;
+};
+
+} // namespace mlir::fuser
+
+static Indexer::Key getKey(Value tensor, ArrayRef<Expr> index,
+                           ExprContext &context) {
+  return {tensor.getAsOpaquePointer(), index.empty()
+                                           ? static_cast<const void *>(&context)
+                                           : context.getList(index).data()};
+}
+
+auto KernelEmitter::buildElements(TensorOpInterface op, ArrayRef<Expr> point)
+    -> Values {
+  auto getResultKey = [&](Value result) {
+    return getKey(result, point, context);
+  };
+  auto recall = [&] {
+    return llvm::map_to_vector(op->getResults(), [&](Value result) {
+      return indexer.recall(getResultKey(result));
+    });
+  };
+  if (indexer.recall(getResultKey(op->getResult(0))))
+    return recall();
+
+  auto build = [&] {
+    Location outer = b.getLoc();
+    b.setLoc(op.getLoc());
+    PointBuilder builder(*this, op, point);
+    auto reduction = dyn_cast<ReductionOpInterface>(*op);
+    Values values = reduction ? reduceSerially(reduction, point)
+                              : op.buildElements(builder);
+    for (auto [result, value] : llvm::zip_equal(op->getResults(), values))
+      indexer.remember(getResultKey(result), value);
+    b.setLoc(outer);
+  };
+  // A reduction is dear, so it runs outside the loops that do not affect it.
+  if (isCollective(op) &&
+      nest.getPlan(op->getParentOp()->getResult(0))->producers.empty())
+    indexer.hoisted(point, build);
+  else
+    build();
+  return recall();
+}
+
+Value KernelEmitter::getElement(Value tensor, ArrayRef<Expr> index) {
+  if (!isTensor(tensor))
+    return host.values.lookup(getOuterValue(tensor));
+  const StagePlan *plan = nest.getPlan(tensor);
+  unsigned number = plan ? cast<OpResult>(tensor).getResultNumber() : 0;
+  if (plan && !plan->isBuffered)
+    return buildElements(plan->stage.getOp(), index)[number];
+  Indexer::Key key = getKey(tensor, index, context);
+  if (Value known = indexer.recall(key))
+    return known;
+  return indexer.remember(key, plan ? loadBuffered(*plan, number, index)
+                                    : loadGlobal(tensor, index));
+}
+
+void KernelEmitter::raiseFault(Value failed) {
+  Value any = b.getLane(failed, 0);
+  if (auto type = dyn_cast<VectorType>(failed.getType()))
+    for (int64_t i : llvm::seq<int64_t>(1, type.getNumElements()))
+      any = b.apply<arith::OrIOp>(any, b.getLane(failed, i));
+  OpBuilder outside = indexer.getHostBuilder();
+  Value flag = FaultFlagOp::create(outside, b.getLoc(),
+                                   MemRefType::get({1}, b.getI32Type()));
+  indexer.buildIf(any, [&] {
+    Value one = b.integer(b.getI32Type(), 1);
+    StoreOp::create(b, one, flag, b.integer(b.getI32Type(), 0));
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Global memory
+//===----------------------------------------------------------------------===//
+
+Buffer KernelEmitter::getBuffer(Value tensor) {
+  tensor = getOuterValue(tensor);
+  Storage storage = getStorage(tensor, sizes);
+  Buffer buffer{host.values.lookup(tensor), storage.alignment};
+  buffer.isReadOnly = llvm::none_of(kernel.getResults(), [&](Value result) {
+    return host.values.lookup(result) == buffer.memref;
+  });
+  Expr count = sizes.getElementCount(tensor);
+  if (storage.isDense)
+    buffer.span = count;
+  if (count.getRange().min <= 0)
+    return buffer;
+  Expr run = context.getConstant(1);
+  for (int64_t axis : llvm::reverse(storage.order))
+    if (storage.strides[axis] == run)
+      run = run * storage.shape[axis];
+  buffer.leadingRun = std::max(run.getRange().min, run.getKnownFactor());
+  return buffer;
+}
+
+Value KernelEmitter::loadGlobal(Value tensor, ArrayRef<Expr> index) {
+  Expr offset =
+      getStorage(tensor, sizes).getOffset(index, context.getConstant(0));
+  Buffer buffer = getBuffer(tensor);
+  SmallVector<Bound> bounds = getBounds(index);
+  // An index that simplified away may have been the only one out of bounds.
+  if (buffer.leadingRun == 0)
+    bounds.push_back({context.getConstant(0), sizes.getElementCount(tensor)});
+  return indexer.load(buffer, offset, bounds);
+}
+
+void KernelEmitter::storeGlobal(Value tensor, ArrayRef<Expr> index,
+                                ArrayRef<Bound> bounds, Value value,
+                                Value condition) {
+  // An argument that is updated in place is read before any of it is written.
+  if (getOverwrittenArgument(tensor)) {
+    for (Value input : kernel.getBody().getArguments())
+      if (getOuterValue(input) == getOverwrittenArgument(tensor))
+        (void)getElement(input, index);
+  }
+  Expr offset =
+      getStorage(tensor, sizes).getOffset(index, context.getConstant(0));
+  indexer.store(getBuffer(tensor), offset, bounds, value, condition);
+}
+
+//===----------------------------------------------------------------------===//
+// Stages' buffers
+//===----------------------------------------------------------------------===//
+
+auto KernelEmitter::allocate(StringRef name, MemoryType memory, Type element,
+                             Expr size) -> Allocation {
+  std::optional<int64_t> count = size.getConstant();
+  Allocation allocation{{},
+                        context.getConstant(0),
+                        memory == MemoryType::Local && count &&
+                            *count <= kMaxRegisterElements};
+  Value &memref = allocation.buffer.memref;
+  if (allocation.isLocal || memory == MemoryType::Shared) {
+    Value dynamic = count ? nullptr : indexer.getHostValue(size);
+    auto type =
+        MemRefType::get({count.value_or(ShapedType::kDynamic)}, element);
+    indexer.atEntry(
+        [&] { memref = AllocOp::create(b, type, memory, name, dynamic); });
+  } else {
+    // Each block has a part of a global buffer, or each thread if it stands in
+    // for registers.
+    for (unsigned number : llvm::seq(kNumCoordinates)) {
+      auto type = static_cast<ParallelType>(number);
+      if (isBlockCoordinate(type) && memory != MemoryType::Local)
+        continue;
+      allocation.base = allocation.base + nest.getCoordinate(type) * size;
+      size = size * nest.getExtent(type);
+    }
+    Value total = indexer.getHostValue(size);
+    OpBuilder outside = indexer.getHostBuilder();
+    Location loc = NameLoc::get(b.getStringAttr(name), b.getLoc());
+    memref = gpu::AllocOp::create(
+                 outside, loc, MemRefType::get({ShapedType::kDynamic}, element),
+                 Type(), ValueRange(), total, ValueRange())
+                 .getMemref();
+    outside.setInsertionPointAfter(launch);
+    gpu::DeallocOp::create(outside, loc, Type(), ValueRange(), memref);
+  }
+  if (memory != MemoryType::Local)
+    exchanges.push_back(memref);
+  return allocation;
+}
+
+auto KernelEmitter::getAllocation(const StagePlan &plan, unsigned result)
+    -> const Allocation & {
+  auto [entry, isNew] = allocations.try_emplace({&plan, result});
+  if (!isNew)
+    return entry->second;
+  Type element = getElementTypeOrSelf(plan.stage.getResult(result));
+  Expr size = plan.bufferSize;
+  auto swizzle = static_cast<int64_t>(plan.memory == MemoryType::Shared
+                                          ? plan.stage.getSwizzle().value_or(0)
+                                          : 0);
+  if (int64_t line = 128 / getElementBytes(element); swizzle > 0)
+    size = ceilDiv(size, line) * line;
+  entry->second = allocate(plan.stage.getName(), plan.memory, element, size);
+  entry->second.buffer.swizzle = swizzle;
+  return entry->second;
+}
+
+Expr KernelEmitter::getSlot(const StagePlan &plan, ArrayRef<unsigned> loops,
+                            ArrayRef<Expr> indices,
+                            SmallVectorImpl<Bound> &bounds) const {
+  Expr slot = context.getConstant(0);
+  for (unsigned loop : loops) {
+    Expr index = indices[loop].withoutBounds();
+    slot = recombine(slot * plan.getCapacity(loop) + index);
+    bounds.push_back({index, plan.domain.getLoops()[loop].extent});
+  }
+  return slot;
+}
+
+Value KernelEmitter::loadBuffered(const StagePlan &plan, unsigned result,
+                                  ArrayRef<Expr> index) {
+  if (isOrdered(plan))
+    return loadOrdered(plan, result, index);
+  Allocation allocation = getAllocation(plan, result);
+  SmallVector<Bound> bounds;
+  Expr slot =
+      getSlot(plan, plan.allocated, plan.domain.getLoopIndices(index), bounds);
+  if (allocation.isLocal) {
+    if (Value stored = indexer.recall(
+            {allocation.buffer.memref.getAsOpaquePointer(), slot.getStorage()}))
+      return stored;
+  }
+  return indexer.load(allocation.buffer, allocation.base + slot, bounds);
+}
+
+void KernelEmitter::storeBuffered(const StagePlan &plan, unsigned result,
+                                  ArrayRef<Expr> indices, Value value) {
+  Allocation allocation = getAllocation(plan, result);
+  SmallVector<Bound> bounds;
+  Expr slot = getSlot(plan, plan.allocated, indices, bounds);
+  if (plan.memory != MemoryType::Local)
+    llvm::append_range(bounds, getElection(plan, /*withinBlock=*/true));
+  if (allocation.isLocal)
+    indexer.remember(
+        {allocation.buffer.memref.getAsOpaquePointer(), slot.getStorage()},
+        value);
+  indexer.store(allocation.buffer, allocation.base + slot, bounds, value);
+}

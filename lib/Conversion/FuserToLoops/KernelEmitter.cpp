@@ -1,0 +1,243 @@
+// Walks a kernel's loop nest, and builds its loops and stages.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "KernelEmitter.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
+#include "fuser/Dialect/FuserKernelOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+KernelEmitter::KernelEmitter(KernelOp kernel, const LoopNest &nest,
+                             IntegerType indexType, Host &host,
+                             gpu::LaunchOp launch)
+    : kernel(kernel), nest(nest), host(host), sizes(host.sizes),
+      context(sizes.getContext()), launch(launch),
+      b(kernel.getLoc(), kernel.getContext()),
+      indexer(b, indexType, host.materializer, launch) {}
+
+static gpu::LaunchOp createLaunch(OpBuilder &builder, KernelOp kernel,
+                                  const LoopNest &nest, Host &host) {
+  Location loc = kernel.getLoc();
+  auto size = [&](Expr extent) {
+    return host.materializer.get(builder, loc, extent);
+  };
+  auto extent = [&](ParallelType type) { return size(nest.getExtent(type)); };
+  Expr cluster = nest.getExtent(ParallelType::Cluster);
+  std::array<Value, 6> sizes = {
+      size(nest.getExtent(ParallelType::GridX) * cluster),
+      extent(ParallelType::GridY),
+      extent(ParallelType::GridZ),
+      extent(ParallelType::BlockX),
+      extent(ParallelType::BlockY),
+      extent(ParallelType::BlockZ)};
+  Value clusterX = cluster.is(1) ? nullptr : size(cluster);
+  Value clusterYZ = cluster.is(1) ? nullptr : size(cluster * 0 + 1);
+  auto launch = gpu::LaunchOp::create(
+      builder, loc, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5],
+      /*dynamicSharedMemorySize=*/nullptr, /*asyncTokenType=*/nullptr,
+      ValueRange(), TypeRange(), TypeRange(), clusterX, clusterYZ, clusterYZ);
+  launch->setAttr(FuserDialect::kName, kernel.getNameAttr());
+  if (IntegerAttr blocks = kernel.getMinBlocksAttr())
+    launch->setAttr(FuserDialect::kMinBlocks, blocks);
+  auto body = OpBuilder::atBlockEnd(&launch.getBody().front());
+  gpu::TerminatorOp::create(body, loc);
+  return launch;
+}
+
+/// Erases what nothing reads: indices that were built in case they were needed,
+/// and register buffers whose values all went straight to their readers.
+static void eraseDeadCode(gpu::LaunchOp launch) {
+  for (AllocOp alloc : launch.getOps<AllocOp>())
+    if (llvm::all_of(alloc->getUsers(), llvm::IsaPred<StoreOp>))
+      for (Operation *store : llvm::make_early_inc_range(alloc->getUsers()))
+        store->erase();
+  launch.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
+}
+
+FailureOr<gpu::LaunchOp>
+KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
+                    IntegerType indexType, Host &host) {
+  gpu::LaunchOp launch = createLaunch(builder, kernel, nest, host);
+  KernelEmitter emitter(kernel, nest, indexType, host, launch);
+  emitter.indexer.inScope(&launch.getBody().front(), [&] {
+    emitter.bindCoordinates();
+    emitter.emitBody(nest.getBody());
+  });
+  if (emitter.hasFailed)
+    return failure();
+  synchronize(launch, emitter.exchanges);
+  eraseDeadCode(launch);
+  return launch;
+}
+
+void KernelEmitter::bindCoordinates() {
+  auto narrow = [&](Value id) { return b.resize(id, indexer.indexType); };
+  auto bind = [&](ParallelType type, Value value) {
+    if (!nest.getExtent(type).is(1))
+      indexer.bind(nest.getCoordinate(type), value);
+  };
+  gpu::KernelDim3 thread = launch.getThreadIds();
+  gpu::KernelDim3 block = launch.getBlockIds();
+  bind(ParallelType::BlockX, narrow(thread.x));
+  bind(ParallelType::BlockY, narrow(thread.y));
+  bind(ParallelType::BlockZ, narrow(thread.z));
+  bind(ParallelType::GridY, narrow(block.y));
+  bind(ParallelType::GridZ, narrow(block.z));
+  Value x = narrow(block.x);
+  if (int64_t size = nest.getExtent(ParallelType::Cluster).getConstantTerm();
+      size > 1) {
+    Value cluster = b.integer(indexer.indexType, size);
+    bind(ParallelType::Cluster, b.apply<arith::RemUIOp>(x, cluster));
+    x = b.apply<arith::DivUIOp>(x, cluster);
+  }
+  bind(ParallelType::GridX, x);
+  indexer.fenceLoads();
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+/// Whether the threads of a block must reach something in the loop together.
+static bool needsAllThreads(const LoopNode &node) {
+  auto exchanges = [](const StagePlan *plan) {
+    return plan->isBuffered &&
+           (plan->memory != MemoryType::Local ||
+            llvm::is_contained(plan->stage.getOp().getIterKinds(),
+                               IterKind::Ordered));
+  };
+  return llvm::any_of(node.steps, [&](const LoopNode::Step &step) {
+    return llvm::any_of(step.loops,
+                        [](auto *loop) { return needsAllThreads(*loop); }) ||
+           llvm::any_of(step.reductions,
+                        [](auto *plan) { return !plan->over.empty(); }) ||
+           llvm::any_of(step.stages, [&](const StagePlan *plan) {
+             return exchanges(plan) ||
+                    llvm::any_of(plan->producers, exchanges) ||
+                    llvm::is_contained(plan->stage.getOp().getIterKinds(),
+                                       IterKind::Ordered);
+           });
+  });
+}
+
+void KernelEmitter::emitLoop(const LoopNode &node,
+                             function_ref<void()> emitIteration) {
+  if (node.isUnrolled) {
+    for (int64_t i : llvm::seq(node.extent.getConstantTerm())) {
+      unrolled[node.variable] = context.getConstant(i);
+      emitIteration();
+    }
+    unrolled.erase(node.variable);
+    return;
+  }
+  // What is pending belongs to the scope that it was computed in.
+  flushAccumulators();
+  flushPartials();
+  openLoops.push_back(node.variable);
+  indexer.buildLoop(node.variable, {}, [&](ValueRange) {
+    emitIteration();
+    flushAccumulators();
+    flushPartials();
+    return Values();
+  });
+  openLoops.pop_back();
+}
+
+void KernelEmitter::emitBody(const LoopNode &node) {
+  for (const LoopNode::Step &step : node.steps) {
+    // A step's loads are issued together, but not before the steps that it
+    // waits for: they would only hold registers.
+    if (!node.isUnrolled && &step != node.steps.begin())
+      indexer.fenceLoads();
+    for (const StagePlan *plan : step.reductions)
+      startReduction(*plan);
+    for (const LoopNode *loop : step.loops) {
+      auto emitWhole = [&] { emitLoop(*loop, [&] { emitBody(*loop); }); };
+      if (!loop->isUnswitched || needsAllThreads(*loop)) {
+        emitWhole();
+        continue;
+      }
+      flushAccumulators();
+      indexer.buildUnswitched([&] {
+        emitWhole();
+        flushAccumulators();
+      });
+    }
+    for (const StagePlan *plan : step.stages)
+      emitStage(*plan);
+    for (const StagePlan *plan : step.reductions)
+      finishReduction(*plan);
+    flushPartials();
+  }
+}
+
+SmallVector<Expr> KernelEmitter::getIndices(const StagePlan &plan) const {
+  return llvm::map_to_vector(plan.indices, [&](Expr index) {
+    return unrolled.lookup_or(index, index);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Stages
+//===----------------------------------------------------------------------===//
+
+void KernelEmitter::emitStage(const StagePlan &plan) {
+  TensorOpInterface op = plan.stage.getOp();
+  b.setLoc(op.getLoc());
+  indexer.lane = plan.lane;
+  isLive = nullptr;
+  for (const StagePlan *producer : plan.producers)
+    if (producer->lastBlockOf)
+      isLive = isLastBlock.lookup(producer->lastBlockOf);
+
+  if (isa<ReductionOpInterface>(*op))
+    return accumulate(plan);
+  if (isCollective(op))
+    return emitOrdered(plan);
+  SmallVector<Expr> indices = getIndices(plan);
+  SmallVector<Expr> point = plan.domain.getPoint(indices).domain;
+  produce(plan, indices, buildElements(op, point));
+}
+
+SmallVector<Bound> KernelEmitter::getElection(const StagePlan &plan,
+                                              bool withinBlock) const {
+  SmallVector<Bound> bounds;
+  for (unsigned number : llvm::seq(kNumCoordinates)) {
+    auto type = static_cast<ParallelType>(number);
+    bool tellsApart = plan.uses(type) &&
+                      (isOrdered(plan) || !llvm::is_contained(plan.over, type));
+    bool hasLastBlock = isGridCoordinate(type) && plan.lastBlockOf &&
+                        llvm::is_contained(plan.lastBlockOf->over, type);
+    if (!tellsApart && !hasLastBlock &&
+        (!withinBlock || isBlockCoordinate(type)))
+      bounds.push_back({nest.getCoordinate(type), context.getConstant(1)});
+  }
+  return bounds;
+}
+
+void KernelEmitter::produce(const StagePlan &plan, ArrayRef<Expr> indices,
+                            ValueRange values) {
+  for (auto [result, value] :
+       llvm::zip_equal(plan.stage.getResults(), values)) {
+    if (plan.isBuffered)
+      storeBuffered(plan, result.getResultNumber(), indices, value);
+    for (OpOperand &use : result.getUses()) {
+      if (use.getOwner() != &kernel.getBody().front().back())
+        continue;
+      LoopDomain::Point point = plan.domain.getPoint(indices);
+      llvm::append_range(point.bounds,
+                         getElection(plan, /*withinBlock=*/false));
+      storeGlobal(kernel.getResult(use.getOperandNumber()), point.result,
+                  point.bounds, value, isLastBlock.lookup(plan.lastBlockOf));
+    }
+  }
+}

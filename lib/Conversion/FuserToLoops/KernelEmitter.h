@@ -1,0 +1,153 @@
+// Builds the body of one launch from a kernel's loop nest.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_LIB_CONVERSION_FUSERTOLOOPS_KERNELEMITTER_H
+#define FUSER_LIB_CONVERSION_FUSERTOLOOPS_KERNELEMITTER_H
+
+#include "Indexer.h"
+#include "fuser/Analysis/LoopNest.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::fuser {
+
+/// What a kernel's code needs of the host function around it.
+struct Host {
+  const SizeAnalysis &sizes;
+  /// Each scalar's copy, and each tensor's memref.
+  IRMapping values;
+  SizeMaterializer materializer;
+};
+
+class KernelEmitter {
+public:
+  /// Builds the launch at the builder's position. The kernel's results must be
+  /// allocated already.
+  static FailureOr<gpu::LaunchOp> emit(OpBuilder &builder, KernelOp kernel,
+                                       const LoopNest &nest,
+                                       IntegerType indexType, Host &host);
+
+private:
+  friend class PointBuilder;
+  friend class RowEmitter;
+  using Values = SmallVector<Value>;
+
+  /// A stage's buffer for one result, or for one state of a reduction.
+  struct Allocation {
+    Buffer buffer;
+    /// Where this thread's or this block's part starts.
+    Expr base;
+    /// Whether it is in registers.
+    bool isLocal;
+  };
+
+  /// A reduction that a thread is in the middle of.
+  struct Accumulator {
+    /// The loops inside the reduction that keep separate states.
+    SmallVector<unsigned> slots;
+    /// Whether each state differs from lane to lane.
+    SmallVector<bool> hasLanes;
+    /// Empty where the reduction is straight-line code.
+    SmallVector<Allocation> states;
+    /// The elements that are not yet part of the states, by loop indices.
+    llvm::MapVector<ArrayRef<Expr>, SmallVector<Item>> pending;
+  };
+
+  /// One thread's finished states for one iteration of a reduction's loops.
+  struct Partial {
+    const StagePlan *plan;
+    SmallVector<Expr> indices;
+    Values states;
+  };
+
+  KernelEmitter(KernelOp kernel, const LoopNest &nest, IntegerType indexType,
+                Host &host, gpu::LaunchOp launch);
+
+  // KernelEmitter.cpp: loops and stages.
+  void bindCoordinates();
+  void emitBody(const LoopNode &node);
+  void emitLoop(const LoopNode &node, function_ref<void()> emitIteration);
+  void emitStage(const StagePlan &plan);
+  /// The plan's loop indices, with the unrolled loops' current values.
+  SmallVector<Expr> getIndices(const StagePlan &plan) const;
+  /// Hands a stage's values at one iteration to its buffer and the outputs.
+  void produce(const StagePlan &plan, ArrayRef<Expr> indices,
+               ValueRange values);
+  /// The conditions that pick one of the threads that compute the same value.
+  SmallVector<Bound> getElection(const StagePlan &plan, bool withinBlock) const;
+
+  // Elements.cpp: values on demand, and where they are kept.
+  /// An element of a tensor; a scalar operand as it is.
+  Value getElement(Value tensor, ArrayRef<Expr> index);
+  Values buildElements(TensorOpInterface op, ArrayRef<Expr> point);
+  Value loadGlobal(Value tensor, ArrayRef<Expr> index);
+  void storeGlobal(Value tensor, ArrayRef<Expr> index, ArrayRef<Bound> bounds,
+                   Value value, Value condition);
+  Buffer getBuffer(Value tensor);
+  Allocation allocate(StringRef name, MemoryType memory, Type element,
+                      Expr size);
+  const Allocation &getAllocation(const StagePlan &plan, unsigned result);
+  /// The offset of `indices` in a buffer over `loops`, and when it is inside.
+  Expr getSlot(const StagePlan &plan, ArrayRef<unsigned> loops,
+               ArrayRef<Expr> indices, SmallVectorImpl<Bound> &bounds) const;
+  Value loadBuffered(const StagePlan &plan, unsigned result,
+                     ArrayRef<Expr> index);
+  void storeBuffered(const StagePlan &plan, unsigned result,
+                     ArrayRef<Expr> indices, Value value);
+  /// Raises the fault flag if `failed` holds in any lane.
+  void raiseFault(Value failed);
+
+  // Reductions.cpp.
+  Item getItem(TensorOpInterface op, ArrayRef<Expr> point);
+  Values reduceSerially(ReductionOpInterface op, ArrayRef<Expr> index);
+  Values getIdentities(ReductionOpInterface op);
+  void startReduction(const StagePlan &plan);
+  void accumulate(const StagePlan &plan);
+  /// Folds the pending elements of reductions into their states in memory.
+  void flushAccumulators();
+  void forEachSlot(const StagePlan &plan, unsigned depth,
+                   function_ref<void()> visit);
+  Values loadStates(const StagePlan &plan, ArrayRef<Expr> indices);
+  void storeStates(const StagePlan &plan, ArrayRef<Expr> indices,
+                   ValueRange states);
+  void finishReduction(const StagePlan &plan);
+  /// Combines the partials across threads, and produces the results.
+  void flushPartials();
+  void reduceAcrossThreads(MutableArrayRef<Partial *> group);
+
+  // Ordered.cpp.
+  void emitOrdered(const StagePlan &plan);
+  Value loadOrdered(const StagePlan &plan, unsigned result,
+                    ArrayRef<Expr> index);
+
+  KernelOp kernel;
+  const LoopNest &nest;
+  Host &host;
+  const SizeAnalysis &sizes;
+  ExprContext &context;
+  gpu::LaunchOp launch;
+  LaneBuilder b;
+  Indexer indexer;
+  bool hasFailed = false;
+
+  DenseMap<Expr, Expr> unrolled;
+  /// The variables of the loops around the current position.
+  SmallVector<Expr> openLoops;
+  DenseMap<std::pair<const StagePlan *, unsigned>, Allocation> allocations;
+  llvm::MapVector<const StagePlan *, Accumulator> accumulators;
+  SmallVector<Partial> partials;
+  /// For a grid reduction, whether this block finished it.
+  DenseMap<const StagePlan *, Value> isLastBlock;
+  /// That condition, for the stage in hand.
+  Value isLive;
+  /// The buffers through which threads of a block pass values.
+  SmallVector<Value> exchanges;
+};
+
+/// Lets buffers with disjoint lives share memory, and separates the accesses of
+/// different threads with barriers.
+void synchronize(gpu::LaunchOp launch, ArrayRef<Value> buffers);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_LIB_CONVERSION_FUSERTOLOOPS_KERNELEMITTER_H

@@ -1,0 +1,389 @@
+// Turns a function on tensors into a host function that launches kernels.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Conversion/FuserToLoops/Passes.h"
+
+#include "KernelEmitter.h"
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fuser {
+#define GEN_PASS_DEF_FUSERLOWERTOLOOPS
+#include "fuser/Conversion/FuserToLoops/Passes.h.inc"
+} // namespace mlir::fuser
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// A tensor's type as a memref of any strides; any other type as it is.
+static Type getHostType(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return type;
+  auto layout = StridedLayoutAttr::get(
+      type.getContext(), ShapedType::kDynamic,
+      SmallVector<int64_t>(tensor.getRank(), ShapedType::kDynamic));
+  return MemRefType::get(tensor.getShape(), tensor.getElementType(), layout);
+}
+
+/// Whether 32 bits hold every index of the kernel, spare iterations included.
+static bool fitsNarrowIndices(KernelOp kernel, const LoopNest &nest,
+                              const SizeAnalysis &sizes, Bucket &bucket) {
+  constexpr int64_t kLimit = INT32_MAX - kMaxThreads;
+  ExprContext &context = sizes.getContext();
+  llvm::SetVector<Expr> counts;
+  for (Value tensor :
+       llvm::concat<Value>(kernel.getInputs(), kernel.getResults())) {
+    if (!isTensor(tensor))
+      continue;
+    if (getStorage(tensor, sizes).isWide)
+      return false;
+    counts.insert(sizes.getElementCount(tensor));
+  }
+  Expr blocks = context.getConstant(1);
+  for (ParallelType type : {ParallelType::Cluster, ParallelType::GridX,
+                            ParallelType::GridY, ParallelType::GridZ})
+    blocks = blocks * nest.getExtent(type);
+  for (const StagePlan &plan : nest.getStages()) {
+    Expr count = context.getConstant(1);
+    for (const LoopDomain::Loop &loop : plan.domain.getLoops())
+      count = count * loop.extent;
+    counts.insert(count);
+    if (plan.isComputed() && plan.memory != MemoryType::Shared &&
+        (plan.memory == MemoryType::Global ||
+         plan.bufferSize.getRange().max > kMaxRegisterElements) &&
+        (plan.isBuffered || plan.reductionDepth < plan.path.size()))
+      counts.insert(plan.bufferSize * blocks * kMaxThreads);
+  }
+  return llvm::all_of(
+      counts, [&](Expr count) { return bucket.isAtMost(count, kLimit); });
+}
+
+namespace {
+
+class HostEmitter {
+public:
+  HostEmitter(func::FuncOp function, const SizeAnalysis &sizes)
+      : function(function), sizes(sizes), b(function.getContext()),
+        host{sizes,
+             {},
+             SizeMaterializer(sizes, [this](OpBuilder &builder, Location loc,
+                                            const auto &definition) {
+               return readSymbol(builder, loc, definition);
+             })} {}
+
+  /// Checks the schedules, and guards what their lowering assumes.
+  LogicalResult plan();
+  /// Replaces the function's body.
+  LogicalResult emit();
+
+private:
+  struct KernelPlan {
+    std::unique_ptr<LoopNest> nest;
+    IntegerType indexType;
+  };
+
+  LogicalResult emit(Operation &op);
+  LogicalResult emitKernel(KernelOp kernel);
+  void emitLaunchChecks(KernelOp kernel, const LoopNest &nest);
+  LogicalResult emitReturn(func::ReturnOp op);
+  void freeAfterLastUse(Block &body);
+  Value allocate(Value tensor);
+  Value reinterpret(Value memref, Value tensor, Expr offset,
+                    ArrayRef<Expr> strides);
+  Value getSize(Location loc, Expr size) {
+    return host.materializer.get(b, loc, size);
+  }
+  Value readSymbol(OpBuilder &builder, Location loc,
+                   const SizeAnalysis::Definition &definition);
+
+  func::FuncOp function;
+  const SizeAnalysis &sizes;
+  OpBuilder b;
+  Host host;
+  DenseMap<Operation *, KernelPlan> plans;
+  SmallVector<Attribute> report;
+  /// Each allocation, by the memref through which kernels use it.
+  llvm::MapVector<Value, Value> allocations;
+};
+
+} // namespace
+
+static bool isEmpty(KernelOp kernel, const Sizes &sizes) {
+  return llvm::all_of(kernel.getResults(), [&](Value result) {
+    return sizes.getElementCount(result).is(0);
+  });
+}
+
+LogicalResult HostEmitter::plan() {
+  Bucket bucket(sizes);
+  for (KernelOp kernel : function.getOps<KernelOp>()) {
+    for (OpResult result : kernel.getResults())
+      if (getOverwrittenArgument(result) && !canWriteInPlace(result, sizes))
+        return kernel.emitError("cannot update ")
+               << getTensorName(getOverwrittenArgument(result))
+               << " in place while it is still being read; copy the new value "
+                  "in a later kernel";
+    if (isEmpty(kernel, sizes))
+      continue;
+    std::unique_ptr<LoopNest> nest = LoopNest::build(kernel, sizes);
+    if (!nest || failed(nest->checkLimits(bucket)))
+      return failure();
+    IntegerType indexType = b.getIntegerType(
+        fitsNarrowIndices(kernel, *nest, sizes, bucket) ? 32 : 64);
+    plans[kernel] = {std::move(nest), indexType};
+  }
+  bucket.commit();
+  return success();
+}
+
+Value HostEmitter::readSymbol(OpBuilder &builder, Location loc,
+                              const SizeAnalysis::Definition &definition) {
+  Value source = host.values.lookup(definition.source);
+  if (definition.kind == SizeAnalysis::Definition::Integer)
+    return LaneBuilder(loc, builder).resize(source, builder.getIndexType());
+  if (definition.kind == SizeAnalysis::Definition::Extent)
+    return builder.createOrFold<memref::DimOp>(loc, source, definition.axis);
+  return memref::ExtractStridedMetadataOp::create(builder, loc, source)
+      .getStrides()[definition.axis];
+}
+
+Value HostEmitter::reinterpret(Value memref, Value tensor, Expr offset,
+                               ArrayRef<Expr> strides) {
+  Location loc = tensor.getLoc();
+  auto type = cast<MemRefType>(getHostType(tensor.getType()));
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, loc, memref);
+  Value start =
+      arith::AddIOp::create(b, loc, metadata.getOffset(), getSize(loc, offset));
+  SmallVector<OpFoldResult> shape, steps;
+  for (auto [size, extent, stride] :
+       llvm::zip_equal(type.getShape(), sizes.getShape(tensor), strides)) {
+    shape.push_back(ShapedType::isStatic(size)
+                        ? OpFoldResult(b.getIndexAttr(size))
+                        : getSize(loc, extent));
+    steps.push_back(getSize(loc, stride));
+  }
+  return memref::ReinterpretCastOp::create(
+      b, loc, type, metadata.getBaseBuffer(), start, shape, steps);
+}
+
+Value HostEmitter::allocate(Value tensor) {
+  if (Value argument = getOverwrittenArgument(tensor))
+    return host.values.lookup(argument);
+  Location loc =
+      NameLoc::get(b.getStringAttr(getTensorName(tensor)), tensor.getLoc());
+  Storage storage = getStorage(tensor, sizes);
+  auto type = cast<ShapedType>(tensor.getType());
+  SmallVector<int64_t> shape;
+  SmallVector<Value> dynamic;
+  for (int64_t axis : storage.order) {
+    shape.push_back(type.getDimSize(axis));
+    if (type.isDynamicDim(axis))
+      dynamic.push_back(getSize(loc, storage.shape[axis]));
+  }
+  Value memory = gpu::AllocOp::create(
+                     b, loc, MemRefType::get(shape, type.getElementType()),
+                     Type(), ValueRange(), dynamic, ValueRange())
+                     .getMemref();
+  Value view = memory;
+  if (!llvm::is_sorted(storage.order)) {
+    view = reinterpret(memory, tensor, sizes.getContext().getConstant(0),
+                       storage.strides);
+    view.setLoc(loc);
+  }
+  allocations[view] = memory;
+  return view;
+}
+
+/// Where no example could vouch for a launch's extents, each call checks them.
+void HostEmitter::emitLaunchChecks(KernelOp kernel, const LoopNest &nest) {
+  Location loc = kernel.getLoc();
+  for (unsigned number : llvm::seq(kNumCoordinates)) {
+    auto type = static_cast<ParallelType>(number);
+    Expr extent = nest.getExtent(type);
+    int64_t limit = LoopNest::getLimit(type, DeviceAttr::lookup(kernel));
+    if (extent.getRange().max <= limit ||
+        (plans[kernel].indexType.getWidth() == 32 &&
+         type == ParallelType::GridX))
+      continue;
+    Value wanted = getSize(loc, extent);
+    CheckOp::create(b, loc, wanted, Relation::AtMost,
+                    getSize(loc, sizes.getContext().getConstant(limit)),
+                    ("the launch needs {0} along " +
+                     stringifyParallelType(type) +
+                     ", but the device's limit is {1}")
+                        .str());
+  }
+}
+
+LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
+  host.values.map(kernel.getBody().getArguments(),
+                  llvm::map_range(kernel.getInputs(), [&](Value input) {
+                    return host.values.lookupOrNull(input);
+                  }));
+  for (auto [input, argument] :
+       llvm::zip_equal(kernel.getInputs(), kernel.getBody().getArguments()))
+    if (!host.values.lookupOrNull(argument))
+      return emitError(input.getLoc(), "a kernel can read only an argument or "
+                                       "another kernel's result");
+  for (Operation &op : kernel.getBody().front().without_terminator())
+    if (!isa<StageOp>(op) && failed(emit(op)))
+      return failure();
+  for (Value result : kernel.getResults())
+    host.values.map(result, allocate(result));
+  if (!plans.contains(kernel))
+    return success();
+
+  const KernelPlan &plan = plans[kernel];
+  emitLaunchChecks(kernel, *plan.nest);
+  if (failed(KernelEmitter::emit(b, kernel, *plan.nest, plan.indexType, host)))
+    return failure();
+
+  NamedAttrList entry(kernel->getAttrs());
+  entry.set("index_bits", b.getI64IntegerAttr(plan.indexType.getWidth()));
+  SmallVector<StringRef> tensors;
+  for (const StagePlan &stage : plan.nest->getStages())
+    tensors.push_back(stage.stage.getName());
+  entry.set("tensors", b.getStringAttr(llvm::join(tensors, ", ")));
+  report.push_back(entry.getDictionary(b.getContext()));
+  return success();
+}
+
+LogicalResult HostEmitter::emitReturn(func::ReturnOp op) {
+  SmallVector<Value> results;
+  for (Value value : op.getOperands()) {
+    Value result = host.values.lookupOrNull(value);
+    if (!result) {
+      std::optional<StridedView> view = getStridedView(value, sizes);
+      if (!view || !host.values.contains(view->base))
+        return emitError(value.getLoc(), "this result needs a kernel; run "
+                                         "--fuser-segment first");
+      Value base = host.values.lookup(view->base);
+      result = reinterpret(base, value, view->offset, view->strides);
+      allocations.erase(base);
+    }
+    allocations.erase(result);
+    if (Type type = getHostType(value.getType()); type != result.getType())
+      result = memref::CastOp::create(b, op.getLoc(), type, result);
+    results.push_back(result);
+  }
+  func::ReturnOp::create(b, op.getLoc(), results);
+  return success();
+}
+
+LogicalResult HostEmitter::emit(Operation &op) {
+  return TypeSwitch<Operation *, LogicalResult>(&op)
+      .Case([&](KernelOp kernel) { return emitKernel(kernel); })
+      .Case([&](func::ReturnOp ret) { return emitReturn(ret); })
+      .Case([&](DimOp dim) {
+        // A check must see an argument's own extent, not what it is equal to.
+        Value source = getOuterValue(dim.getSource());
+        Expr extent = sizes.get(dim.getResult());
+        host.values.map(dim.getResult(),
+                        isa<BlockArgument>(source)
+                            ? readSymbol(b, op.getLoc(),
+                                         {SizeAnalysis::Definition::Extent,
+                                          source, dim.getAxisAttr().getInt()})
+                            : getSize(op.getLoc(), extent));
+        return success();
+      })
+      .Case([&](StrideOp stride) {
+        host.values.map(stride.getResult(),
+                        readSymbol(b, op.getLoc(),
+                                   {SizeAnalysis::Definition::Stride,
+                                    getOuterValue(stride.getSource()),
+                                    stride.getAxisAttr().getInt()}));
+        return success();
+      })
+      .Default([&](Operation *) -> LogicalResult {
+        if (op.hasTrait<View>())
+          return success();
+        bool touchesTensors =
+            llvm::any_of(op.getOperands(), isTensor) ||
+            llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
+        if ((touchesTensors && !isa<GuardLayoutOp>(op)) ||
+            op.getNumRegions() > 0)
+          return op.emitOpError(isa<FuserDialect>(op.getDialect())
+                                    ? "is in no kernel; run --fuser-normalize "
+                                      "and --fuser-segment first"
+                                    : "cannot be compiled: it is neither a "
+                                      "fuser op nor elementwise");
+        b.clone(op, host.values);
+        return success();
+      });
+}
+
+void HostEmitter::freeAfterLastUse(Block &body) {
+  for (auto [view, memory] : allocations) {
+    Operation *last = view.getDefiningOp();
+    for (Operation *user : view.getUsers())
+      if (Operation *top = body.findAncestorOpInBlock(*user);
+          last->isBeforeInBlock(top))
+        last = top;
+    b.setInsertionPointAfter(last);
+    gpu::DeallocOp::create(b, memory.getLoc(), Type(), ValueRange(), memory);
+  }
+}
+
+LogicalResult HostEmitter::emit() {
+  auto convert = [](TypeRange types) {
+    return llvm::map_to_vector(types, getHostType);
+  };
+  OwningOpRef<func::FuncOp> lowered = function.cloneWithoutRegions();
+  lowered->setType(b.getFunctionType(convert(function.getArgumentTypes()),
+                                     convert(function.getResultTypes())));
+  Block *body = lowered->addEntryBlock();
+  for (auto [from, to] :
+       llvm::zip_equal(function.getArguments(), body->getArguments())) {
+    to.setLoc(from.getLoc());
+    host.values.map(from, to);
+  }
+  b.setInsertionPointToEnd(body);
+  for (Operation &op : function.front())
+    if (failed(emit(op)))
+      return failure();
+  freeAfterLastUse(*body);
+
+  plans.clear();
+  function.setType(lowered->getFunctionType());
+  function.getBody().takeBody(lowered->getBody());
+  function->setAttr(FuserDialect::kReport, b.getArrayAttr(report));
+  return success();
+}
+
+namespace {
+
+struct LowerToLoops : fuser::impl::FuserLowerToLoopsBase<LowerToLoops> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      FunctionType type = function.getFunctionType();
+      if (function.isExternal() ||
+          llvm::none_of(
+              llvm::concat<const Type>(type.getInputs(), type.getResults()),
+              llvm::IsaPred<TensorType>))
+        continue;
+      if (failed(lower(function)))
+        return signalPassFailure();
+    }
+  }
+
+  LogicalResult lower(func::FuncOp function) {
+    if (!function.getBody().hasOneBlock())
+      return function.emitError("cannot compile a function with control flow");
+    if (!SymbolTable::symbolKnownUseEmpty(function, getOperation()))
+      return function.emitError("cannot compile a function that is called; "
+                                "inline it first");
+    SizeAnalysis sizes(function);
+    HostEmitter emitter(function, sizes);
+    return success(succeeded(emitter.plan()) && succeeded(emitter.emit()));
+  }
+};
+
+} // namespace

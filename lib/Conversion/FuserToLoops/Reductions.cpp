@@ -1,0 +1,337 @@
+// Builds each thread's part of a reduction, and hands on its states.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+// A thread does not add its elements to a state one by one. It collects all
+// that straight-line code gives it, vector lanes and unrolled iterations alike,
+// and asks the op for their states at once. That is what spares Welford a
+// division, and the online softmax a rescaling, for each element. States live
+// in memory only across the iterations of a loop that is not unrolled.
+
+#include "KernelEmitter.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserKernelOps.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+static ReductionOpInterface getReduction(const StagePlan &plan) {
+  return cast<ReductionOpInterface>(*plan.stage.getOp());
+}
+
+static bool reduces(const StagePlan &plan, size_t loop) {
+  return plan.domain.getLoops()[loop].kind == IterKind::Reduction;
+}
+
+/// Whether the stage's lanes are parts of one result, or separate results.
+static bool reducesLanes(const StagePlan &plan) {
+  return plan.lane && reduces(plan, llvm::find(plan.indices, plan.lane) -
+                                        plan.indices.begin());
+}
+
+Item KernelEmitter::getItem(TensorOpInterface op, ArrayRef<Expr> point) {
+  Item item;
+  for (OpOperand &operand : op->getOpOperands())
+    item.inputs.push_back(getElement(
+        operand.get(),
+        op.getAccess(operand.getOperandNumber(), point, sizes).indices));
+  return item;
+}
+
+auto KernelEmitter::getIdentities(ReductionOpInterface op) -> Values {
+  return llvm::map_to_vector(
+      op.getIdentity(indexer.indexType),
+      [&](TypedAttr value) { return b.constant(value); });
+}
+
+/// Gives states the element types of the op's results.
+static SmallVector<Value> toResults(LaneBuilder &b, Operation *op,
+                                    ValueRange states) {
+  SmallVector<Value> results;
+  for (auto [state, result] : llvm::zip_equal(states, op->getResults()))
+    results.push_back(b.resize(state, getElementTypeOrSelf(result)));
+  return results;
+}
+
+auto KernelEmitter::reduceSerially(ReductionOpInterface op,
+                                   ArrayRef<Expr> index) -> Values {
+  auto tensorOp = cast<TensorOpInterface>(*op);
+  SmallVector<Expr> point = getPointOf(tensorOp, index, sizes);
+  SmallVector<Expr> variables;
+  for (auto [part, kind] : llvm::zip_equal(point, tensorOp.getIterKinds()))
+    if (kind == IterKind::Reduction && !part.is(0))
+      variables.push_back(part);
+
+  Values initial = getIdentities(op);
+  if (llvm::any_of(index, [&](Expr part) { return indexer.varies(part); }))
+    for (Value &state : initial)
+      state = b.spread(state, indexer.getVectorType(state.getType()));
+  auto build = [&](auto &self, ArrayRef<Expr> loops,
+                   ValueRange states) -> Values {
+    if (!loops.empty())
+      return indexer.buildLoop(loops.front(), states, [&](ValueRange carried) {
+        return self(self, loops.drop_front(), carried);
+      });
+    Item item = getItem(tensorOp, point);
+    Values next =
+        op.buildCombine(b, states, op.buildStates(b, item, indexer.indexType));
+    for (auto [value, state] : llvm::zip_equal(next, states))
+      value = b.spread(value, state.getType());
+    return next;
+  };
+  return toResults(b, op, build(build, variables, initial));
+}
+
+//===----------------------------------------------------------------------===//
+// Accumulators
+//===----------------------------------------------------------------------===//
+
+/// Which states differ between the lanes of a vector of results. Welford's
+/// count does not, and it is worth a trial run of the op to find that out.
+static SmallVector<bool> findLaneStates(ReductionOpInterface op,
+                                        IntegerType countType, bool isRagged) {
+  Block scratch;
+  LaneBuilder b(op.getLoc(), &scratch, scratch.end());
+  auto createVector = [&](Type type) {
+    return scratch.addArgument(VectorType::get({2}, getElementTypeOrSelf(type)),
+                               op.getLoc());
+  };
+  Item item{llvm::map_to_vector<3>(
+                op->getOperandTypes(),
+                [&](Type type) -> Value { return createVector(type); }),
+            isRagged ? createVector(b.getI1Type()) : Value()};
+  SmallVector<Value> states = op.buildStates(b, item, countType);
+  return llvm::map_to_vector(
+      op.buildCombine(b, states, states),
+      [](Value state) { return isa<VectorType>(state.getType()); });
+}
+
+void KernelEmitter::forEachSlot(const StagePlan &plan, unsigned depth,
+                                function_ref<void()> visit) {
+  if (depth == plan.path.size()) {
+    indexer.lane = reducesLanes(plan) ? Expr() : plan.lane;
+    b.setLoc(plan.stage.getOp().getLoc());
+    return visit();
+  }
+  if (reduces(plan, plan.serialLoops[depth]))
+    return forEachSlot(plan, depth + 1, visit);
+  emitLoop(*plan.path[depth], [&] { forEachSlot(plan, depth + 1, visit); });
+}
+
+/// The loop indices of one result: those of the reducing loops are 0.
+static ArrayRef<Expr> getResultIndices(const StagePlan &plan,
+                                       SmallVector<Expr> indices,
+                                       ExprContext &context) {
+  for (auto [loop, index] : llvm::enumerate(indices))
+    if (reduces(plan, loop))
+      index = context.getConstant(0);
+  // A trailing entry keeps the list from being empty, which no map key may be.
+  indices.push_back(context.getConstant(0));
+  return context.getList(indices);
+}
+
+auto KernelEmitter::loadStates(const StagePlan &plan, ArrayRef<Expr> indices)
+    -> Values {
+  Accumulator &accumulator = accumulators[&plan];
+  SmallVector<Bound> bounds;
+  Expr slot = getSlot(plan, accumulator.slots, indices, bounds);
+  Values states;
+  for (auto [state, hasLanes] :
+       llvm::zip(accumulator.states, accumulator.hasLanes))
+    states.push_back(indexer.load(
+        state.buffer,
+        state.base +
+            (hasLanes ? slot * indexer.getLaneCount() + plan.lane : slot),
+        {}));
+  return states;
+}
+
+void KernelEmitter::storeStates(const StagePlan &plan, ArrayRef<Expr> indices,
+                                ValueRange states) {
+  Accumulator &accumulator = accumulators[&plan];
+  SmallVector<Bound> bounds;
+  Expr slot = getSlot(plan, accumulator.slots, indices, bounds);
+  for (auto [state, hasLanes, value] :
+       llvm::zip(accumulator.states, accumulator.hasLanes, states))
+    indexer.store(state.buffer,
+                  state.base + (hasLanes
+                                    ? slot * indexer.getLaneCount() + plan.lane
+                                    : slot),
+                  {}, value);
+}
+
+void KernelEmitter::startReduction(const StagePlan &plan) {
+  ReductionOpInterface op = getReduction(plan);
+  ArrayRef<LoopNode *> inner =
+      ArrayRef(plan.path).drop_front(plan.reductionDepth);
+  auto [entry, isNew] = accumulators.try_emplace(&plan);
+  if (llvm::all_of(inner, [](const LoopNode *node) {
+        return node->isUnrolled && !node->isUnswitched;
+      }))
+    return;
+
+  if (Accumulator &accumulator = entry->second; isNew) {
+    Expr size = context.getConstant(1);
+    for (unsigned loop :
+         llvm::drop_begin(plan.serialLoops, plan.reductionDepth)) {
+      if (!reduces(plan, loop)) {
+        accumulator.slots.push_back(loop);
+        size = size * plan.getCapacity(loop);
+      }
+    }
+    indexer.lane = plan.lane;
+    accumulator.hasLanes.assign(op->getNumResults(), false);
+    if (plan.lane && !reducesLanes(plan))
+      accumulator.hasLanes = findLaneStates(
+          op, indexer.indexType,
+          llvm::any_of(
+              plan.domain.getPoint(plan.indices).reductionBounds,
+              [&](Bound bound) { return indexer.varies(bound.index); }));
+    for (auto [identity, hasLanes] :
+         llvm::zip(op.getIdentity(indexer.indexType), accumulator.hasLanes))
+      accumulator.states.push_back(
+          allocate(plan.stage.getName(), MemoryType::Local, identity.getType(),
+                   size * (hasLanes ? indexer.getLaneCount() : 1)));
+  }
+  forEachSlot(plan, plan.reductionDepth,
+              [&] { storeStates(plan, getIndices(plan), getIdentities(op)); });
+}
+
+void KernelEmitter::accumulate(const StagePlan &plan) {
+  SmallVector<Expr> indices = getIndices(plan);
+  LoopDomain::Point point = plan.domain.getPoint(indices);
+  if (llvm::any_of(point.reductionBounds, [](Bound bound) {
+        return bound.simplify().isAlwaysFalse();
+      }))
+    return;
+  Item item = getItem(plan.stage.getOp(), point.domain);
+  SmallVector<Item> &items =
+      accumulators[&plan].pending[getResultIndices(plan, indices, context)];
+  if (!reducesLanes(plan)) {
+    item.valid = indexer.getCondition(point.reductionBounds);
+    items.push_back(item);
+    return;
+  }
+  for (int64_t lane : llvm::seq(indexer.getLaneCount())) {
+    items.push_back(
+        {item.inputs, indexer.getCondition(point.reductionBounds, lane)});
+    for (Value &input : items.back().inputs)
+      input = b.getLane(input, lane);
+  }
+}
+
+void KernelEmitter::flushAccumulators() {
+  for (auto &[plan, accumulator] : accumulators) {
+    if (accumulator.states.empty())
+      continue;
+    ReductionOpInterface op = getReduction(*plan);
+    indexer.lane = reducesLanes(*plan) ? Expr() : plan->lane;
+    for (auto &[indices, items] : accumulator.pending.takeVector()) {
+      b.setLoc(op.getLoc());
+      Values added = op.buildStates(b, items, indexer.indexType);
+      storeStates(*plan, indices,
+                  op.buildCombine(b, loadStates(*plan, indices), added));
+    }
+  }
+}
+
+void KernelEmitter::finishReduction(const StagePlan &plan) {
+  ReductionOpInterface op = getReduction(plan);
+  if (!accumulators[&plan].states.empty())
+    flushAccumulators();
+  forEachSlot(plan, plan.reductionDepth, [&] {
+    Accumulator &accumulator = accumulators[&plan];
+    ArrayRef<Expr> indices = getResultIndices(plan, getIndices(plan), context);
+    SmallVector<Item> items = std::move(accumulator.pending[indices]);
+    accumulator.pending.erase(indices);
+    Values states = !accumulator.states.empty() ? loadStates(plan, indices)
+                    : items.empty()
+                        ? getIdentities(op)
+                        : op.buildStates(b, items, indexer.indexType);
+    partials.push_back({&plan, SmallVector<Expr>(indices.drop_back()), states});
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Across threads
+//===----------------------------------------------------------------------===//
+
+/// Siblings go through one op, and so share its barriers and its workspace.
+void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
+  const StagePlan &first = *group.front()->plan;
+  b.setLoc(first.stage.getOp().getLoc());
+  Values states;
+  SmallVector<Attribute> identities;
+  for (Partial *partial : group) {
+    ReductionOpInterface op = getReduction(*partial->plan);
+    // A state that combining would spread over the lanes has them from the
+    // start.
+    Block scratch;
+    LaneBuilder trial(b.getLoc(), &scratch, scratch.end());
+    for (auto [state, combined] : llvm::zip_equal(
+             partial->states,
+             op.buildCombine(trial, partial->states, partial->states)))
+      states.push_back(b.spread(state, combined.getType()));
+    llvm::append_range(identities, op.getIdentity(indexer.indexType));
+  }
+
+  Value round, rounds;
+  if (!openLoops.empty() && llvm::any_of(first.over, isGridCoordinate)) {
+    auto extents = llvm::map_to_vector(
+        openLoops, [](Expr variable) { return variable.getAtom()->rhs; });
+    round = indexer.getValue(linearize(openLoops, extents));
+    rounds = indexer.getHostValue(context.getProduct(extents));
+  }
+  auto over =
+      llvm::map_to_vector(first.over, [&](ParallelType type) -> Attribute {
+        return ParallelTypeAttr::get(b.getContext(), type);
+      });
+  bool lastBlock = first.lastBlockOf && first.lastBlockOf->over == first.over;
+  auto reduce =
+      AllReduceOp::create(b, TypeRange(ValueRange(states)), b.getI1Type(),
+                          states, b.getArrayAttr(over),
+                          b.getArrayAttr(identities), lastBlock, round, rounds);
+  if (lastBlock)
+    isLastBlock[first.lastBlockOf] = reduce.getValid();
+
+  Block &body = reduce.getCombiner().emplaceBlock();
+  for (int side = 0; side < 2; ++side)
+    for (Value state : states)
+      body.addArgument(state.getType(), b.getLoc());
+  LaneBuilder inner(b.getLoc(), &body, body.end());
+  Values combined;
+  for (Partial *partial : group) {
+    size_t start = combined.size();
+    size_t count = partial->states.size();
+    for (Value state :
+         getReduction(*partial->plan)
+             .buildCombine(
+                 inner, body.getArguments().slice(start, count),
+                 body.getArguments().slice(states.size() + start, count)))
+      combined.push_back(
+          inner.spread(state, states[combined.size()].getType()));
+    partial->states = reduce.getCombined().slice(start, count);
+  }
+  YieldOp::create(inner, combined);
+}
+
+void KernelEmitter::flushPartials() {
+  SmallVector<Partial> finished = std::move(partials);
+  partials.clear();
+  llvm::MapVector<ArrayRef<ParallelType>, SmallVector<Partial *>> groups;
+  for (Partial &partial : finished)
+    if (!partial.plan->over.empty())
+      groups[partial.plan->over].push_back(&partial);
+  for (auto &[over, group] : groups)
+    reduceAcrossThreads(group);
+
+  for (const Partial &partial : finished) {
+    const StagePlan &plan = *partial.plan;
+    indexer.lane = reducesLanes(plan) ? Expr() : plan.lane;
+    b.setLoc(plan.stage.getOp().getLoc());
+    produce(plan, partial.indices,
+            toResults(b, plan.stage.getOp(), partial.states));
+  }
+}

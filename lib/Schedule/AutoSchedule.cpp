@@ -1,0 +1,152 @@
+// Chooses a scheduler for each kernel, and applies it.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Schedulers/Common.h"
+#include "fuser/Analysis/LoopNest.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "fuser/Schedule/Passes.h"
+
+namespace mlir::fuser {
+#define GEN_PASS_DEF_FUSERAUTOSCHEDULE
+#include "fuser/Schedule/Passes.h.inc"
+} // namespace mlir::fuser
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+static constexpr StringLiteral kHeuristics = "fuser.heuristics";
+
+ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
+  static const Scheduler *const schedulers[] = {
+      &getTransposeScheduler(),       &getPointwiseScheduler(),
+      &getInnerPersistentScheduler(), &getInnerReductionScheduler(),
+      &getOuterPersistentScheduler(), &getOuterReductionScheduler(),
+      &getInnerOuterScheduler(), &getOrderedScheduler()};
+  return schedulers;
+}
+
+const Scheduler *fuser::lookUpScheduler(StringRef name) {
+  for (const Scheduler *scheduler : getTunedSchedulers())
+    if (scheduler->getName() == name)
+      return scheduler;
+  return getFallbackScheduler().getName() == name ? &getFallbackScheduler()
+                                                  : nullptr;
+}
+
+const Scheduler *fuser::findScheduler(const Fusion &fusion, Bucket &bucket,
+                                      std::string &objection) {
+  const Scheduler *closest =
+      fusion.has(IterKind::Ordered)     ? getTunedSchedulers().back()
+      : fusion.has(IterKind::Reduction) ? &getInnerPersistentScheduler()
+                                        : &getPointwiseScheduler();
+  for (const Scheduler *scheduler : getTunedSchedulers()) {
+    std::string own = scheduler->getObjection(fusion, bucket);
+    if (own.empty())
+      return scheduler;
+    if (scheduler == closest)
+      objection = own;
+  }
+  return nullptr;
+}
+
+LogicalResult fuser::applyScheduler(Schedule &schedule, KernelOp kernel,
+                                    const Scheduler &scheduler,
+                                    const Heuristics &heuristics) {
+  Fusion fusion(kernel, schedule.getSizes());
+  auto blocks = heuristics.find("min_blocks");
+  schedule.configureKernel(
+      cast<StageOp>(fusion.getNodes().front()), scheduler.getName(),
+      blocks == heuristics.end() || blocks->second == 1 ? 0 : blocks->second);
+  SmallVector<std::string> entries;
+  for (const auto &[name, value] : heuristics)
+    entries.push_back(name + "=" + std::to_string(value));
+  kernel->setAttr("heuristics", StringAttr::get(kernel.getContext(),
+                                                llvm::join(entries, " ")));
+  return scheduler.apply(schedule, fusion, heuristics);
+}
+
+static bool isUnscheduled(KernelOp kernel) {
+  return !kernel.getScheduler() && !kernel.getOutputs().empty() &&
+         llvm::none_of(kernel.getOps<StageOp>(), [](StageOp stage) {
+           return stage.getLoops() || stage.getMemory() ||
+                  stage.getInlineAt() > 0;
+         });
+}
+
+/// The schedulers match rows through reshapes by their sizes. Should the
+/// indexer ever fail to prove what they saw, the kernel must still run.
+static bool isProvable(Schedule &schedule, KernelOp kernel,
+                       const Scheduler &scheduler,
+                       const Heuristics &heuristics) {
+  Fusion fusion(kernel, schedule.getSizes());
+  if (!fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered) ||
+      llvm::none_of(fusion.getNodes(), [](Operation *node) {
+        return isa<ReshapeOp>(Fusion::getOp(node));
+      }))
+    return true;
+  ScopedDiagnosticHandler silence(kernel.getContext(),
+                                  [](Diagnostic &) { return success(); });
+  return schedule
+      .tryOnCopy(kernel,
+                 [&](KernelOp copy) {
+                   return success(succeeded(applyScheduler(
+                                      schedule, copy, scheduler, heuristics)) &&
+                                  LoopNest::build(copy, schedule.getSizes()));
+                 })
+      .succeeded();
+}
+
+LogicalResult fuser::autoSchedule(Schedule &schedule) {
+  func::FuncOp function = schedule.getFunction();
+  DeviceAttr device = DeviceAttr::lookup(function);
+  auto overrides = function->getAttrOfType<DictionaryAttr>(kHeuristics);
+  SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1> choices;
+  for (KernelOp kernel :
+       llvm::make_filter_range(function.getOps<KernelOp>(), isUnscheduled)) {
+    Fusion fusion(kernel, schedule.getSizes());
+    std::string objection;
+    const Scheduler *scheduler =
+        findScheduler(fusion, schedule.getBucket(), objection);
+    if (!scheduler && !getFallbackScheduler()
+                           .getObjection(fusion, schedule.getBucket())
+                           .empty())
+      return kernel.emitError("no scheduler takes this kernel: ") << objection;
+    scheduler = scheduler ? scheduler : &getFallbackScheduler();
+    Heuristics heuristics =
+        scheduler->getHeuristics(fusion, schedule.getBucket(), device);
+    for (auto &[name, value] : heuristics)
+      if (auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr)
+        value = given.getValue().getSExtValue();
+    choices.emplace_back(kernel, scheduler, heuristics);
+  }
+
+  schedule.commitGuards();
+  for (auto &[kernel, scheduler, heuristics] : choices) {
+    if (!isProvable(schedule, kernel, *scheduler, heuristics)) {
+      scheduler = &getFallbackScheduler();
+      heuristics = scheduler->getHeuristics({kernel, schedule.getSizes()},
+                                            schedule.getBucket(), device);
+    }
+    if (failed(applyScheduler(schedule, kernel, *scheduler, heuristics)))
+      return failure();
+  }
+  schedule.commitGuards();
+  return success();
+}
+
+namespace {
+
+struct AutoSchedule : fuser::impl::FuserAutoScheduleBase<AutoSchedule> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (!function.getBody().hasOneBlock() ||
+          llvm::none_of(function.getOps<KernelOp>(), isUnscheduled))
+        continue;
+      Schedule schedule(function);
+      if (failed(autoSchedule(schedule)))
+        return signalPassFailure();
+    }
+  }
+};
+
+} // namespace

@@ -1,0 +1,10 @@
+fuser_add_library(FuserSchedule
+  SOURCES AutoSchedule.cpp NewStages.cpp Print.cpp Propagation.cpp Schedule.cpp
+          Segment.cpp Segments.cpp SizeParser.cpp
+          Schedulers/Common.cpp Schedulers/Fallback.cpp Schedulers/Inner.cpp
+          Schedulers/InnerOuter.cpp Schedulers/InnerPersistent.cpp
+          Schedulers/InnerReduction.cpp Schedulers/Ordered.cpp
+          Schedulers/OrderedRows.cpp Schedulers/Outer.cpp
+          Schedulers/Pointwise.cpp Schedulers/Rows.cpp Schedulers/Transpose.cpp
+  DEPENDS FuserScheduleIncGen
+  LINK FuserAnalysis FuserTransforms MLIRPass)

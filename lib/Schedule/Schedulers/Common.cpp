@@ -1,0 +1,163 @@
+// What the automatic schedulers share.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Common.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserOps.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+Fusion::Fusion(KernelOp kernel, const SizeAnalysis &sizes)
+    : sizes(sizes), outputs(kernel.getBody().front().back().getOperands()) {
+  for (StageOp stage : kernel.getOps<StageOp>())
+    nodes.insert(stage);
+}
+
+TensorOpInterface Fusion::getOp(Operation *node) {
+  return getProducer(node->getResult(0));
+}
+
+bool Fusion::has(IterKind kind) const {
+  return llvm::any_of(nodes, [&](Operation *node) {
+    TensorOpInterface op = getOp(node);
+    return kind == IterKind::Reduction
+               ? isa<ReductionOpInterface>(*op)
+               : llvm::is_contained(op.getIterKinds(), kind);
+  });
+}
+
+Value fuser::getStoredTensor(Value output) {
+  for (OpOperand &use : output.getUses())
+    if (isa<YieldOp>(use.getOwner()))
+      return use.getOwner()->getParentOp()->getResult(use.getOperandNumber());
+  return output;
+}
+
+SmallVector<Operation *> fuser::getOutputNodes(const Fusion &fusion) {
+  llvm::SmallSetVector<Operation *, 4> nodes;
+  for (Value output : fusion.getOutputs())
+    nodes.insert(output.getDefiningOp());
+  return llvm::to_vector(nodes);
+}
+
+SmallVector<int64_t> fuser::getPowersOfTwo(int64_t first, int64_t last) {
+  SmallVector<int64_t> powers;
+  for (int64_t power = first; power <= last; power *= 2)
+    powers.push_back(power);
+  return powers;
+}
+
+int64_t fuser::getLanes(ArrayRef<Value> tensors) {
+  int64_t lanes = 1;
+  int64_t limit = kMaxAccessBytes;
+  for (Value tensor : tensors) {
+    int64_t perAccess = kMaxAccessBytes / getElementBytes(tensor.getType());
+    lanes = std::max(lanes, perAccess);
+    limit = std::min(limit, 2 * perAccess);
+  }
+  return std::min(lanes, limit);
+}
+
+//===----------------------------------------------------------------------===//
+// Probe
+//===----------------------------------------------------------------------===//
+
+Probe::Probe(const Fusion &fusion, Operation *node) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  TensorOpInterface op = Fusion::getOp(node);
+  extents = op.getDomain(sizes);
+  for (Expr &extent : extents)
+    extent = sizes.resolve(asSize(extent));
+  point = createVariables(extents);
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    if (!extent.is(1))
+      order.push_back(static_cast<int64_t>(axis));
+
+  walkReads(op, point, sizes, [&](Value tensor, ArrayRef<Expr> index) {
+    if (fusion.computes(tensor))
+      return !isCollective(getProducer(tensor));
+    reads.push_back({tensor, SmallVector<Expr>(index)});
+    return false;
+  });
+
+  int64_t widest = 0;
+  SmallVector<int64_t> logical = order;
+  for (Read &read : reads) {
+    Storage storage = getStorage(read.tensor, sizes);
+    // The innermost axis of the tensor that each axis of the domain moves.
+    SmallVector<int64_t> depths(extents.size(), -1);
+    for (auto [depth, axis] : llvm::enumerate(storage.order))
+      for (int64_t moved : logical)
+        if (!storage.strides[axis].is(0) &&
+            read.index[axis].contains(point[moved]))
+          depths[moved] = static_cast<int64_t>(depth);
+    read.isFull =
+        llvm::all_of(logical, [&](int64_t axis) { return depths[axis] >= 0; });
+    SmallVector<int64_t> sorted = logical;
+    llvm::sort(sorted, [&](int64_t lhs, int64_t rhs) {
+      return std::pair(depths[lhs], lhs) < std::pair(depths[rhs], rhs);
+    });
+    if (std::optional<int64_t> axis = storage.getContiguousAxis();
+        axis && !sorted.empty() &&
+        read.index[*axis].contains(point[sorted.back()]))
+      read.contiguous = sorted.back();
+    if (int64_t bytes = getElementBytes(read.tensor.getType());
+        read.isFull && bytes > widest) {
+      widest = bytes;
+      order = sorted;
+    }
+  }
+}
+
+void Probe::askIfRound(int64_t axis, int64_t lanes, const Fusion &fusion,
+                       Bucket &bucket) const {
+  auto askOffset = [&](Expr index) {
+    for (const Term &term : index.getTerms())
+      if (Expr part = index.getContext().getSum(term); part.isInvariant())
+        bucket.isMultiple(part, lanes);
+  };
+  for (const Read &read : reads) {
+    if (read.contiguous != axis)
+      continue;
+    Storage storage = getStorage(read.tensor, fusion.sizes);
+    int64_t inner = storage.getContiguousAxis().value_or(0);
+    bucket.isMultiple(storage.shape[inner], lanes);
+    askOffset(read.index[inner]);
+    read.index[inner].walk([&](const Atom &atom) {
+      if (!atom.lhs || !atom.rhs || !atom.lhs.contains(point[axis]) ||
+          !atom.rhs.isInvariant())
+        return;
+      bucket.isMultiple(atom.rhs, lanes);
+      askOffset(atom.lhs);
+    });
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Recipe
+//===----------------------------------------------------------------------===//
+
+Recipe &Recipe::flatten(ArrayRef<ArrayRef<int64_t>> groups) {
+  SmallVector<std::pair<int64_t, int64_t>> moves;
+  for (ArrayRef<int64_t> group : groups)
+    for (int64_t axis : group)
+      moves.emplace_back(axis, moves.size());
+  then([&] { return schedule.reorder(stage, moves); });
+  int64_t position = 0;
+  for (ArrayRef<int64_t> group : groups) {
+    for (size_t merged = 1; merged < group.size(); ++merged)
+      then([&] { return schedule.merge(stage, position); });
+    position += group.empty() ? 0 : 1;
+  }
+  return *this;
+}
+
+Recipe &Recipe::peel(int64_t axis, int64_t extent, ParallelType type) {
+  if (extent == 1)
+    return *this;
+  then([&] { return schedule.split(stage, axis, extent); });
+  return type == ParallelType::Serial ? *this : parallelize(axis + 1, type);
+}

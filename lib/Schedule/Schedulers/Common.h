@@ -1,0 +1,100 @@
+// What the automatic schedulers share.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_LIB_SCHEDULE_SCHEDULERS_COMMON_H
+#define FUSER_LIB_SCHEDULE_SCHEDULERS_COMMON_H
+
+#include "fuser/Schedule/Scheduler.h"
+
+namespace mlir::fuser {
+
+const Scheduler &getPointwiseScheduler();
+const Scheduler &getTransposeScheduler();
+const Scheduler &getInnerReductionScheduler();
+const Scheduler &getInnerPersistentScheduler();
+const Scheduler &getOuterReductionScheduler();
+const Scheduler &getOuterPersistentScheduler();
+const Scheduler &getInnerOuterScheduler();
+const Scheduler &getOrderedScheduler();
+
+inline constexpr int64_t kWarp = 32;
+/// Eight warps: enough to hide a barrier, and eight such blocks fill an SM.
+inline constexpr int64_t kBlock = 256;
+
+/// How one point of a node's domain reaches into the fusion's inputs.
+struct Probe {
+  Probe(const Fusion &fusion, Operation *node);
+
+  struct Read {
+    Value tensor;
+    SmallVector<Expr> index;
+    /// The innermost axis of the domain that moves along the tensor's
+    /// contiguous axis, or `kNoAxis`.
+    int64_t contiguous = kNoAxis;
+    /// Whether it reads a different element at each point.
+    bool isFull = true;
+  };
+
+  SmallVector<Expr> extents;
+  /// A variable for each axis; 0 for those of extent 1.
+  SmallVector<Expr> point;
+  SmallVector<Read> reads;
+  /// The axes whose extent is not 1, as the widest input orders them in memory.
+  SmallVector<int64_t> order;
+
+  /// Asks whether the sizes that stand between `axis` and aligned vectors are
+  /// round, so that the indexer can prove what is true.
+  void askIfRound(int64_t axis, int64_t lanes, const Fusion &fusion,
+                  Bucket &bucket) const;
+};
+
+/// The elements in a vector: 16 bytes of the narrowest of these tensors, but no
+/// more than 32 of the widest.
+int64_t getLanes(ArrayRef<Value> tensors);
+
+/// The tensor outside the kernel that an output is stored to.
+Value getStoredTensor(Value output);
+/// The nodes that give the outputs, each once.
+SmallVector<Operation *> getOutputNodes(const Fusion &fusion);
+
+/// Powers of two from `first` to `last`.
+SmallVector<int64_t> getPowersOfTwo(int64_t first, int64_t last);
+
+/// Schedules one stage, from the innermost loop outwards. After a failure it
+/// does nothing more.
+class Recipe {
+public:
+  Recipe(Schedule &schedule, Operation *node)
+      : schedule(schedule), stage(cast<StageOp>(node)) {}
+
+  /// Makes one axis of each group that is not empty, in the order given. The
+  /// groups must cover the loops.
+  Recipe &flatten(ArrayRef<ArrayRef<int64_t>> groups);
+  /// Splits a loop of this extent and type off the inside of `axis`, unless the
+  /// extent is 1.
+  Recipe &peel(int64_t axis, int64_t extent, ParallelType type);
+  Recipe &parallelize(int64_t axis, ParallelType type) {
+    return then([&] { return schedule.parallelize(stage, axis, type); });
+  }
+  Recipe &move(int64_t from, int64_t to) {
+    return then([&] { return schedule.reorder(stage, {{from, to}}); });
+  }
+  Recipe &then(function_ref<LogicalResult()> step) {
+    ok = ok && succeeded(step());
+    return *this;
+  }
+  int64_t getLoopCount() const {
+    return static_cast<int64_t>(schedule.getDomain(stage).getLoops().size());
+  }
+  operator LogicalResult() const { return success(ok); }
+
+  Schedule &schedule;
+  StageOp stage;
+
+private:
+  bool ok = true;
+};
+
+} // namespace mlir::fuser
+
+#endif // FUSER_LIB_SCHEDULE_SCHEDULERS_COMMON_H

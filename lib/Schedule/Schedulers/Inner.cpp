@@ -1,0 +1,124 @@
+// The loops that the schedulers of contiguous rows share.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Inner.h"
+
+#include "fuser/Analysis/Storage.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// Below a few vectors, a row's two ragged ends are most of it.
+static constexpr int64_t kMinAlignedWidth = 32;
+/// Eight threads of 16 bytes cover a cache line.
+static constexpr int64_t kLineThreads = 8;
+
+/// Whether each row starts where the one before it ends, in the reduced inputs.
+static bool areRowsAdjacent(Rows &rows, const Fusion &fusion) {
+  const Probe &probe = rows.getProbe();
+  return llvm::is_sorted(probe.order) &&
+         llvm::is_sorted(rows.members[0].columns) &&
+         (!rows.members[0].hasRows() ||
+          rows.members[0].rows.back() < rows.members[0].columns.front()) &&
+         llvm::any_of(probe.reads, [&](const Probe::Read &read) {
+           Storage storage = getStorage(read.tensor, fusion.sizes);
+           return read.isFull && storage.isDense &&
+                  storage.alignment == kMaxAccessBytes &&
+                  fusion.sizes.getElementCount(read.tensor) ==
+                      rows.count * rows.width;
+         });
+}
+
+Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket) {
+  Heuristics heuristics{{"lanes", 1},   {"align", 1},  {"threads", 1},
+                        {"cluster", 1}, {"unroll", 1}, {"splits", 1},
+                        {"rows", 1}};
+  const Probe &probe = rows.getProbe();
+  if (probe.order.empty() || !bucket.knows(rows.width) || rows.width.is(0))
+    return heuristics;
+  int64_t lanes = rows.getLanes();
+  Expr inner = probe.extents[probe.order.back()];
+  if (bucket.isMultiple(inner, lanes)) {
+    rows.askIfRound(lanes, bucket);
+  } else if (areRowsAdjacent(rows, rows.getFusion())) {
+    if (!bucket.isAtLeast(rows.width, kMinAlignedWidth + 1))
+      return heuristics;
+    heuristics["align"] = rows.count.is(1) ? 1 : lanes;
+    // Then no vector crosses the tensor's end, and loads need no branch.
+    bucket.isWholeMultiple(rows.count * rows.width, lanes);
+  } else {
+    // The columns come in runs, such as the planes of one channel.
+    Expr run = inner;
+    for (int64_t axis : llvm::reverse(ArrayRef(probe.order).drop_back())) {
+      if (!llvm::is_contained(rows.members[0].columns, axis))
+        break;
+      run = run * probe.extents[axis];
+    }
+    lanes = bucket.getFactor(run, lanes);
+  }
+  heuristics["lanes"] = lanes;
+  return heuristics;
+}
+
+Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
+  return ceilDiv(asSize(rows.width + (heuristics.at("align") - 1)),
+                 heuristics.at("lanes"));
+}
+
+LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
+                                int64_t perThread, Heuristics &heuristics) {
+  // Each step is another variant. Those between the powers of two spare idle
+  // threads where models' widths are, which is never at an odd size.
+  SmallVector<int64_t> steps;
+  for (int64_t step : getPowersOfTwo(1, limit)) {
+    if (step >= kWarp * perThread && heuristics.at("align") == 1 &&
+        perThread % 4 == 0)
+      steps.push_back(step / 4 * 3);
+    steps.push_back(step);
+  }
+  int64_t vectors = bucket.roundUp(getVectorCount(rows, heuristics), steps);
+  if (vectors == Bucket::kUnbounded)
+    return failure();
+  auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(vectors));
+  int64_t threads = std::max(whole / perThread, std::min(whole, kLineThreads));
+  heuristics["threads"] = threads;
+  heuristics["unroll"] = vectors / threads;
+  heuristics["rows"] =
+      rows.count.is(1) ? 1 : std::max<int64_t>(kBlock / 2 / threads, 1);
+  return success();
+}
+
+int64_t fuser::getBlocksPerRow(Expr rowCount, int64_t blocks, int64_t limit,
+                               Bucket &bucket) {
+  SmallVector<int64_t> shares = getPowersOfTwo(2, std::min(limit, blocks));
+  for (int64_t share : llvm::reverse(shares))
+    if (bucket.isAtMost(rowCount, blocks / share))
+      return share;
+  return 1;
+}
+
+LogicalResult fuser::applyInner(Schedule &schedule, const Fusion &fusion,
+                                const Heuristics &heuristics) {
+  Rows rows(fusion);
+  for (const Rows::Member &member : rows.members) {
+    Recipe recipe = rows.flatten(schedule, member);
+    int64_t columns = member.hasRows() ? 1 : 0;
+    if (member.hasColumns()) {
+      if (member.hasRows() && heuristics.at("align") > 1)
+        recipe.then([&] {
+          return schedule.align(recipe.stage, 1, 0, heuristics.at("align"));
+        });
+      recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
+          .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
+          .peel(columns, heuristics.at("cluster"), ParallelType::Cluster)
+          .peel(columns, heuristics.at("unroll"), ParallelType::Unroll)
+          .peel(columns, heuristics.at("splits"), ParallelType::GridY);
+    }
+    if (member.hasRows())
+      recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
+          .parallelize(0, ParallelType::GridX);
+    if (failed(recipe))
+      return failure();
+  }
+  return success();
+}

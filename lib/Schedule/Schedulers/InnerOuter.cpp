@@ -1,0 +1,106 @@
+// Schedules reductions along rows beside sums down the columns.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+// This is the backward pass of a normalization. A few resident blocks stride
+// over the rows. Each row is loaded once and reduced, and each thread keeps the
+// sums of its own columns in registers until all rows are done.
+//
+// Rows:    [serial, blocks on grid_x, row_unroll, rows on block_y]
+// Columns: [unroll, threads on block_x, lanes]
+
+#include "Rows.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// A thread holds its columns' sums, inputs and temporaries in 128 registers,
+/// so one SM runs 512 such threads.
+static constexpr int64_t kThreadsPerSM = 512;
+static constexpr int64_t kMaxElementsPerThread = 16;
+
+namespace {
+
+struct InnerOuterScheduler final : Scheduler {
+  StringRef getName() const override { return "inner_outer"; }
+
+  static int64_t getLanes(Rows &rows, Bucket &bucket) {
+    const Probe &probe = rows.getProbe();
+    int64_t lanes = rows.getLanes();
+    return bucket.isMultiple(probe.extents[probe.order.back()], lanes) ? lanes
+                                                                       : 1;
+  }
+
+  std::string getObjection(const Fusion &fusion,
+                           Bucket &bucket) const override {
+    Rows rows(fusion, /*mayMix=*/true);
+    if (!rows.objection.empty())
+      return rows.objection;
+    if (!rows.isMixed || !rows.isInner() || rows.width.is(0) ||
+        rows.count.is(0))
+      return "it does not reduce both contiguous rows and their columns";
+    for (const Rows::Member &member : rows.members)
+      if (!member.isReduction && !member.isColumnwise && member.hasColumns() &&
+          fusion.sizes.getElementCount(member.node->getResult(0)) !=
+              rows.count * rows.width)
+        return "an output has another width than the rows";
+    if (!bucket.knows(rows.count) ||
+        !bucket.isAtMost(rows.width, kThreadsPerSM * kMaxElementsPerThread))
+      return "the sums of its columns do not fit one block's registers";
+    return "";
+  }
+
+  Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
+                           DeviceAttr device) const override {
+    Rows rows(fusion, /*mayMix=*/true);
+    int64_t lanes = getLanes(rows, bucket);
+    rows.askIfRound(lanes, bucket);
+    int64_t most = kMaxElementsPerThread / lanes;
+    int64_t vectors = bucket.roundUp(ceilDiv(rows.width, lanes),
+                                     getPowersOfTwo(1, kThreadsPerSM * most));
+    int64_t threads = std::min(vectors, kThreadsPerSM);
+    int64_t unroll = vectors / threads;
+    int64_t depth = kThreadsPerSM / threads;
+    // Rows in flight make up for the few threads.
+    int64_t rowUnroll =
+        std::clamp<int64_t>(2 * most / unroll, 1, 4) / (unroll == most ? 2 : 1);
+    int64_t tile = depth * rowUnroll;
+    int64_t blocks = device.getMultiprocessors();
+    blocks =
+        std::min(blocks, bucket.roundUp(rows.count, {tile, tile * 16}) / tile);
+    return {{"lanes", lanes}, {"threads", threads},      {"unroll", unroll},
+            {"rows", depth},  {"row_unroll", rowUnroll}, {"blocks", blocks},
+            {"min_blocks", 1}};
+  }
+
+  LogicalResult apply(Schedule &schedule, const Fusion &fusion,
+                      const Heuristics &heuristics) const override {
+    Rows rows(fusion, /*mayMix=*/true);
+    SmallVector<StageOp> alongRows;
+    for (const Rows::Member &member : rows.members) {
+      Recipe recipe = rows.flatten(schedule, member);
+      if (int64_t columns = member.hasRows() ? 1 : 0; member.hasColumns())
+        recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
+            .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
+            .peel(columns, heuristics.at("unroll"), ParallelType::Unroll);
+      if (member.hasRows())
+        recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
+            .peel(0, heuristics.at("row_unroll"), ParallelType::Unroll)
+            .peel(0, heuristics.at("blocks"), ParallelType::GridX);
+      if (failed(recipe))
+        return failure();
+      if (member.isReduction && !member.isColumnwise)
+        alongRows.push_back(recipe.stage);
+    }
+    for (StageOp stage : alongRows)
+      if (failed(schedule.inlineAt(stage, 1, /*bestEffort=*/false, stage)))
+        return failure();
+    return success();
+  }
+};
+
+} // namespace
+
+const Scheduler &fuser::getInnerOuterScheduler() {
+  static const InnerOuterScheduler scheduler;
+  return scheduler;
+}

@@ -1,0 +1,60 @@
+// Schedules reductions along contiguous rows, which are read once.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Inner.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// Four loads of 16 bytes from each thread keep HBM busy at half occupancy.
+static constexpr int64_t kUnroll = 4;
+/// The blocks of `kBlock` threads that one SM runs at once.
+static constexpr int64_t kBlocksPerSM = 8;
+
+namespace {
+
+struct InnerReductionScheduler final : Scheduler {
+  StringRef getName() const override { return "inner_reduction"; }
+
+  std::string getObjection(const Fusion &fusion,
+                           Bucket & /*bucket*/) const override {
+    Rows rows(fusion);
+    if (!rows.objection.empty())
+      return rows.objection;
+    if (rows.isPersistent)
+      return "it reads its rows again after reducing them";
+    return rows.isInner() ? "" : "its rows are not contiguous";
+  }
+
+  Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
+                           DeviceAttr device) const override {
+    Rows rows(fusion);
+    Heuristics heuristics = chooseVectors(rows, bucket);
+    constexpr int64_t kTile = kBlock * kUnroll;
+    if (succeeded(fitInBlock(rows, bucket, kTile, kUnroll, heuristics)))
+      return heuristics;
+    heuristics["threads"] = kBlock;
+    heuristics["unroll"] = kUnroll;
+    // Too few rows to fill the chip are split, as far as each part is a tile.
+    int64_t blocks = device.getMultiprocessors() * kBlocksPerSM;
+    int64_t splits = rows.count.is(1) && bucket.knows(rows.width)
+                         ? blocks
+                         : getBlocksPerRow(rows.count, blocks, blocks, bucket);
+    int64_t vectors = bucket.roundUp(getVectorCount(rows, heuristics),
+                                     getPowersOfTwo(kTile, kTile * splits));
+    heuristics["splits"] = std::min(splits, vectors / kTile);
+    return heuristics;
+  }
+
+  LogicalResult apply(Schedule &schedule, const Fusion &fusion,
+                      const Heuristics &heuristics) const override {
+    return applyInner(schedule, fusion, heuristics);
+  }
+};
+
+} // namespace
+
+const Scheduler &fuser::getInnerReductionScheduler() {
+  static const InnerReductionScheduler scheduler;
+  return scheduler;
+}

@@ -1,0 +1,337 @@
+// The scheduler of sorts, selections, scans and scatters.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+// Rows:        [grid_x, rows on block_y]; on block_x if a row has one thread
+// Ordered:     [blocks on grid_y, serial, threads on block_x, unroll, lanes]
+// Other axes:  [serial, unroll, threads on block_x, lanes]
+//
+// The algorithm follows from those loops: the first that they suit.
+
+#include "OrderedRows.h"
+#include "fuser/Analysis/Rows.h"
+#include "fuser/Dialect/FuserOrderOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// Sixteen 64-bit words and their partners leave half of 128 registers free.
+static constexpr int64_t kHeldBytes = 128;
+/// A network's work for each element grows with the square of its depth. Past
+/// this many threads a radix sort does less.
+static constexpr int64_t kMaxNetworkThreads = 256;
+/// Up to here a network costs less than the two steps of a selection.
+static constexpr int64_t kShortRow = 256;
+/// Eight threads of 16 bytes cover a cache line.
+static constexpr int64_t kLineThreads = 8;
+/// Short rows share a block of this many threads.
+static constexpr int64_t kSmallBlock = 128;
+/// A block can do so much for a row while the others that shared it are idle.
+static constexpr int64_t kMaxFollowerWidth = 4096;
+/// With fewer rows than this, a thread for each would leave the chip idle.
+static constexpr int64_t kManyRows = 4096;
+
+namespace {
+
+/// Chooses the launch for the leader of a fusion.
+class Planner {
+public:
+  Planner(const OrderedRows &rows, const SizeAnalysis &sizes, Bucket &bucket,
+          DeviceAttr device)
+      : rows(rows), sizes(sizes), op(Fusion::getOp(rows.leader)),
+        bucket(bucket), device(device),
+        keyBytes(getElementBytes(op->getOperand(0).getType())) {}
+
+  Heuristics plan();
+
+private:
+  void planSort();
+  void planNetwork(int64_t length);
+  void planSelection(int64_t bound);
+  void planRadixSort();
+  void planScanOrScatter();
+  int64_t roundUpLength(Expr length, int64_t first);
+  void shareRows(int64_t length, int64_t resident, bool isCooperative);
+  void vectorize(int64_t limit);
+
+  const OrderedRows &rows;
+  const SizeAnalysis &sizes;
+  TensorOpInterface op;
+  Bucket &bucket;
+  DeviceAttr device;
+  int64_t keyBytes;
+  /// Whether the algorithm needs the whole block for one row.
+  bool ownsBlock = false;
+  int64_t threads = 1, items = 1, lanes = 1, blocks = 1, minBlocks = 1;
+};
+
+class OrderedScheduler final : public Scheduler {
+public:
+  StringRef getName() const override { return "sort"; }
+  std::string getObjection(const Fusion &fusion, Bucket &bucket) const override;
+  Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
+                           DeviceAttr device) const override {
+    return Planner(OrderedRows(fusion), fusion.sizes, bucket, device).plan();
+  }
+  LogicalResult apply(Schedule &schedule, const Fusion &fusion,
+                      const Heuristics &heuristics) const override;
+};
+
+} // namespace
+
+const Scheduler &fuser::getOrderedScheduler() {
+  static const OrderedScheduler scheduler;
+  return scheduler;
+}
+
+//===----------------------------------------------------------------------===//
+// Heuristics
+//===----------------------------------------------------------------------===//
+
+/// The most elements that a top-k may want, if it can select them.
+static std::optional<int64_t> getBound(TensorOpInterface op,
+                                       const Sizes &sizes) {
+  auto topk = dyn_cast<TopkOp>(*op);
+  int64_t most = topk ? sizes.get(topk.getK()).getRange().max : INT64_MAX;
+  if (most > kMaxSelected)
+    return std::nullopt;
+  return std::max<int64_t>(most, 1);
+}
+
+/// The words of a network that one thread holds. A word is twice a key.
+static int64_t getMostItems(int64_t keyBytes) {
+  return kHeldBytes / (2 * std::max<int64_t>(keyBytes, 4));
+}
+
+Heuristics Planner::plan() {
+  if (isa<SortOp, TopkOp>(*op))
+    planSort();
+  else
+    planScanOrScatter();
+
+  int64_t perBlock = rows.count.is(1) || ownsBlock ? 1 : kSmallBlock / threads;
+  return {{"threads", threads}, {"items", items},
+          {"lanes", lanes},     {"rows", std::max<int64_t>(perBlock, 1)},
+          {"blocks", blocks},   {"min_blocks", minBlocks}};
+}
+
+void Planner::planSort() {
+  std::optional<int64_t> bound = getBound(op, sizes);
+  int64_t longest = kMaxNetworkThreads * getMostItems(keyBytes);
+  // A selection would hold this much of the row anyway.
+  if (bound)
+    longest = std::clamp(4 * getSelectionCapacity(*bound), kShortRow, longest);
+  int64_t length = bucket.roundUp(rows.length, getPowersOfTwo(4, longest));
+  if (length != Bucket::kUnbounded)
+    planNetwork(length);
+  else if (bound)
+    planSelection(*bound);
+  else
+    planRadixSort();
+}
+
+void Planner::planNetwork(int64_t length) {
+  // The more a thread holds, the fewer of the network's steps need shuffles.
+  threads = std::max(length / getMostItems(keyBytes),
+                     rows.isInner ? std::min(length / 4, kLineThreads) : 1);
+  items = length / threads;
+  vectorize(items);
+}
+
+void Planner::planSelection(int64_t bound) {
+  int64_t capacity = getSelectionCapacity(bound);
+  int64_t length = roundUpLength(rows.length, 4 * kShortRow);
+  int64_t mostItems = getMostItems(keyBytes);
+  int64_t resident = 2 * device.getMultiprocessors();
+  bool areRowsFew = bucket.isAtMost(rows.count, resident);
+
+  // With groups of `held / capacity`, one level of a tournament covers the row.
+  // Few rows need large blocks to keep their loads in flight.
+  int64_t held = areRowsFew ? std::min<int64_t>(length, 4096) : 0;
+  held = std::max(held, 4 * capacity);
+  int64_t most = std::max(512 * mostItems, 4 * capacity);
+  while (held < most && held * held / capacity < length)
+    held *= 2;
+  items = held >= most || !areRowsFew ? mostItems : 8;
+  threads = std::clamp(held / items, kWarp, kMaxThreads);
+  items = held / threads;
+  vectorize(std::min(items, held / capacity));
+  ownsBlock = true;
+  if (areRowsFew)
+    shareRows(length, resident, /*isCooperative=*/false);
+}
+
+void Planner::planRadixSort() {
+  threads = kRadixDigits;
+  items = getMostItems(keyBytes);
+  // A tile of keys and positions, and each warp's counters.
+  int64_t bytes = threads * items * (std::max<int64_t>(keyBytes, 4) + 8) +
+                  (threads / kWarp + 4) * kRadixDigits * 4;
+  // Three blocks leave a thread 80 registers, which hold its keys and ranks.
+  minBlocks = std::clamp<int64_t>(device.getSharedPerBlock() / bytes, 1, 3);
+  shareRows(roundUpLength(rows.length, 16384),
+            minBlocks * device.getMultiprocessors(), /*isCooperative=*/true);
+}
+
+void Planner::planScanOrScatter() {
+  Expr width =
+      llvm::find_if(rows.members, [&](const OrderedRows::Member &member) {
+        return member.node == rows.leader;
+      })->width;
+  if (!rows.isInner && (bucket.isAtLeast(rows.count, kManyRows) ||
+                        bucket.isAtMost(width, kShortRow))) {
+    items = 8;
+    return;
+  }
+  int64_t length = roundUpLength(width, 64);
+  threads = length <= 64 ? kLineThreads : length <= 1024 ? kWarp : kBlock;
+  if (isa<ScanOp>(*op))
+    vectorize(kMaxRowItems / 2);
+  items = std::max<int64_t>(length <= 64 ? lanes : 2 * lanes, 4);
+  if (length > 16384)
+    shareRows(length, 4 * device.getMultiprocessors(), /*isCooperative=*/true);
+}
+
+/// Long rows fall into buckets four times apart.
+int64_t Planner::roundUpLength(Expr length, int64_t first) {
+  constexpr int64_t kLongest = int64_t(1) << 22;
+  SmallVector<int64_t> steps;
+  for (int64_t step = first; step <= kLongest; step *= 4)
+    steps.push_back(step);
+  return std::min(bucket.roundUp(length, steps), 4 * kLongest);
+}
+
+/// Spreads each row over blocks, as long as all can be `resident` at once and
+/// each has a few tiles to work on.
+void Planner::shareRows(int64_t length, int64_t resident, bool isCooperative) {
+  int64_t limit = length / (isCooperative ? 2 * threads * items : 32 * threads);
+  if (limit < 2)
+    return;
+  SmallVector<int64_t> steps;
+  for (int64_t step : getPowersOfTwo(1, resident / 2))
+    if (resident / (2 * step) < limit)
+      steps.push_back(step);
+  blocks = std::clamp<int64_t>(resident / bucket.roundUp(rows.count, steps), 1,
+                               limit);
+  if (blocks > 1)
+    minBlocks = std::min(resident / device.getMultiprocessors(),
+                         std::max<int64_t>(kMaxThreads / threads, 1));
+}
+
+void Planner::vectorize(int64_t limit) {
+  lanes = bucket.getFactor(rows.length, std::min(rows.lanes, limit));
+}
+
+//===----------------------------------------------------------------------===//
+// The scheduler
+//===----------------------------------------------------------------------===//
+
+std::string OrderedScheduler::getObjection(const Fusion &fusion,
+                                           Bucket &bucket) const {
+  if (!fusion.has(IterKind::Ordered))
+    return "it does not sort, scan or scatter";
+  OrderedRows rows(fusion);
+  if (!rows.objection.empty() || rows.members.size() == 1)
+    return rows.objection;
+
+  TensorOpInterface leader = Fusion::getOp(rows.leader);
+  Heuristics plan = getHeuristics(fusion, bucket, DeviceAttr::lookup(leader));
+  for (const OrderedRows::Member &member : rows.members) {
+    if (member.node == rows.leader)
+      continue;
+    TensorOpInterface op = Fusion::getOp(member.node);
+    std::string name = describeNode(member.node);
+    int64_t width = member.width.getRange().max;
+    if (plan["blocks"] > 1 &&
+        (!getBound(leader, fusion.sizes) || !member.followsLeader ||
+         width > kMaxFollowerWidth))
+      return name + " needs a whole row, and " + describeNode(rows.leader) +
+             " spreads its rows over blocks";
+    if (isa<SortOp, TopkOp>(*op) &&
+        width > plan["threads"] *
+                    getMostItems(getElementBytes(op->getOperand(0).getType())))
+      return name + " needs a launch of its own for its sort";
+    // A scatter back into the row reads twice its length at most.
+    if (!isAtMost(member.width, rows.length * 2) &&
+        !bucket.isAtMost(member.width, plan["threads"] * kMaxRowItems))
+      return name + " may have far longer rows than " +
+             describeNode(rows.leader);
+  }
+  return "";
+}
+
+/// Spreads the ordered axis, which is the loop `axis`, and names the algorithm
+/// that suits it.
+static void applyOrdered(Recipe &recipe, int64_t axis, RowShape shape,
+                         int64_t blocks) {
+  recipe.peel(axis, shape.lanes, ParallelType::Vectorize)
+      .peel(axis, llvm::divideCeilSigned(shape.items, shape.lanes),
+            ParallelType::Unroll)
+      .peel(axis, shape.threads, ParallelType::BlockX)
+      .peel(axis, blocks, ParallelType::GridY);
+  TensorOpInterface op = recipe.stage.getOp();
+  if (!isa<SortOp, TopkOp>(*op))
+    return;
+  const SizeAnalysis &sizes = recipe.schedule.getSizes();
+  shape.spansBlocks = blocks > 1;
+  shape.bound = getBound(op, sizes);
+  shape.maxLength = getRowLength(op, sizes).getRange().max;
+  if (std::optional<SortAlgorithm> algorithm = shape.findAlgorithm())
+    recipe.then(
+        [&] { return recipe.schedule.sortWith(recipe.stage, *algorithm); });
+}
+
+/// Spreads the columns of a reduction or an output, which are the loop `axis`.
+static void applyColumns(Recipe &recipe, int64_t axis, Expr width,
+                         RowShape shape) {
+  constexpr int64_t kLoadsInFlight = 4;
+  int64_t most = width.getRange().max;
+  int64_t lanes = most < shape.threads * shape.lanes
+                      ? 1
+                      : std::gcd(shape.lanes, width.getKnownFactor());
+  int64_t turns = llvm::divideCeilSigned(most, shape.threads * lanes);
+  recipe.peel(axis, lanes, ParallelType::Vectorize)
+      .peel(axis, shape.threads, ParallelType::BlockX)
+      .peel(axis, std::clamp<int64_t>(turns, 1, kLoadsInFlight),
+            ParallelType::Unroll);
+}
+
+LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
+                                      const Heuristics &heuristics) const {
+  OrderedRows rows(fusion);
+  RowShape shape;
+  shape.threads = heuristics.at("threads");
+  shape.blockThreads = shape.threads * heuristics.at("rows");
+  shape.items = heuristics.at("items");
+  shape.lanes = heuristics.at("lanes");
+
+  for (const OrderedRows::Member &member : rows.members) {
+    Recipe recipe(schedule, member.node);
+    recipe.flatten({member.rows, member.columns});
+    int64_t axis = member.rows.empty() ? 0 : 1;
+    TensorOpInterface op = recipe.stage.getOp();
+    if (member.node == rows.leader) {
+      applyOrdered(recipe, axis, shape, heuristics.at("blocks"));
+    } else if (getOrderedAxis(op)) {
+      int64_t each =
+          llvm::divideCeilSigned(member.width.getRange().max, shape.threads);
+      RowShape own = shape;
+      own.lanes = 1;
+      own.items = int64_t(llvm::PowerOf2Ceil(std::clamp<int64_t>(
+          each, 1, isa<SortOp, TopkOp>(*op) ? kMaxRowItems : 4)));
+      applyOrdered(recipe, axis, own, /*blocks=*/1);
+    } else if (!member.columns.empty()) {
+      applyColumns(recipe, axis, member.width, shape);
+    }
+    if (!member.rows.empty())
+      recipe
+          .peel(0, heuristics.at("rows"),
+                shape.threads == 1 ? ParallelType::BlockX
+                                   : ParallelType::BlockY)
+          .parallelize(0, ParallelType::GridX);
+    if (failed(recipe))
+      return failure();
+  }
+  return success();
+}

@@ -1,0 +1,157 @@
+// Sees a fusion that sorts, selects, scans or scatters as independent rows.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "OrderedRows.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
+#include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserOrderOps.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+static SmallVector<Expr> getDomain(Operation *node, const SizeAnalysis &sizes) {
+  return llvm::map_to_vector(
+      Fusion::getOp(node).getDomain(sizes),
+      [&](Expr extent) { return sizes.resolve(asSize(extent)); });
+}
+
+static SmallVector<Expr> pick(ArrayRef<Expr> extents, ArrayRef<int64_t> axes) {
+  return llvm::map_to_vector(axes, [&](int64_t axis) { return extents[axis]; });
+}
+
+/// The iteration axes of a node whose extent is not 1.
+static SmallVector<int64_t> getRowAxes(Operation *node,
+                                       const SizeAnalysis &sizes) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, kind, extent] : llvm::enumerate(
+           Fusion::getOp(node).getIterKinds(), getDomain(node, sizes)))
+    if (kind == IterKind::Iteration && !extent.is(1))
+      axes.push_back(int64_t(axis));
+  return axes;
+}
+
+std::string fuser::describeNode(Operation *node) {
+  std::string name = getTensorName(node->getResult(0));
+  return name.empty()
+             ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
+             : name;
+}
+
+OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  auto sorts = [](Operation *node) {
+    return isa<SortOp, TopkOp>(*Fusion::getOp(node));
+  };
+  for (Operation *node : fusion.getNodes())
+    if (getOrderedAxis(Fusion::getOp(node)) &&
+        (!leader || (sorts(node) && !sorts(leader))))
+      leader = node;
+  rowAxes = getRowAxes(leader, sizes);
+  rowExtents = pick(getDomain(leader, sizes), rowAxes);
+  count = sizes.getContext().getProduct(rowExtents);
+  length = getRowLength(Fusion::getOp(leader), sizes);
+  inspectInputs();
+
+  for (Operation *node : fusion.getNodes())
+    if (objection.empty())
+      visit(node);
+  for (Operation *node : getOutputNodes(fusion))
+    if (objection.empty() && !isCollective(Fusion::getOp(node)))
+      addOutput(node);
+}
+
+void OrderedRows::inspectInputs() {
+  TensorOpInterface op = Fusion::getOp(leader);
+  int64_t axis = *getOrderedAxis(op);
+  Value source = op->getOperand(0);
+  SmallVector<Value> streams;
+  if (!fusion.computes(source)) {
+    isInner =
+        getStorage(source, fusion.sizes).getContiguousAxis().value_or(axis) ==
+        axis;
+    streams.push_back(source);
+  } else if (!isCollective(getProducer(source))) {
+    Probe probe(fusion, source.getDefiningOp());
+    isInner = probe.order.empty() || probe.order.back() == axis;
+    for (const Probe::Read &read : probe.reads)
+      if (read.contiguous == axis)
+        streams.push_back(read.tensor);
+  }
+  lanes = isInner ? getLanes(streams) : 1;
+}
+
+void OrderedRows::refuse(Operation *node, const Twine &why) {
+  objection = (describeNode(node) + " " + why).str();
+}
+
+void OrderedRows::visit(Operation *node) {
+  TensorOpInterface op = Fusion::getOp(node);
+  std::optional<Axes> carried;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Operation *producer = operand.get().getDefiningOp();
+    if (producer == leader || followers.contains(producer))
+      followers.insert(node);
+    auto found = places.find(producer);
+    if (found == places.end())
+      continue;
+    Axes map = op.getAxisMap(operand.getOperandNumber(), fusion.sizes);
+    Axes axes = llvm::map_to_vector(found->second,
+                                    [&](int64_t axis) { return map[axis]; });
+    if (llvm::is_contained(axes, kNoAxis) || (carried && axes != *carried))
+      return refuse(node, "reads the results of other rows");
+    carried = axes;
+  }
+  if (isCollective(op))
+    addCollective(node, carried);
+  else if (carried)
+    places[node] = *carried;
+}
+
+void OrderedRows::addCollective(Operation *node,
+                                const std::optional<Axes> &carried) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  TensorOpInterface op = Fusion::getOp(node);
+  SmallVector<Expr> domain = getDomain(node, sizes);
+  Axes own = getRowAxes(node, sizes);
+  if (pick(domain, own) != rowExtents || (carried && own != *carried))
+    return refuse(node, "has other rows than " + describeNode(leader));
+
+  Member member{node};
+  Axes &place = places[node];
+  int64_t resultAxis = 0;
+  for (auto [axis, kind] : llvm::enumerate(op.getIterKinds())) {
+    (kind == IterKind::Iteration ? member.rows : member.columns)
+        .push_back(int64_t(axis));
+    if (llvm::is_contained(own, int64_t(axis)))
+      place.push_back(resultAxis);
+    resultAxis += kind != IterKind::Reduction;
+  }
+  member.width = sizes.getContext().getProduct(pick(domain, member.columns));
+  if (isa<TopkOp>(*op))
+    member.width = getRowLength(op, sizes);
+  else if (isa<ScatterOp>(*op))
+    member.width = member.width + getRowLength(op, sizes);
+  member.followsLeader = followers.contains(node);
+  members.push_back(member);
+}
+
+void OrderedRows::addOutput(Operation *node) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  SmallVector<Expr> domain = getDomain(node, sizes);
+  Member member{node};
+  if (places.contains(node))
+    member.rows = places[node];
+  else if (ArrayRef(domain) ==
+           sizes.getShape(Fusion::getOp(leader)->getOperand(0)))
+    member.rows = rowAxes;
+  else
+    return refuse(node, "does not have the rows of " + describeNode(leader));
+  for (int64_t axis : llvm::seq(int64_t(domain.size())))
+    if (!llvm::is_contained(member.rows, axis))
+      member.columns.push_back(axis);
+  member.width = sizes.getContext().getProduct(pick(domain, member.columns));
+  member.followsLeader = followers.contains(node);
+  members.push_back(member);
+}

@@ -1,0 +1,289 @@
+// Sees a fusion with reductions as a matrix of rows and columns.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Rows.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// A block can write so many elements for a row, however short the row is.
+static constexpr int64_t kMaxSmallWidth = 1024;
+
+static SmallVector<Expr> getDomain(Operation *node, const SizeAnalysis &sizes) {
+  return llvm::map_to_vector(
+      Fusion::getOp(node).getDomain(sizes),
+      [&](Expr extent) { return sizes.resolve(asSize(extent)); });
+}
+
+/// The node's axes of one kind, without those of extent 1 unless `all`.
+static SmallVector<int64_t> getAxes(Operation *node, IterKind wanted,
+                                    const SizeAnalysis &sizes,
+                                    bool all = false) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, kind, extent] : llvm::enumerate(
+           Fusion::getOp(node).getIterKinds(), getDomain(node, sizes)))
+    if (kind == wanted && (all || !extent.is(1)))
+      axes.push_back(static_cast<int64_t>(axis));
+  return axes;
+}
+
+static Expr getProduct(ArrayRef<Expr> shape, ArrayRef<int64_t> axes,
+                       const Sizes &sizes) {
+  return sizes.getContext().getProduct(
+      llvm::map_to_vector(axes, [&](int64_t axis) { return shape[axis]; }));
+}
+
+static bool isReduction(Operation *node) {
+  return isa<ReductionOpInterface>(*Fusion::getOp(node));
+}
+
+Rows::Rows(const Fusion &fusion, bool mayMix) : fusion(fusion), mayMix(mayMix) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  for (Operation *node :
+       llvm::make_filter_range(fusion.getNodes(), isReduction)) {
+    SmallVector<IterKind> kinds = Fusion::getOp(node).getIterKinds();
+    if (!reference &&
+        (!mayMix || (!kinds.empty() && kinds.back() == IterKind::Reduction)))
+      reference = node;
+  }
+  if (!reference || fusion.has(IterKind::Ordered)) {
+    objection = reference ? "it sorts or scans" : "it has no such reduction";
+    return;
+  }
+  domain = getDomain(reference, sizes);
+  rowAxes = getAxes(reference, IterKind::Iteration, sizes);
+  count = getProduct(domain, rowAxes, sizes);
+  width =
+      getProduct(domain, getAxes(reference, IterKind::Reduction, sizes), sizes);
+  for (Operation *node : fusion.getNodes())
+    if (objection.empty())
+      visit(node);
+  for (Operation *node : getOutputNodes(fusion))
+    if (objection.empty() && !isReduction(node))
+      addOutput(node);
+}
+
+void Rows::refuse(Operation *node, const Twine &why) {
+  std::string name = getTensorName(node->getResult(0));
+  if (objection.empty())
+    objection =
+        ((name.empty()
+              ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
+              : name) +
+         " " + why)
+            .str();
+}
+
+/// The shortest run of leading axes that holds a whole number of each row.
+auto Rows::findLeadingRows(ArrayRef<Expr> shape) const -> std::optional<Place> {
+  Place place;
+  for (size_t axis = 0;; ++axis) {
+    place.repeat =
+        divideExactly(getProduct(shape, place.axes, fusion.sizes), count);
+    if (place.repeat || axis == shape.size())
+      return place.repeat ? std::optional(place) : std::nullopt;
+    if (!shape[axis].is(1))
+      place.axes.push_back(static_cast<int64_t>(axis));
+  }
+}
+
+static bool isLeading(ArrayRef<int64_t> axes, ArrayRef<Expr> shape) {
+  return llvm::is_sorted(axes) &&
+         (axes.empty() ||
+          llvm::all_of(llvm::seq(axes.back()), [&](int64_t axis) {
+            return shape[axis].is(1) || llvm::is_contained(axes, axis);
+          }));
+}
+
+auto Rows::carry(TensorOpInterface op, unsigned operand, const Place &from)
+    -> std::optional<Place> {
+  SmallVector<int64_t> map = op.getAxisMap(operand, fusion.sizes);
+  Place to{
+      llvm::map_to_vector(from.axes, [&](int64_t axis) { return map[axis]; }),
+      from.repeat};
+  if (!llvm::is_contained(to.axes, kNoAxis))
+    return to;
+  // A reshape keeps the row-major order, so leading rows stay in the lead.
+  if (isa<ReshapeOp>(op) &&
+      isLeading(from.axes, fusion.sizes.getShape(op->getOperand(0))))
+    return findLeadingRows(fusion.sizes.getShape(op->getResult(0)));
+  return std::nullopt;
+}
+
+void Rows::visit(Operation *node) {
+  TensorOpInterface op = Fusion::getOp(node);
+  std::optional<Place> place;
+  bool followsColumns = false;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Operation *producer = operand.get().getDefiningOp();
+    followsColumns |= columnwise.contains(producer);
+    auto found = places.find(producer);
+    if (found == places.end())
+      continue;
+    std::optional<Place> carried =
+        carry(op, operand.getOperandNumber(), found->second);
+    if (!carried || (place && !(*place == *carried)))
+      return refuse(node, "reads a reduction's results for other rows");
+    place = carried;
+  }
+  if (followsColumns && place)
+    return refuse(node, "needs sums along both axes");
+  if (followsColumns)
+    return visitColumnwise(node);
+  if (isReduction(node))
+    return visitReduction(node, place);
+  if (place)
+    places[node] = *place;
+}
+
+void Rows::visitColumnwise(Operation *node) {
+  if (!isa<MapOp, CopyOp, RetypeOp, BroadcastOp, SqueezeOp>(
+          Fusion::getOp(node)))
+    return refuse(node, "rearranges a sum over the rows");
+  columnwise.insert(node);
+}
+
+void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  SmallVector<Expr> extents = getDomain(node, sizes);
+  SmallVector<int64_t> kept = getAxes(node, IterKind::Iteration, sizes);
+  SmallVector<int64_t> reduced = getAxes(node, IterKind::Reduction, sizes);
+  Member member{node, getAxes(node, IterKind::Iteration, sizes, /*all=*/true),
+                getAxes(node, IterKind::Reduction, sizes, /*all=*/true)};
+  member.isReduction = true;
+  auto hasRows = [&](ArrayRef<int64_t> axes) {
+    return !place || (ArrayRef(place->axes) == axes && place->repeat.is(1));
+  };
+
+  if (mayMix && extents == domain && reduced == rowAxes && !reduced.empty() &&
+      hasRows(reduced)) {
+    std::swap(member.rows, member.columns);
+    member.isColumnwise = isMixed = true;
+    columnwise.insert(node);
+  } else if (getProduct(extents, kept, sizes) == count &&
+             getProduct(extents, reduced, sizes) == width && hasRows(kept) &&
+             (place || extents != domain || kept == rowAxes)) {
+    isPersistent |= place.has_value();
+    Place &result = places[node];
+    result.repeat = sizes.getContext().getConstant(1);
+    for (auto [position, axis] : llvm::enumerate(member.rows))
+      if (!extents[axis].is(1))
+        result.axes.push_back(static_cast<int64_t>(position));
+  } else {
+    return refuse(node, "reduces other axes than " +
+                            getTensorName(reference->getResult(0)));
+  }
+  members.push_back(member);
+}
+
+void Rows::addOutput(Operation *node) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  ArrayRef<Expr> shape = sizes.getShape(node->getResult(0));
+  Member member{node};
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(shape.size()));
+  if (columnwise.contains(node)) {
+    member.columns = axes;
+    member.isColumnwise = true;
+    members.push_back(member);
+    return;
+  }
+
+  // An output that needs no reduction may follow any rows that fit it.
+  auto found = places.find(node);
+  std::optional<Place> place;
+  if (found != places.end())
+    place = found->second;
+  else if (shape == ArrayRef(domain))
+    place = Place{rowAxes, sizes.getContext().getConstant(1)};
+  else if (isLeading(rowAxes, domain))
+    place = findLeadingRows(shape);
+  if (!place)
+    return refuse(node, "does not have the reductions' rows");
+  member.rows = place->axes;
+  member.columns = llvm::filter_to_vector(axes, [&](int64_t axis) {
+    return !llvm::is_contained(member.rows, axis);
+  });
+  Expr own = place->repeat * getProduct(shape, member.columns, sizes);
+  if (own.is(1)) {
+    member.rows.insert(member.rows.begin(), member.columns.begin(),
+                       member.columns.end());
+    member.columns.clear();
+  } else if (!isAtMost(own, width) && own.getRange().max > kMaxSmallWidth) {
+    return refuse(node, "may have more elements in a row than are reduced");
+  }
+  isPersistent |= found != places.end() && !own.is(1);
+  member.width = place->repeat.is(1) ? Expr() : own;
+  members.push_back(member);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+const Probe &Rows::getProbe() {
+  if (!probe)
+    probe.emplace(fusion, reference);
+  return *probe;
+}
+
+bool Rows::isInner() {
+  ArrayRef<int64_t> order = getProbe().order;
+  return order.empty() || !llvm::is_contained(rowAxes, order.back());
+}
+
+SmallVector<Value> Rows::getStreams() {
+  llvm::SmallSetVector<Value, 4> streams;
+  for (const Member &member : members)
+    if (member.hasColumns() && (member.isReduction || !member.isColumnwise))
+      for (const Probe::Read &read : Probe(fusion, member.node).reads)
+        if (read.isFull && (rowAxes.empty() ||
+                            fusion.sizes.getElementCount(read.tensor) != width))
+          streams.insert(read.tensor);
+  return llvm::to_vector(streams);
+}
+
+int64_t Rows::getLanes() {
+  SmallVector<Value> tensors = getStreams();
+  for (const Member &member : members)
+    if (!member.isReduction && !member.isColumnwise && member.hasColumns())
+      llvm::append_range(tensors, member.node->getResults());
+  return fuser::getLanes(tensors);
+}
+
+void Rows::askIfRound(int64_t lanes, Bucket &bucket) {
+  for (const Member &member : members) {
+    if (!member.hasColumns() || (member.isColumnwise && !member.isReduction))
+      continue;
+    Probe own(fusion, member.node);
+    if (own.order.empty())
+      continue;
+    bucket.isMultiple(own.extents[own.order.back()], lanes);
+    own.askIfRound(own.order.back(), lanes, fusion, bucket);
+  }
+}
+
+Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
+  Recipe recipe(schedule, member.node);
+  if (member.width) {
+    SmallVector<int64_t> axes = member.rows;
+    llvm::append_range(axes, member.columns);
+    return recipe.flatten({axes}).then(
+        [&] { return schedule.split(recipe.stage, 0, member.width); });
+  }
+  SmallVector<int64_t> columns = member.columns;
+  if (columns.size() > 1 && !isMixed) {
+    SmallVector<int64_t> order = Probe(fusion, member.node).order;
+    auto getDepth = [&](int64_t axis) {
+      return llvm::is_contained(order, axis)
+                 ? llvm::find(order, axis) - order.begin()
+                 : -1;
+    };
+    llvm::sort(columns, [&](int64_t lhs, int64_t rhs) {
+      return std::pair(getDepth(lhs), lhs) < std::pair(getDepth(rhs), rhs);
+    });
+  }
+  return recipe.flatten({member.rows, columns});
+}

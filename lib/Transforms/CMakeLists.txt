@@ -1,0 +1,4 @@
+fuser_add_library(FuserTransforms
+  SOURCES CanonicalizeSizes.cpp LegalizeTopk.cpp Normalize.cpp OnlineSoftmax.cpp
+  DEPENDS FuserTransformsIncGen
+  LINK FuserAnalysis MLIRPass MLIRTransforms)
