@@ -83,9 +83,16 @@ LogicalResult ScatterRowOp::verifyRegions() {
   return success();
 }
 
+/// Two copies of this many of the widest words fill a block's shared memory.
+static constexpr int64_t kMaxNetworkWords = 4096;
+
 static std::optional<std::string> findNetworkProblem(const RowShape &shape) {
   if (shape.spansBlocks)
     return "cannot spread a sorting network over blocks; sort with 'radix'";
+  if (shape.blockThreads * shape.items > kMaxNetworkWords)
+    return llvm::formatv("has {0} elements in a block's sorting networks, but "
+                         "the limit is {1}; sort with 'radix'",
+                         shape.blockThreads * shape.items, kMaxNetworkWords);
   if (shape.maxLength > shape.threads * shape.items)
     return llvm::formatv("has a sorting network of {0} elements, but its axis "
                          "may be longer; sort with 'radix'",
@@ -116,8 +123,7 @@ static std::optional<std::string> findRadixProblem(const RowShape &shape) {
     return llvm::formatv(
         "needs {0} or more threads for a radix sort, but has {1}", kRadixDigits,
         shape.threads);
-  if (shape.lanes > 1)
-    return "cannot vectorize a radix sort";
+
   return std::nullopt;
 }
 
@@ -140,4 +146,20 @@ std::optional<std::string> RowShape::findProblem() const {
                          threads);
   return algorithm == SortAlgorithm::Select ? findSelectionProblem(*this)
                                             : findRadixProblem(*this);
+}
+
+std::optional<SortAlgorithm> RowShape::findAlgorithm() const {
+  // A block that holds many more elements than it wants does better to select.
+  bool wantsFew = bound && threads * items > 8 * getSelectionCapacity(*bound);
+  SortAlgorithm first =
+      wantsFew ? SortAlgorithm::Select : SortAlgorithm::Network;
+  for (SortAlgorithm candidate :
+       {first, SortAlgorithm::Network, SortAlgorithm::Select,
+        SortAlgorithm::Radix}) {
+    RowShape shape = *this;
+    shape.algorithm = candidate;
+    if (!shape.findProblem())
+      return candidate;
+  }
+  return std::nullopt;
 }

@@ -41,6 +41,8 @@ struct RowShape {
   /// What keeps the algorithm from working in this shape, as a predicate whose
   /// subject is the op.
   std::optional<std::string> findProblem() const;
+  /// The algorithm that suits this shape best, if any does.
+  std::optional<SortAlgorithm> findAlgorithm() const;
 };
 
 } // namespace mlir::fuser

@@ -121,8 +121,9 @@ Vals RadixSort::readKeys(ArrayRef<Val> indices) {
   return b.ifElse(
       pass == 0,
       [&] {
-        Vals values = llvm::map_to_vector(
-            indices, [&](Val index) { return row.read(index, 1, end)[0]; });
+        Vals values = llvm::map_to_vector(indices, [&](Val index) {
+          return row.readOne(umin(index, end - 1));
+        });
         return llvm::map_to_vector(
             values, [&](Val value) { return row.codec.encode(value); });
       },
