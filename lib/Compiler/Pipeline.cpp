@@ -30,8 +30,8 @@ void fuser::buildBackPipeline(OpPassManager &pm,
     pm.addPass(createFuserSetDevice({options.chip}));
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
-  // pm.addPass(createFuserSegment());
-  // pm.addPass(createFuserAutoSchedule());
+  pm.addPass(createFuserSegment());
+  pm.addPass(createFuserAutoSchedule());
   if (options.stopAfter == Stage::Schedule)
     return;
 
