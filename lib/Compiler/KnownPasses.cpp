@@ -17,6 +17,7 @@ using namespace mlir::fuser;
 ArrayRef<PassDescription> fuser::getKnownPasses() {
   constexpr bool needed = true;
   static const PassDescription passes[] = {
+      {"AddFallback", "fuser-add-fallback", 0, needed},
       {"Normalize", "fuser-normalize", 0, needed},
       {"CanonicalizeSizes", "fuser-canonicalize-sizes", 0, needed},
       {"SetDevice", "fuser-set-device", 0, needed},
@@ -30,6 +31,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"ConvertToGpu", "convert-fuser-to-gpu", 0, needed},
       {"GpuToNvvm", "fuser-gpu-to-nvvm", 0, needed},
       {"EmitPtx", "fuser-emit-ptx", 0, needed},
+      {"LowerHost", "fuser-lower-host", 0, needed},
       {"Canonicalize", "canonicalize", 1},
       {"Cse", "cse", 1},
   };

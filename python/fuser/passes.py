@@ -18,6 +18,7 @@ from fuser._private.module import Module
 from fuser._private.pass_info import PassInfo
 
 __all__ = [
+    "AddFallback",
     "AutoSchedule",
     "Canonicalize",
     "CanonicalizeSizes",
@@ -26,6 +27,7 @@ __all__ = [
     "EmitPtx",
     "GpuToNvvm",
     "LegalizeTopk",
+    "LowerHost",
     "LowerReductions",
     "LowerSort",
     "LowerToLoops",
@@ -137,16 +139,23 @@ class Sequential(_PythonPass):
 
 
 class ToPtx(_PythonPass):
-    """The whole pipeline, for `chip` or else for the module's `fuser.device`."""
+    """The whole pipeline, as `fuser-opt --fuser-to-ptx` runs it.
 
-    def __init__(self, chip: str | None = None) -> None:
+    With `standalone=False` it ends in a launch plan, which `fuser.compile` takes.
+    """
+
+    def __init__(self, chip: str | None = None, *, standalone: bool = True) -> None:
         options = {} if chip is None else {"chip": chip}
         SetDevice(**options)  # Refuses what would break the pipeline's syntax.
-        pipeline = _pipeline_text("fuser-to-ptx", options)
+        pipeline = _pipeline_text("fuser-to-ptx", {**options, "standalone": standalone})
         super().__init__(
             PassInfo("ToPtx", "fuser-to-ptx", 0, True),
             lambda mod: _run_pipeline(mod, pipeline),
         )
+
+
+class AddFallback(_NativePass):
+    """For export: adds a copy of each function that assumes nothing of its inputs."""
 
 
 class Normalize(_NativePass):
@@ -199,6 +208,10 @@ class GpuToNvvm(_NativePass):
 
 class EmitPtx(_NativePass):
     """Compiles each `gpu.module` to a `gpu.binary`."""
+
+
+class LowerHost(_NativePass):
+    """For export: lowers the launch plan to upstream dialects."""
 
 
 class Canonicalize(_NativePass):
