@@ -281,7 +281,8 @@ class JaxAdapter(Adapter):
 
     def _allow_64_bits(self) -> Any:
         jax = self.jax
-        return (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True)
+        owner = jax if hasattr(jax, "enable_x64") else jax.experimental
+        return owner.enable_x64(True)
 
     def export(self, array: Any) -> Any:
         if isinstance(array, self.jax.core.Tracer):

@@ -1,0 +1,159 @@
+# Variants in memory and on disk, from many threads and processes.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import fuser
+import numpy as np
+import pytest
+
+SCALE = """func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {{
+  %factor = arith.constant {factor}.0 : f32
+  %y = fuser.map %x, %factor : (tensor<?xf32>, f32) -> tensor<?xf32> {{
+  ^bb0(%a: f32, %b: f32):
+    %p = arith.mulf %a, %b : f32
+    fuser.yield %p : f32
+  }}
+  return %y : tensor<?xf32>
+}}"""
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSER_CACHE_DIR", str(tmp_path / "the cache"))
+    monkeypatch.delenv("FUSER_CACHE_SIZE", raising=False)
+    fuser.clear_cache()
+    return tmp_path / "the cache"
+
+
+def entries(cache):
+    return sorted(cache.glob("*/*.variant"))
+
+
+def scale(factor=2, x=None):
+    """Checks one call, and returns the counter that it added to."""
+    x = np.arange(64, dtype=np.float32) if x is None else x
+    before = fuser.cache_info()._asdict()
+    (y,) = fuser.compile(SCALE.format(factor=factor))(x)
+    np.testing.assert_array_equal(y, factor * x)
+    after = fuser.cache_info()._asdict()
+    return [k for k in ("compiles", "hits", "disk_hits") if after[k] > before[k]]
+
+
+def test_memory_then_disk(cache):
+    assert scale() == ["compiles"]
+    assert scale() == ["hits"]
+    fuser.clear_cache()
+    assert fuser.cache_info().variants == 0
+    assert scale() == ["disk_hits"]
+    assert scale() == ["hits"]
+    assert scale(3) == ["compiles"]
+    assert len(entries(cache)) == 2
+
+
+def test_guards_choose_among_the_entries_on_disk():
+    whole = np.arange(129, dtype=np.float32)
+    arrays = [whole[:64], whole[1:65], whole[:128:2]]
+    assert [scale(x=x) for x in arrays] == [["compiles"]] * 3
+    fuser.clear_cache()
+    assert [scale(x=x) for x in arrays[::-1]] == [["disk_hits"]] * 3
+
+
+def test_chips_do_not_share_entries():
+    assert scale() == ["compiles"]
+    with fuser.Simulator(chip="sm_80"):
+        assert scale() == ["compiles"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:100] + bytes([data[100] ^ 1]) + data[101:],
+        lambda data: data + b"\0",
+    ],
+    ids=["empty", "short", "flipped", "long"],
+)
+def test_a_damaged_entry_is_replaced(cache, damage):
+    scale()
+    (entry,) = entries(cache)
+    entry.write_bytes(damage(entry.read_bytes()))
+    for expected in ("compiles", "disk_hits"):
+        fuser.clear_cache()
+        assert scale() == [expected]
+
+
+def test_an_entry_under_another_key_is_not_used(cache):
+    scale(2)
+    (first,) = entries(cache)
+    scale(3)
+    (second,) = set(entries(cache)) - {first}
+    second.write_bytes(first.read_bytes())
+    fuser.clear_cache()
+    assert scale(3) == ["compiles"]
+
+
+def test_an_unusable_folder_only_costs_time(cache):
+    cache.write_text("a file")
+    assert scale() == ["compiles"]
+    assert scale() == ["hits"]
+
+
+def test_size_zero_turns_it_off(cache, monkeypatch):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", "0")
+    scale()
+    assert not cache.exists()
+
+
+def test_the_size_is_bounded_and_other_files_stay(cache, monkeypatch):
+    scale()
+    limit = 4 * entries(cache)[0].stat().st_size
+    own = cache / "notes" / "a.variant"
+    own.parent.mkdir()
+    own.touch()
+    monkeypatch.setenv("FUSER_CACHE_SIZE", str(limit))
+    for factor in range(3, 10):
+        scale(factor)
+        assert sum(entry.stat().st_size for entry in entries(cache)) <= limit
+    assert own.exists()
+    fuser.clear_cache()
+    assert scale(9) == ["disk_hits"]
+    assert scale(2) == ["compiles"]
+
+
+def test_threads_that_miss_together_compile_once():
+    def work(seed):
+        x = np.random.default_rng(seed).normal(size=64).astype(np.float32)
+        return np.array_equal(fuser.compile(SCALE.format(factor=2))(x)[0], 2 * x)
+
+    before = fuser.cache_info().compiles
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(work, range(64)))
+    assert fuser.cache_info().compiles == before + 1
+
+
+def test_processes_share_entries(cache):
+    script = f"""if True:
+        import numpy, fuser
+        x = numpy.arange(64, dtype="float32")
+        for factor in range(2, 5):
+            (y,) = fuser.compile({SCALE!r}.format(factor=factor))(x)
+            assert (y == factor * x).all()
+    """
+    children = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
+    assert [child.wait() for child in children] == [0] * 4
+    assert len(entries(cache)) == 3
+    assert [scale(factor) for factor in range(2, 5)] == [["disk_hits"]] * 3
+
+
+def test_the_report_of_the_environment(cache):
+    report = subprocess.run(
+        [sys.executable, "-m", "fuser"], capture_output=True, text=True, check=True
+    ).stdout
+    assert "ran a test fusion" in report
+    assert "GPU" in report
+    assert os.fspath(cache) in report
