@@ -1,10 +1,16 @@
 cmake_minimum_required(VERSION 3.24)
+include(cmake/PreferClang.cmake)
 project(Fuser VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FUSER_BUILD_TOOLS "Build fuser-opt and the other programs" ${PROJECT_IS_TOP_LEVEL})
 option(FUSER_BUILD_PYTHON "Build the Python module" OFF)
 option(FUSER_BUILD_TESTS "Configure the lit suite" OFF)
-set(FUSER_PCH_DIR "" CACHE PATH
+option(FUSER_STOCK_BINDINGS "Build only mlir.dialects.fuser" OFF)
+# A parent project may add flags that the precompiled header would not know of.
+if(PROJECT_IS_TOP_LEVEL)
+  set(default_pch_dir ${PROJECT_BINARY_DIR}/pch)
+endif()
+set(FUSER_PCH_DIR "${default_pch_dir}" CACHE PATH
   "Folder for the precompiled MLIR headers (Clang only); empty for none")
 
 set(CMAKE_CXX_STANDARD 17)
@@ -21,18 +27,55 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
 include(FuserMLIR)
-include(FuserCUDA)
 include(FuserPrecompiledHeader)
 include(AddFuser)
 
-file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  include/fuser/*/CMakeLists.txt include/fuser/Conversion/*/CMakeLists.txt
-  lib/*/CMakeLists.txt lib/Conversion/*/CMakeLists.txt tools/*/CMakeLists.txt
-  python/native/CMakeLists.txt test/CMakeLists.txt docs/reference/CMakeLists.txt)
-list(REMOVE_ITEM lists lib/Conversion/CMakeLists.txt)
-foreach(list ${lists})
-  cmake_path(GET list PARENT_PATH dir)
-  add_subdirectory(${dir})
+if(FUSER_STOCK_BINDINGS)
+  add_subdirectory(python/stock_bindings)
+  return()
+endif()
+
+include(FuserCUDA)
+
+# A library depends only on those before it. One with passes or ops generates
+# their headers in the folder of the same name under include/fuser.
+foreach(dir
+    Support
+    Dialect
+    Analysis
+    Transforms
+    Schedule
+    Conversion/LinalgToFuser
+    Conversion/FuserToLinalg
+    Conversion/FuserToLoops
+    Conversion/Collectives
+    Conversion/Reductions
+    Conversion/Sort
+    Conversion/FuserToGPU
+    Conversion/GPUToNVVM
+    Conversion/Export
+    Compiler
+    Runtime
+    Simulator
+    CAPI)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/include/fuser/${dir}/CMakeLists.txt)
+    add_subdirectory(include/fuser/${dir})
+  endif()
+  add_subdirectory(lib/${dir})
 endforeach()
+
+if(FUSER_BUILD_TOOLS)
+  add_subdirectory(tools/fuser-lsp-server)
+  add_subdirectory(tools/fuser-opt)
+  add_subdirectory(tools/fuser-plugin)
+  add_subdirectory(tools/fuser-run)
+  add_subdirectory(docs/reference)
+endif()
+if(FUSER_BUILD_PYTHON)
+  add_subdirectory(python/native)
+endif()
+if(FUSER_BUILD_TESTS)
+  add_subdirectory(test)
+endif()
 
 include(FuserPackage)

@@ -18,6 +18,9 @@ config.test_exec_root = os.path.join(config.build_dir, "test")
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.build_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
+# The system's MLIR is not instrumented, so it would not keep up the annotations
+# that its headers make in a sanitizer build.
+config.environment["ASAN_OPTIONS"] = "allow_user_poisoning=0:detect_container_overflow=0"
 # Tests leave the user's caches alone.
 config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
 
