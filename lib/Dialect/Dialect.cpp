@@ -154,7 +154,8 @@ DeviceAttr DeviceAttr::lookup(Operation *op) {
 LogicalResult DeviceAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t capability, int64_t multiprocessors,
                                  int64_t sharedPerBlock, int64_t maxCluster) {
-  for (int64_t field : {capability, multiprocessors, sharedPerBlock, maxCluster})
+  for (int64_t field :
+       {capability, multiprocessors, sharedPerBlock, maxCluster})
     if (field <= 0 || field > INT32_MAX)
       return emitError() << "a device's figures must be positive 32-bit "
                             "integers, but one is "
@@ -222,7 +223,8 @@ LogicalResult FuserDialect::verifyRegionArgAttribute(Operation *op,
   auto function = dyn_cast<FunctionOpInterface>(op);
   StringRef name = attribute.getName();
   Attribute value = attribute.getValue();
-  if (!function || name == kUnsigned || (name == kName && isa<StringAttr>(value)))
+  if (!function || name == kUnsigned ||
+      (name == kName && isa<StringAttr>(value)))
     return success();
   if (name != kExample)
     return op->emitError("argument ")

@@ -28,7 +28,8 @@ LogicalResult MapOp::verify() {
                                               input, getStaticShape(*first))))
       return failure();
   for (Value output : getOutputs())
-    if (failed(verifyShape(*this, "the result", output, getStaticShape(*first))))
+    if (failed(
+            verifyShape(*this, "the result", output, getStaticShape(*first))))
       return failure();
   return success();
 }
@@ -51,14 +52,16 @@ MapOp fuser::createMap(
   auto body = std::make_unique<Block>();
   for (Type type : getElementTypes(inputs))
     body->addArgument(type, loc);
-  LaneBuilder inner(loc, body.get(), body->end());
+  LaneBuilder inner(loc, builder.getContext());
+  inner.setInsertionPointToEnd(body.get());
   SmallVector<Value> yielded = buildBody(inner, body->getArguments());
   YieldOp::create(inner, yielded);
 
   auto shape = cast<ShapedType>((*llvm::find_if(inputs, isTensor)).getType());
   auto types = llvm::map_to_vector(
       yielded, [&](Value value) { return shape.clone(value.getType()); });
-  auto map = MapOp::create(builder, loc, SmallVector<Type>(types.begin(), types.end()), inputs);
+  auto map = MapOp::create(
+      builder, loc, SmallVector<Type>(types.begin(), types.end()), inputs);
   map.getBody().push_back(body.release());
   return map;
 }
@@ -73,7 +76,8 @@ SmallVector<Value> PrintOp::buildElements(ElementBuilder &builder) {
 // Sources
 //===----------------------------------------------------------------------===//
 
-template <typename Op> static LogicalResult verifySource(Op op) {
+template <typename Op>
+static LogicalResult verifySource(Op op) {
   if (failed(verifyMixedList(op, "sizes", op.getStaticSizes(), op.getSizes(),
                              getRank(op.getResult()))))
     return failure();
@@ -102,7 +106,8 @@ SmallVector<Expr> IotaOp::getDomain(const Sizes &sizes) {
   return getMixed(sizes, getStaticSizes(), getSizes());
 }
 SmallVector<Value> IotaOp::buildElements(ElementBuilder &builder) {
-  return {builder.getIndex(builder.point[getAxis()], getType().getElementType())};
+  return {
+      builder.getIndex(builder.point[getAxis()], getType().getElementType())};
 }
 
 LogicalResult RandomOp::verify() { return verifySource(*this); }
@@ -155,7 +160,8 @@ SmallVector<Value> RandomOp::buildElements(ElementBuilder &builder) {
   Expr position = builder.point.empty()
                       ? context.getConstant(0)
                       : linearize(builder.point, getDomain(builder.sizes));
-  auto [counter, word] = divide(position.withoutBounds(), context.getConstant(4));
+  auto [counter, word] =
+      divide(position.withoutBounds(), context.getConstant(4));
   Value seed = builder.read(0);
   Value offset = builder.read(1);
   std::array<Value, 4> words =

@@ -82,7 +82,8 @@ LogicalResult AllReduceOp::verifyRegions() {
     if (!isa<IntegerAttr, FloatAttr>(identity) ||
         cast<TypedAttr>(identity).getType() != getElementTypeOrSelf(type))
       return emitOpError("has the identity ") << identity << " for " << type;
-  if (!llvm::all_of(getOver().getAsValueRange<ParallelTypeAttr, ParallelType>(), isCoordinate))
+  if (!llvm::all_of(getOver().getAsValueRange<ParallelTypeAttr, ParallelType>(),
+                    isCoordinate))
     return emitOpError("can reduce only over coordinates of the launch");
   if (!getRound() != !getRounds())
     return emitOpError("needs both a round and the number of rounds");

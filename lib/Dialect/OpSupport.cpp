@@ -27,15 +27,15 @@ LogicalResult fuser::verifyShape(Operation *op, const Twine &what, Value value,
                                  ArrayRef<int64_t> expected) {
   ArrayRef<int64_t> shape = getStaticShape(value);
   if (shape.size() != expected.size())
-    return op->emitOpError(what) << " has rank " << shape.size()
-                                 << ", but rank " << expected.size()
-                                 << " is expected";
+    return op->emitOpError(what)
+           << " has rank " << shape.size() << ", but rank " << expected.size()
+           << " is expected";
   for (auto [axis, found, wanted] : llvm::enumerate(shape, expected))
     if (ShapedType::isStatic(found) && ShapedType::isStatic(wanted) &&
         found != wanted)
-      return op->emitOpError(what) << " has extent " << found << " on axis "
-                                   << axis << ", but " << wanted
-                                   << " is expected";
+      return op->emitOpError(what)
+             << " has extent " << found << " on axis " << axis << ", but "
+             << wanted << " is expected";
   return success();
 }
 

@@ -159,8 +159,8 @@ SmallVector<IterKind> ReduceOp::getIterKinds() {
 
 void ReduceOp::addSizeChecks(SizeChecker &checker) {
   std::optional<Combiner> kind = getKind();
-  if (!getNonempty() &&
-      (!kind || getIdentities() || *kind < Combiner::Max || *kind > Combiner::UMin))
+  if (!getNonempty() && (!kind || getIdentities() || *kind < Combiner::Max ||
+                         *kind > Combiner::UMin))
     return;
   for (int64_t axis : getAxes())
     checker.check(checker.sizes.getContext().getConstant(1), Relation::AtMost,

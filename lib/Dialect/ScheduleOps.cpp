@@ -38,7 +38,8 @@ static ParseResult parseIterType(OpAsmParser &parser, Type &type) {
                                                 : ParseResult::success();
 }
 
-static void printIterType(OpAsmPrinter &printer, Operation * /*op*/, Type type) {
+static void printIterType(OpAsmPrinter &printer, Operation * /*op*/,
+                          Type type) {
   if (cast<IterType>(type).getKind() != IterKind::Iteration)
     printer << " : " << type;
 }
@@ -100,12 +101,14 @@ LogicalResult KernelOp::verifyRegions() {
     if (!value.getDefiningOp<StageOp>())
       return yield.emitOpError("may yield only the results of stages");
   for (Operation &op : body.without_terminator()) {
-    bool isScalar = isa<DimOp>(op) ||
-                    (op.getNumRegions() == 0 && isPure(&op) &&
-                     llvm::none_of(op.getOperandTypes(), llvm::IsaPred<ShapedType>) &&
-                     llvm::none_of(op.getResultTypes(), llvm::IsaPred<ShapedType>));
+    bool isScalar =
+        isa<DimOp>(op) ||
+        (op.getNumRegions() == 0 && isPure(&op) &&
+         llvm::none_of(op.getOperandTypes(), llvm::IsaPred<ShapedType>) &&
+         llvm::none_of(op.getResultTypes(), llvm::IsaPred<ShapedType>));
     if (!isa<StageOp>(op) && !isScalar && !op.hasTrait<OpTrait::Elementwise>())
-      return op.emitOpError("must be in a 'fuser.stage', or outside the kernel");
+      return op.emitOpError(
+          "must be in a 'fuser.stage', or outside the kernel");
     if (!isa<StageOp>(op) &&
         llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>))
       return op.emitOpError("on tensors must be a 'fuser.map' in a stage");
@@ -133,8 +136,8 @@ LoopsOp StageOp::getOrCreateLoops() {
   Block *block = builder.createBlock(&getDomain());
   for (IterKind kind : getOp().getIterKinds())
     block->addArgument(IterType::get(getContext(), kind), getLoc());
-  auto loops =
-      LoopsOp::create(builder, getLoc(), ValueRange(), builder.getArrayAttr({}));
+  auto loops = LoopsOp::create(builder, getLoc(), ValueRange(),
+                               builder.getArrayAttr({}));
   loops.setLoops(block->getArguments(),
                  SmallVector(block->getNumArguments(), ParallelType::Serial));
   return loops;
@@ -155,8 +158,8 @@ SmallVector<Type> StageOp::inferResultTypes() {
 }
 
 StageOp StageOp::wrap(OpBuilder &builder, Operation *op, StringRef name) {
-  auto stage = StageOp::create(builder, op->getLoc(), op->getResultTypes(), name,
-                               MemoryTypeAttr(), 0, IntegerAttr());
+  auto stage = StageOp::create(builder, op->getLoc(), op->getResultTypes(),
+                               name, MemoryTypeAttr(), 0, IntegerAttr());
   Block &body = stage.getBody().emplaceBlock();
   op->moveBefore(&body, body.end());
   auto inner = OpBuilder::atBlockEnd(&body);
@@ -195,7 +198,9 @@ ParseResult StageOp::parse(OpAsmParser &parser, OperationState &state) {
                     llvm::IsaPred<RankedTensorType>))
     return parser.emitError(bodyLoc, "a stage holds exactly one op on tensors");
   ValueRange results = body.front().front().getResults();
-  auto inner = OpBuilder::atBlockEnd(&body.front());
+  // The region has no op yet, and so no context.
+  OpBuilder inner(parser.getContext());
+  inner.setInsertionPointToEnd(&body.front());
   YieldOp::create(inner, state.location, results);
 
   SmallVector<OpAsmParser::Argument> roots;
@@ -227,9 +232,8 @@ void StageOp::print(OpAsmPrinter &printer) {
   if (getDomain().empty())
     return;
   printer << " domain(";
-  llvm::interleaveComma(getDomain().getArguments(), printer, [&](auto root) {
-    printer.printRegionArgument(root);
-  });
+  llvm::interleaveComma(getDomain().getArguments(), printer,
+                        [&](auto root) { printer.printRegionArgument(root); });
   printer << ") ";
   printer.printRegion(getDomain(), /*printEntryBlockArgs=*/false);
 }
@@ -238,9 +242,10 @@ void StageOp::print(OpAsmPrinter &printer) {
 /// of the op's domain once.
 static LogicalResult verifyDerivation(StageOp stage) {
   Block &block = stage.getDomain().front();
-  auto roots = llvm::map_to_vector(stage.getOp().getIterKinds(), [&](auto kind) {
-    return Type(IterType::get(stage.getContext(), kind));
-  });
+  auto roots =
+      llvm::map_to_vector(stage.getOp().getIterKinds(), [&](auto kind) {
+        return Type(IterType::get(stage.getContext(), kind));
+      });
   if (TypeRange(block.getArgumentTypes()) != TypeRange(roots))
     return stage.emitOpError("needs a domain of (") << roots << ")";
 
@@ -316,7 +321,8 @@ LogicalResult PartialOp::verify() {
 }
 
 SmallVector<ParallelType> LoopsOp::getParallelTypes() {
-  return llvm::to_vector(getParallel().getAsValueRange<ParallelTypeAttr, ParallelType>());
+  return llvm::to_vector(
+      getParallel().getAsValueRange<ParallelTypeAttr, ParallelType>());
 }
 
 void LoopsOp::setLoops(ValueRange iters, ArrayRef<ParallelType> types) {

@@ -131,9 +131,10 @@ LogicalResult SqueezeOp::verify() {
 SmallVector<int64_t> SqueezeOp::getAxisMap(unsigned /*operand*/,
                                            const Sizes & /*sizes*/) {
   int64_t next = 0;
-  return llvm::map_to_vector(llvm::seq(getRank(getSource())), [&](int64_t axis) {
-    return llvm::is_contained(getAxes(), axis) ? kNoAxis : next++;
-  });
+  return llvm::map_to_vector(
+      llvm::seq(getRank(getSource())), [&](int64_t axis) {
+        return llvm::is_contained(getAxes(), axis) ? kNoAxis : next++;
+      });
 }
 
 void SqueezeOp::addSizeChecks(SizeChecker &checker) {
@@ -155,8 +156,8 @@ OpFoldResult SqueezeOp::fold(FoldAdaptor /*adaptor*/) {
 LogicalResult PermuteOp::verify() {
   ArrayRef<int64_t> shape = getStaticShape(getSource());
   if (getOrder().size() != shape.size())
-    return emitOpError("orders ") << getOrder().size()
-                                  << " axes, but the rank is " << shape.size();
+    return emitOpError("orders ")
+           << getOrder().size() << " axes, but the rank is " << shape.size();
   if (failed(verifyAxes(*this, getOrder(), getRank(getSource()))))
     return failure();
   return verifyResult(*this, llvm::map_to_vector(getOrder(), [&](int64_t axis) {
@@ -210,8 +211,8 @@ SmallVector<Expr> ReshapeOp::getDomain(const Sizes &sizes) {
 void ReshapeOp::addSizeChecks(SizeChecker &checker) {
   SmallVector<Expr> given = getGivenSizes(*this, checker.sizes);
   for (auto [axis, extent] : llvm::enumerate(given))
-    checker.checkNonNegative(extent, "cannot reshape to the extent {1} on axis " +
-                                         Twine(axis));
+    checker.checkNonNegative(
+        extent, "cannot reshape to the extent {1} on axis " + Twine(axis));
   bool infers = llvm::is_contained(getStaticSizes(), kInferred);
   checker.check(checker.sizes.getElementCount(getSource()),
                 infers ? Relation::MultipleOf : Relation::Equal,
@@ -319,8 +320,9 @@ void SliceOp::addSizeChecks(SizeChecker &checker) {
   for (auto [axis, offset, step] : llvm::zip_equal(
            getAxes(), getMixed(sizes, getStaticOffsets(), getOffsets()),
            getSteps())) {
-    std::string slice = ("the slice of axis " + Twine(axis) + " of " +
-                         describe(getSource())).str();
+    std::string slice =
+        ("the slice of axis " + Twine(axis) + " of " + describe(getSource()))
+            .str();
     Expr last = offset + (domain[axis] - 1) * step;
     checker.checkNonNegative(domain[axis], slice + " has the size {1}");
     checker.checkNonNegative(step > 0 ? offset : last,
@@ -343,9 +345,9 @@ LogicalResult PadOp::verify() {
       failed(verifyMixedList(*this, "high widths", getStaticHigh(), getHigh(),
                              count)))
     return failure();
-  return verifyResult(*this, withAxes<int64_t>(getStaticShape(getSource()),
-                                               getAxes(),
-                                               SmallVector(count, kDynamic)));
+  return verifyResult(*this,
+                      withAxes<int64_t>(getStaticShape(getSource()), getAxes(),
+                                        SmallVector(count, kDynamic)));
 }
 
 SmallVector<int64_t> PadOp::getAxisMap(unsigned /*operand*/,
@@ -374,9 +376,9 @@ Access PadOp::getAccess(unsigned /*operand*/, ArrayRef<Expr> index,
 void PadOp::addSizeChecks(SizeChecker &checker) {
   SmallVector<Expr> domain = getDomain(checker.sizes);
   for (int64_t axis : getAxes())
-    checker.checkNonNegative(domain[axis], "padding leaves axis " + Twine(axis) +
-                                               " of " + describe(getSource()) +
-                                               " with the extent {1}");
+    checker.checkNonNegative(
+        domain[axis], "padding leaves axis " + Twine(axis) + " of " +
+                          describe(getSource()) + " with the extent {1}");
 }
 
 SmallVector<Value> PadOp::buildElements(ElementBuilder &builder) {

@@ -21,7 +21,7 @@ ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
       &getTransposeScheduler(),       &getPointwiseScheduler(),
       &getInnerPersistentScheduler(), &getInnerReductionScheduler(),
       &getOuterPersistentScheduler(), &getOuterReductionScheduler(),
-      &getInnerOuterScheduler(), &getOrderedScheduler()};
+      &getInnerOuterScheduler(),      &getOrderedScheduler()};
   return schedulers;
 }
 

@@ -7,9 +7,9 @@
 #include "fuser/Analysis/LoopNest.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserOrderOps.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/SaveAndRestore.h"
-#include "fuser/Dialect/FuserOrderOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;

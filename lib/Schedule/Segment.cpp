@@ -186,8 +186,9 @@ static void deferUnsafeUpdates(func::FuncOp function, KernelBuilder &kernels,
 /// after the kernels that now give their sources.
 static void eraseOriginals(Block &body) {
   Operation *next = body.getTerminator();
-  for (Operation *op : llvm::reverse(
-           llvm::to_vector_of<Operation *>(body.getOps<TensorOpInterface>()))) {
+  auto originals =
+      llvm::to_vector_of<Operation *>(body.getOps<TensorOpInterface>());
+  for (Operation *op : llvm::reverse(originals)) {
     if (op->use_empty()) {
       op->erase();
     } else {

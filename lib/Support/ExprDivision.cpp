@@ -112,6 +112,15 @@ static Expr open(Expr expr, function_ref<bool(const Atom &)> opens) {
   return opened;
 }
 
+/// Opens the sums that are terms of `size`. Those in products stay factors.
+static Expr ungroup(Expr size) {
+  for (const Term &term : size.getTerms())
+    if (term.factors.size() == 1 && term.factors[0]->kind == Atom::Sum)
+      return ungroup(size - size.getContext().getSum(term) +
+                     term.factors[0]->lhs * term.coefficient);
+  return size;
+}
+
 /// The quotient and the remainder, if they need no new atom.
 static std::optional<std::pair<Expr, Expr>> resolve(Expr dividend,
                                                     Expr divisor) {
@@ -137,6 +146,10 @@ std::pair<Expr, Expr> fuser::divide(Expr dividend, Expr divisor) {
     return {divisor, divisor};
   if (auto resolved = resolve(dividend, divisor))
     return *resolved;
+  // One size must have one quotient, whether or not its sum was grouped.
+  if (Expr terms = ungroup(dividend);
+      terms != dividend && dividend.isInvariant())
+    return divide(terms, divisor);
 
   if (auto [quotient, rest] = peelMultiples(dividend, divisor);
       !quotient.is(0) && !dividend.isInvariant() && isNonNegative(rest)) {
@@ -175,10 +188,8 @@ Expr fuser::asSize(Expr size) {
   ExprContext &context = size.getContext();
   if (size.getTerms().size() <= 1)
     return size;
-  for (const Term &term : size.getTerms())
-    if (term.factors.size() == 1 && term.factors[0]->kind == Atom::Sum)
-      return asSize(size - context.getSum(term) +
-                    term.factors[0]->lhs * term.coefficient);
+  if (Expr terms = ungroup(size); terms != size)
+    return asSize(terms);
   int64_t factor = 0;
   for (const Term &term : size.getTerms())
     factor = std::gcd(factor, std::max(term.coefficient, -INT64_MAX));

@@ -50,7 +50,8 @@ static Interval multiply(Interval lhs, Interval rhs) {
 }
 
 static Interval below(Expr extent) {
-  return {0, std::max<int64_t>(addEnds(extent.getRange().max, -1, INT64_MAX), 0)};
+  return {0,
+          std::max<int64_t>(addEnds(extent.getRange().max, -1, INT64_MAX), 0)};
 }
 
 static Interval getRange(const Atom &atom) {
@@ -135,6 +136,15 @@ void ExprContext::assumeRange(Expr expr, Interval range) {
     return;
   assumed = narrowed;
   ++epoch;
+
+  // What bounds a sum or a quotient bounds what it is made of.
+  const Atom *atom = expr.getAtom();
+  if (atom && atom->kind == Atom::Sum)
+    assumeRange(atom->lhs, narrowed);
+  if (atom && atom->kind == Atom::Quotient && atom->lhs.getRange().min >= 0)
+    if (int64_t divisor = atom->rhs.getConstant().value_or(0); divisor > 0)
+      assumeRange(atom->lhs, add(multiply(narrowed, {divisor, divisor}),
+                                 {0, divisor - 1}));
 }
 
 void ExprContext::assumeMultiple(Expr monomial, int64_t factor) {

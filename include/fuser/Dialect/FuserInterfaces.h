@@ -85,7 +85,8 @@ struct Item {
 };
 
 /// The op's result is its first operand's elements, rearranged.
-template <typename Op> class View : public OpTrait::TraitBase<Op, View> {};
+template <typename Op>
+class View : public OpTrait::TraitBase<Op, View> {};
 
 namespace detail {
 SmallVector<int64_t> getIdentityMap(Value operand);

@@ -18,12 +18,14 @@ public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
   /// Creates an op whose operands and result have one type.
-  template <typename Op, typename... Values> Value apply(Values... values) {
+  template <typename Op, typename... Values>
+  Value apply(Values... values) {
     SmallVector<Value> operands = unify({values...});
     return Op::create(*this, operands.front().getType(), operands);
   }
   /// Creates a cast to elements of `type`.
-  template <typename Op> Value convert(Value value, Type type) {
+  template <typename Op>
+  Value convert(Value value, Type type) {
     return Op::create(*this, withElement(value.getType(), type), value);
   }
 

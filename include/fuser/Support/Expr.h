@@ -165,7 +165,8 @@ SmallVector<Expr> delinearize(Expr position, ArrayRef<Expr> extents);
 
 } // namespace mlir::fuser
 
-template <> struct llvm::DenseMapInfo<mlir::fuser::Expr> {
+template <>
+struct llvm::DenseMapInfo<mlir::fuser::Expr> {
   using Expr = mlir::fuser::Expr;
   using Pointer = DenseMapInfo<const void *>;
   static Expr wrap(const void *key) {

@@ -41,6 +41,10 @@ static gpu::LaunchOp createLaunch(OpBuilder &builder, KernelOp kernel,
       builder, loc, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5],
       /*dynamicSharedMemorySize=*/nullptr, /*asyncTokenType=*/nullptr,
       ValueRange(), TypeRange(), TypeRange(), clusterX, clusterYZ, clusterYZ);
+  // The builder leaves out the arguments for a cluster's ids and sizes.
+  while (launch.getBody().getNumArguments() <
+         launch.getNumConfigRegionAttributes())
+    launch.getBody().addArgument(builder.getIndexType(), loc);
   launch->setAttr(FuserDialect::kName, kernel.getNameAttr());
   if (IntegerAttr blocks = kernel.getMinBlocksAttr())
     launch->setAttr(FuserDialect::kMinBlocks, blocks);

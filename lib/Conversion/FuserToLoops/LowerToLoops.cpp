@@ -377,7 +377,11 @@ struct LowerToLoops : fuser::impl::FuserLowerToLoopsBase<LowerToLoops> {
   LogicalResult lower(func::FuncOp function) {
     if (!function.getBody().hasOneBlock())
       return function.emitError("cannot compile a function with control flow");
-    if (!SymbolTable::symbolKnownUseEmpty(function, getOperation()))
+    std::optional<SymbolTable::UseRange> uses =
+        function.getSymbolUses(getOperation());
+    if (uses && llvm::any_of(*uses, [&](SymbolTable::SymbolUse use) {
+          return !isa<func::FuncOp>(use.getUser());
+        }))
       return function.emitError("cannot compile a function that is called; "
                                 "inline it first");
     SizeAnalysis sizes(function);

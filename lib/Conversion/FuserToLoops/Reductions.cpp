@@ -93,7 +93,8 @@ auto KernelEmitter::reduceSerially(ReductionOpInterface op,
 static SmallVector<bool> findLaneStates(ReductionOpInterface op,
                                         IntegerType countType, bool isRagged) {
   Block scratch;
-  LaneBuilder b(op.getLoc(), &scratch, scratch.end());
+  LaneBuilder b(op.getLoc(), op.getContext());
+  b.setInsertionPointToEnd(&scratch);
   auto createVector = [&](Type type) {
     return scratch.addArgument(VectorType::get({2}, getElementTypeOrSelf(type)),
                                op.getLoc());
@@ -269,7 +270,8 @@ void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
     // A state that combining would spread over the lanes has them from the
     // start.
     Block scratch;
-    LaneBuilder trial(b.getLoc(), &scratch, scratch.end());
+    LaneBuilder trial(b.getLoc(), b.getContext());
+    trial.setInsertionPointToEnd(&scratch);
     for (auto [state, combined] : llvm::zip_equal(
              partial->states,
              op.buildCombine(trial, partial->states, partial->states)))
