@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fuser._private import dtypes, elements, sizes
@@ -253,7 +253,9 @@ def squeeze(x: TensorValue, axes: Sequence[int]) -> TensorValue:
     return view("squeeze", x, f"axes {sorted(axes)}", shape) if axes else x
 
 
-def window(x: TensorValue, windows: dict[int, tuple[Size, Size, int]]) -> TensorValue:
+def window(
+    x: TensorValue, windows: Mapping[int, tuple[Size, Size, int]]
+) -> TensorValue:
     """Slices `x`, given the offset, the size and the step for some of its axes."""
     windows = {a: w for a, w in sorted(windows.items()) if w != (0, x.size(a), 1)}
     if not windows:
@@ -265,7 +267,7 @@ def window(x: TensorValue, windows: dict[int, tuple[Size, Size, int]]) -> Tensor
 
 
 def pad(
-    x: TensorValue, widths: dict[int, tuple[Size, Size]], value: Value
+    x: TensorValue, widths: Mapping[int, tuple[Size, Size]], value: Value
 ) -> TensorValue:
     widths = {axis: pair for axis, pair in sorted(widths.items()) if pair != (0, 0)}
     if not widths:

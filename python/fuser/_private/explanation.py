@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuser._private import _native
@@ -30,6 +30,12 @@ class Kernel:
         return text + (", cooperative" if self.cooperative else "")
 
 
+def _kernel(launch: Mapping[str, Any]) -> Kernel:
+    fields = (launch[field.name] for field in dataclasses.fields(Kernel))
+    values: list[Any] = [tuple(v) if isinstance(v, list) else v for v in fields]
+    return Kernel(*values)
+
+
 class Explanation:
     """How a call is compiled and launched. Print it for a summary."""
 
@@ -44,7 +50,7 @@ class Explanation:
         #: For each segment: its scheduler, its parameters and why it ends.
         self.segments: list[dict[str, Any]] = [s for p in parts for s in p["report"]]
         #: The launches, in order.
-        self.kernels = [Kernel(**launch) for p in parts for launch in p["launches"]]
+        self.kernels = [_kernel(launch) for p in parts for launch in p["launches"]]
         #: What another call must satisfy to reuse these kernels.
         self.guards: list[str] = [guard for p in parts for guard in p["guards"]]
         self.workspace_bytes: int = sum(p["workspace_bytes"] for p in parts)

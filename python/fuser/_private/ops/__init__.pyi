@@ -4,25 +4,27 @@
 # ruff: noqa
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from fuser._private.dtypes import DataType
 from fuser._private.graph import Graph
 from fuser._private.values import Scalar, Tensor, Vector
 
+_Operand: TypeAlias = Tensor | Scalar | complex
+
 class Operators:
     def __init__(self, graph: Graph) -> None: ...
-    def abs(self, arg: Tensor | Scalar | complex) -> Any:
+    def abs(self, arg: _Operand) -> Any:
         """The magnitude."""
-    def acos(self, arg: Tensor | Scalar | complex) -> Any:
+    def acos(self, arg: _Operand) -> Any:
         """The inverse cosine."""
-    def acosh(self, arg: Tensor | Scalar | complex) -> Any:
+    def acosh(self, arg: _Operand) -> Any:
         """The inverse hyperbolic cosine."""
-    def add(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def add(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The sum."""
-    def add_alpha(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex, alpha: Tensor | Scalar | complex) -> Any:
+    def add_alpha(self, lhs: _Operand, rhs: _Operand, alpha: _Operand) -> Any:
         """`lhs + alpha * rhs`."""
-    def addcmul(self, arg: Tensor | Scalar | complex, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex, alpha: Tensor | Scalar | complex) -> Any:
+    def addcmul(self, arg: _Operand, lhs: _Operand, rhs: _Operand, alpha: _Operand) -> Any:
         """`arg + alpha * lhs * rhs`."""
     def all(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False) -> Tensor:
         """Whether every element is nonzero."""
@@ -34,55 +36,55 @@ class Operators:
         """The index of the first least element, or of the first NaN."""
     def argsort(self, arg: Tensor, dim: int = -1, descending: bool = False, stable: bool = True, index_dtype: DataType = DataType.Int) -> Tensor:
         """The indices of `sort`."""
-    def asin(self, arg: Tensor | Scalar | complex) -> Any:
+    def asin(self, arg: _Operand) -> Any:
         """The inverse sine."""
-    def asinh(self, arg: Tensor | Scalar | complex) -> Any:
+    def asinh(self, arg: _Operand) -> Any:
         """The inverse hyperbolic sine."""
     def at(self, arg: Sequence[Scalar | int], index: int) -> Scalar:
         """One entry of a vector."""
-    def atan(self, arg: Tensor | Scalar | complex) -> Any:
+    def atan(self, arg: _Operand) -> Any:
         """The inverse tangent."""
-    def atan2(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def atan2(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The angle of (`rhs`, `lhs`)."""
-    def atanh(self, arg: Tensor | Scalar | complex) -> Any:
+    def atanh(self, arg: _Operand) -> Any:
         """The inverse hyperbolic tangent."""
-    def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: Tensor | Scalar | complex, eps: Tensor | Scalar | complex, training: bool, channels_last: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: _Operand, eps: _Operand, training: bool, channels_last: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the mean and the inverse deviation. In training it updates the running statistics in place."""
-    def bitwise_and(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def bitwise_and(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs & rhs`."""
-    def bitwise_left_shift(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def bitwise_left_shift(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs << rhs`."""
-    def bitwise_not(self, arg: Tensor | Scalar | complex) -> Any:
+    def bitwise_not(self, arg: _Operand) -> Any:
         """Flips every bit."""
-    def bitwise_or(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def bitwise_or(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs | rhs`."""
-    def bitwise_right_shift(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def bitwise_right_shift(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs >> rhs`, keeping the sign."""
-    def bitwise_xor(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def bitwise_xor(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs ^ rhs`."""
     def broadcast(self, arg: Tensor, is_broadcast_dim: Sequence[bool]) -> Tensor:
         """Adds an axis of size 1 wherever the list says True."""
     def broadcast_in_dim(self, arg: Tensor, shape: Sequence[Scalar | int], broadcast_dims: Sequence[int]) -> Tensor:
         """Broadcasts to `shape`, in which axis `i` of `arg` is `broadcast_dims[i]`."""
-    def cast(self, arg: Tensor | Scalar | complex, dtype: DataType) -> Any:
+    def cast(self, arg: _Operand, dtype: DataType) -> Any:
         """Converts to `dtype`. A float becomes an integer by truncation."""
     def cat(self, tensors: Sequence[Tensor], dim: int = 0, manual_padding: bool = False) -> Tensor:
         """Joins tensors along one axis."""
-    def ceil(self, arg: Tensor | Scalar | complex) -> Any:
+    def ceil(self, arg: _Operand) -> Any:
         """Rounds up."""
-    def ceil_div(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def ceil_div(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The quotient, rounded up."""
-    def clamp(self, arg: Tensor | Scalar | complex, min: Tensor | Scalar | complex | None = None, max: Tensor | Scalar | complex | None = None) -> Any:
+    def clamp(self, arg: _Operand, min: _Operand | None = None, max: _Operand | None = None) -> Any:
         """`minimum(maximum(arg, min), max)`."""
-    def complex(self, real: Tensor | Scalar | complex, imag: Tensor | Scalar | complex) -> Any:
+    def complex(self, real: _Operand, imag: _Operand) -> Any:
         """The complex number with these parts."""
-    def conj(self, arg: Tensor | Scalar | complex) -> Any:
+    def conj(self, arg: _Operand) -> Any:
         """The complex conjugate."""
-    def copysign(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def copysign(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs` with the sign of `rhs`."""
-    def cos(self, arg: Tensor | Scalar | complex) -> Any:
+    def cos(self, arg: _Operand) -> Any:
         """The cosine."""
-    def cosh(self, arg: Tensor | Scalar | complex) -> Any:
+    def cosh(self, arg: _Operand) -> Any:
         """The hyperbolic cosine."""
     def cummax(self, arg: Tensor, dim: int) -> Tensor:
         """The running maximum, without indices."""
@@ -92,131 +94,131 @@ class Operators:
         """The running product."""
     def cumsum(self, arg: Tensor, dim: int) -> Tensor:
         """The running sum."""
-    def div(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def div(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The quotient; that of integers is truncated."""
-    def embedding_fwd(self, input: Tensor, weight: Tensor, padding_idx: Tensor | Scalar | complex | None = None, max_norm: Tensor | Scalar | complex | None = None, norm_type: Tensor | Scalar | complex | None = None, scale_grad_by_freq: Tensor | Scalar | complex | None = None, sparse: Tensor | Scalar | complex | None = None) -> Tensor:
+    def embedding_fwd(self, input: Tensor, weight: Tensor, padding_idx: _Operand | None = None, max_norm: _Operand | None = None, norm_type: _Operand | None = None, scale_grad_by_freq: _Operand | None = None, sparse: _Operand | None = None) -> Tensor:
         """The rows of `weight` that `input` names. `max_norm` is not supported."""
-    def eq(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def eq(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs == rhs`."""
-    def erf(self, arg: Tensor | Scalar | complex) -> Any:
+    def erf(self, arg: _Operand) -> Any:
         """The error function."""
-    def erfc(self, arg: Tensor | Scalar | complex) -> Any:
+    def erfc(self, arg: _Operand) -> Any:
         """`1 - erf(arg)`, accurate in the tail."""
-    def erfcinv(self, arg: Tensor | Scalar | complex) -> Any:
+    def erfcinv(self, arg: _Operand) -> Any:
         """The inverse of `erfc`."""
-    def erfinv(self, arg: Tensor | Scalar | complex) -> Any:
+    def erfinv(self, arg: _Operand) -> Any:
         """The inverse of `erf`."""
-    def exp(self, arg: Tensor | Scalar | complex) -> Any:
+    def exp(self, arg: _Operand) -> Any:
         """e to the power."""
-    def exp2(self, arg: Tensor | Scalar | complex) -> Any:
+    def exp2(self, arg: _Operand) -> Any:
         """2 to the power."""
     def expand(self, arg: Tensor, shape: Sequence[Scalar | int]) -> Tensor:
         """Stretches axes of size 1, and adds leading axes. A size of -1 stays."""
-    def expm1(self, arg: Tensor | Scalar | complex) -> Any:
+    def expm1(self, arg: _Operand) -> Any:
         """`exp(arg) - 1`, accurate near 0."""
     def flip(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
         """Reverses axes."""
-    def floor(self, arg: Tensor | Scalar | complex) -> Any:
+    def floor(self, arg: _Operand) -> Any:
         """Rounds down."""
-    def floor_divide(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def floor_divide(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Python's `//`."""
-    def fmod(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def fmod(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The remainder with the sign of `lhs`."""
-    def frac(self, arg: Tensor | Scalar | complex) -> Any:
+    def frac(self, arg: _Operand) -> Any:
         """`arg - trunc(arg)`."""
-    def full(self, shape: Sequence[Scalar | int], fill_value: Tensor | Scalar | complex, dtype: DataType) -> Tensor:
+    def full(self, shape: Sequence[Scalar | int], fill_value: _Operand, dtype: DataType) -> Tensor:
         """A tensor of one value."""
     def gather(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """`torch.gather`: off `dim`, `index` may be smaller than `arg`."""
-    def gcd(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def gcd(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The greatest common divisor."""
-    def ge(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def ge(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs >= rhs`."""
-    def gelu(self, arg: Tensor | Scalar | complex) -> Any:
+    def gelu(self, arg: _Operand) -> Any:
         """GELU, through `erf`."""
-    def gt(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def gt(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs > rhs`."""
-    def imag(self, arg: Tensor | Scalar | complex) -> Any:
+    def imag(self, arg: _Operand) -> Any:
         """The imaginary part."""
     def index_select(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """The slices along `dim` that a list of indices names."""
-    def iota(self, length: Scalar | int, start: Tensor | Scalar | complex | None = None, step: Tensor | Scalar | complex | None = None, dtype: DataType = DataType.Int) -> Tensor:
+    def iota(self, length: Scalar | int, start: _Operand | None = None, step: _Operand | None = None, dtype: DataType = DataType.Int) -> Tensor:
         """`start + i * step` for each `i` below `length`; by default, `i`."""
-    def isfinite(self, arg: Tensor | Scalar | complex) -> Any:
+    def isfinite(self, arg: _Operand) -> Any:
         """Neither infinite nor NaN."""
-    def isinf(self, arg: Tensor | Scalar | complex) -> Any:
+    def isinf(self, arg: _Operand) -> Any:
         """Whether it is infinite."""
-    def isnan(self, arg: Tensor | Scalar | complex) -> Any:
+    def isnan(self, arg: _Operand) -> Any:
         """Whether it is NaN."""
-    def isneginf(self, arg: Tensor | Scalar | complex) -> Any:
+    def isneginf(self, arg: _Operand) -> Any:
         """Whether it is -inf."""
-    def isposinf(self, arg: Tensor | Scalar | complex) -> Any:
+    def isposinf(self, arg: _Operand) -> Any:
         """Whether it is +inf."""
-    def isreal(self, arg: Tensor | Scalar | complex) -> Any:
+    def isreal(self, arg: _Operand) -> Any:
         """Whether the imaginary part is zero."""
-    def layer_norm(self, arg: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: Tensor | Scalar | complex = 1e-05, dims: Sequence[int] | int | None = None) -> Tensor:
+    def layer_norm(self, arg: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: _Operand = 1e-05, dims: Sequence[int] | int | None = None) -> Tensor:
         """Layer norm through `welford`, by default over the axes of `weight`, or the last."""
-    def le(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def le(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs <= rhs`."""
-    def lerp(self, start: Tensor | Scalar | complex, end: Tensor | Scalar | complex, weight: Tensor | Scalar | complex) -> Any:
+    def lerp(self, start: _Operand, end: _Operand, weight: _Operand) -> Any:
         """`start + weight * (end - start)`."""
-    def lgamma(self, arg: Tensor | Scalar | complex) -> Any:
+    def lgamma(self, arg: _Operand) -> Any:
         """`log(abs(tgamma(arg)))`."""
     def linear(self, arg1: Tensor, arg2: Tensor, bias: Tensor | None = None) -> Tensor:
         """`arg1 @ arg2.T + bias`, by the inputs' framework."""
-    def log(self, arg: Tensor | Scalar | complex) -> Any:
+    def log(self, arg: _Operand) -> Any:
         """The natural logarithm."""
-    def log10(self, arg: Tensor | Scalar | complex) -> Any:
+    def log10(self, arg: _Operand) -> Any:
         """The logarithm to base 10."""
-    def log1p(self, arg: Tensor | Scalar | complex) -> Any:
+    def log1p(self, arg: _Operand) -> Any:
         """`log(1 + arg)`, accurate near 0."""
-    def log2(self, arg: Tensor | Scalar | complex) -> Any:
+    def log2(self, arg: _Operand) -> Any:
         """The logarithm to base 2."""
     def log_softmax(self, arg: Tensor, dim: int = -1) -> Tensor:
         """The logarithm of `softmax`."""
-    def logical_and(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def logical_and(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Whether both are nonzero."""
-    def logical_not(self, arg: Tensor | Scalar | complex) -> Any:
+    def logical_not(self, arg: _Operand) -> Any:
         """Whether it is zero."""
-    def logical_or(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def logical_or(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Whether either is nonzero."""
-    def logical_right_shift(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def logical_right_shift(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs >> rhs`, filling with zeros."""
-    def logical_xor(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def logical_xor(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Whether just one is nonzero."""
     def logsumexp(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False) -> Tensor:
         """`log(sum(exp(arg)))`, without overflow."""
-    def lt(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def lt(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs < rhs`."""
     def matmul(self, arg1: Tensor, arg2: Tensor) -> Tensor:
         """`arg1 @ arg2`, by the inputs' framework."""
     def max(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, dtype: DataType | None = None) -> Tensor:
         """The greatest element, or NaN if there is one. An empty axis is an error."""
-    def maximum(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def maximum(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The greater; NaN if either is."""
     def mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, dtype: DataType | None = None) -> Tensor:
         """The average."""
     def min(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, dtype: DataType | None = None) -> Tensor:
         """The least element, or NaN if there is one. An empty axis is an error."""
-    def minimum(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def minimum(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The lesser; NaN if either is."""
-    def mod(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def mod(self, lhs: _Operand, rhs: _Operand) -> Any:
         """C's `%`, which is `fmod`."""
-    def mul(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def mul(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The product."""
-    def ne(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def ne(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs != rhs`."""
-    def neg(self, arg: Tensor | Scalar | complex) -> Any:
+    def neg(self, arg: _Operand) -> Any:
         """The negative."""
-    def nextafter(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def nextafter(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The next float after `lhs`, toward `rhs`."""
-    def normal(self, mean: Tensor | Scalar | complex, std: Tensor | Scalar | complex, shape: Sequence[Scalar | int], *, rng_seed: Tensor | Scalar | complex | None = None, rng_offset: Tensor | Scalar | complex | None = None, dtype: DataType = DataType.Float) -> Tensor:
+    def normal(self, mean: _Operand, std: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
         """Normally distributed random numbers."""
-    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: Tensor | Scalar | complex | None = None) -> Tensor:
+    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Operand | None = None) -> Tensor:
         """Surrounds with `value`, or 0. The widths come in pairs, from the last axis back; a negative one crops."""
     def permute(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
         """Reorders axes: axis `i` of the result is axis `dims[i]`."""
-    def pow(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def pow(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs` to the power `rhs`."""
     def print(self, arg: Tensor, label: str = '') -> Tensor:
         """`arg`, whose elements the kernel prints as it computes them."""
@@ -226,43 +228,43 @@ class Operators:
         """`uniform` from 0 to 1, with the shape and type of `arg`."""
     def randn_like(self, arg: Tensor) -> Tensor:
         """The standard `normal`, with the shape and type of `arg`."""
-    def real(self, arg: Tensor | Scalar | complex) -> Any:
+    def real(self, arg: _Operand) -> Any:
         """The real part."""
-    def reciprocal(self, arg: Tensor | Scalar | complex) -> Any:
+    def reciprocal(self, arg: _Operand) -> Any:
         """`1 / arg`."""
-    def relu(self, arg: Tensor | Scalar | complex) -> Any:
+    def relu(self, arg: _Operand) -> Any:
         """`maximum(arg, 0)`."""
-    def remainder(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def remainder(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Python's `%`."""
     def reshape(self, arg: Tensor, new_shape: Sequence[Scalar | int]) -> Tensor:
         """The same elements in row-major order. One size may be -1."""
-    def rms_norm(self, arg: Tensor, weight: Tensor | None = None, eps: Tensor | Scalar | complex = 1e-06, dims: Sequence[int] | int | None = None) -> Tensor:
+    def rms_norm(self, arg: Tensor, weight: Tensor | None = None, eps: _Operand = 1e-06, dims: Sequence[int] | int | None = None) -> Tensor:
         """RMS norm, by default over the axes of `weight`, or the last."""
-    def round(self, arg: Tensor | Scalar | complex) -> Any:
+    def round(self, arg: _Operand) -> Any:
         """Rounds to nearest, ties to even."""
-    def rsqrt(self, arg: Tensor | Scalar | complex) -> Any:
+    def rsqrt(self, arg: _Operand) -> Any:
         """`1 / sqrt(arg)`."""
-    def scatter(self, arg: Tensor, index: Tensor, src: Tensor | Scalar | complex, dim: int) -> Tensor:
+    def scatter(self, arg: Tensor, index: Tensor, src: _Operand, dim: int) -> Tensor:
         """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
-    def segment_set(self, arg: Tensor | Scalar | complex) -> Any:
+    def segment_set(self, arg: _Operand) -> Any:
         """`set`. Fuser chooses its own cuts between kernels."""
     def select(self, arg: Tensor, index: Scalar | int, dim: int) -> Tensor:
         """One slice along `dim`, without that axis."""
-    def set(self, arg: Tensor | Scalar | complex) -> Any:
+    def set(self, arg: _Operand) -> Any:
         """A copy, which a schedule can place on its own."""
     def shape(self, arg: Tensor) -> Vector:
         """The sizes of all axes."""
-    def sigmoid(self, arg: Tensor | Scalar | complex) -> Any:
+    def sigmoid(self, arg: _Operand) -> Any:
         """`1 / (1 + exp(-arg))`."""
-    def sign(self, arg: Tensor | Scalar | complex) -> Any:
+    def sign(self, arg: _Operand) -> Any:
         """-1, 0 or 1; 0 for NaN."""
-    def signbit(self, arg: Tensor | Scalar | complex) -> Any:
+    def signbit(self, arg: _Operand) -> Any:
         """Whether the sign is set."""
-    def silu(self, arg: Tensor | Scalar | complex) -> Any:
+    def silu(self, arg: _Operand) -> Any:
         """`arg * sigmoid(arg)`."""
-    def sin(self, arg: Tensor | Scalar | complex) -> Any:
+    def sin(self, arg: _Operand) -> Any:
         """The sine."""
-    def sinh(self, arg: Tensor | Scalar | complex) -> Any:
+    def sinh(self, arg: _Operand) -> Any:
         """The hyperbolic sine."""
     def size(self, arg: Tensor, dim: int) -> Scalar:
         """The size of one axis."""
@@ -272,49 +274,49 @@ class Operators:
         """`exp(arg)`, scaled to sum to 1 along `dim`."""
     def sort(self, arg: Tensor, dim: int = -1, descending: bool = False, stable: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
         """The sorted values and their indices. It is always stable; NaN is largest."""
-    def sqrt(self, arg: Tensor | Scalar | complex) -> Any:
+    def sqrt(self, arg: _Operand) -> Any:
         """The square root."""
     def squeeze(self, arg: Tensor, dims: Sequence[int], squeeze_expanded: bool = False) -> Tensor:
         """Removes axes of size 1, or with `squeeze_expanded` keeps their first slice."""
     def stride_order(self, arg: Tensor, stride_order: Sequence[int]) -> Tensor:
         """A copy that has this stride order if it is an output."""
-    def sub(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def sub(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The difference."""
-    def sub_alpha(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex, alpha: Tensor | Scalar | complex) -> Any:
+    def sub_alpha(self, lhs: _Operand, rhs: _Operand, alpha: _Operand) -> Any:
         """`lhs - alpha * rhs`."""
     def sum(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, dtype: DataType | None = None) -> Tensor:
         """The sum. That of integers or bools is `Int` by default."""
     def take_along_axis(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """`gather`, where `arg` and `index` broadcast off `dim`."""
-    def tan(self, arg: Tensor | Scalar | complex) -> Any:
+    def tan(self, arg: _Operand) -> Any:
         """The tangent."""
-    def tanh(self, arg: Tensor | Scalar | complex) -> Any:
+    def tanh(self, arg: _Operand) -> Any:
         """The hyperbolic tangent."""
-    def tanh_gelu(self, arg: Tensor | Scalar | complex) -> Any:
+    def tanh_gelu(self, arg: _Operand) -> Any:
         """GELU's tanh approximation."""
     def tensor_sizes(self, arg: Tensor) -> Vector:
         """`shape`."""
-    def tgamma(self, arg: Tensor | Scalar | complex) -> Any:
+    def tgamma(self, arg: _Operand) -> Any:
         """The gamma function."""
-    def threshold(self, arg: Tensor | Scalar | complex, threshold: Tensor | Scalar | complex, value: Tensor | Scalar | complex) -> Any:
+    def threshold(self, arg: _Operand, threshold: _Operand, value: _Operand) -> Any:
         """`value` where `arg <= threshold`, else `arg`."""
-    def topk(self, arg: Tensor, k: Tensor | Scalar | complex, dim: int = -1, largest: bool = True, sorted: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
+    def topk(self, arg: Tensor, k: _Operand, dim: int = -1, largest: bool = True, sorted: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
         """The `k` largest or smallest values and their indices, in `sort`'s order. `k` is an integer, a scalar, or an input tensor of one element."""
     def tril(self, arg: Tensor, diagonal: Scalar | int = 0) -> Tensor:
         """Zeroes what is above a diagonal of the last two axes."""
     def triu(self, arg: Tensor, diagonal: Scalar | int = 0) -> Tensor:
         """Zeroes what is below a diagonal of the last two axes."""
-    def truediv(self, lhs: Tensor | Scalar | complex, rhs: Tensor | Scalar | complex) -> Any:
+    def truediv(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The quotient, as a float."""
-    def trunc(self, arg: Tensor | Scalar | complex) -> Any:
+    def trunc(self, arg: _Operand) -> Any:
         """Rounds toward zero."""
-    def uniform(self, minval: Tensor | Scalar | complex, maxval: Tensor | Scalar | complex, shape: Sequence[Scalar | int], *, rng_seed: Tensor | Scalar | complex | None = None, rng_offset: Tensor | Scalar | complex | None = None, dtype: DataType = DataType.Float) -> Tensor:
+    def uniform(self, minval: _Operand, maxval: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
         """Random numbers from `minval` up to, and without, `maxval`."""
-    def var(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: Tensor | Scalar | complex = 1, keepdim: bool = False) -> Tensor:
+    def var(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> Tensor:
         """The variance of `var_mean`."""
-    def var_mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: Tensor | Scalar | complex = 1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    def var_mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
         """The variance, over `max(N - correction, 0)`, and the mean, by `welford`."""
     def welford(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """The average, the sum of squared deviations and the count, in one pass."""
-    def where(self, condition: Tensor | Scalar | complex, x: Tensor | Scalar | complex, y: Tensor | Scalar | complex) -> Any:
+    def where(self, condition: _Operand, x: _Operand, y: _Operand) -> Any:
         """`x` where `condition` holds, else `y`."""

@@ -51,7 +51,7 @@ def logsumexp(
     plan = _over(arg, dims, keepdim)
     peak = plan.combine("max", -math.inf)
     weights = exp(sub(plan.source, builder.broadcast(peak, plan.axes)))
-    total = plan._replace(source=weights).combine("add")
+    total = _over(weights, plan.axes).combine("add")
     # An infinite peak made the sum NaN, and is itself the answer.
     result = builder.apply(
         lambda m, s: select(abs(m).eq(math.inf), m, m + s.math("log")), peak, total

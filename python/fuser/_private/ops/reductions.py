@@ -3,9 +3,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from fuser._private import builder, dtypes, elements, sizes
 from fuser._private.dtypes import DataType, Kind
@@ -19,7 +20,8 @@ _SPELLINGS = {"dim": "dims", "axis": "dims", "axes": "dims", "keep_dim": "keepdi
 reduction = op("Reductions", **_SPELLINGS)
 
 
-class Reduction(NamedTuple):
+@dataclasses.dataclass
+class Reduction:
     """A tensor and the axes to reduce. A 0-d tensor is given one to reduce."""
 
     source: TensorValue

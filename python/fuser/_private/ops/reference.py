@@ -20,11 +20,13 @@ _STUB_HEAD = """\
 # ruff: noqa
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from fuser._private.dtypes import DataType
 from fuser._private.graph import Graph
 from fuser._private.values import Scalar, Tensor, Vector
+
+_Operand: TypeAlias = Tensor | Scalar | complex
 
 class Operators:
     def __init__(self, graph: Graph) -> None: ...

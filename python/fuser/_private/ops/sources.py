@@ -65,7 +65,8 @@ class _Stream(NamedTuple):
         if seed is None or offset is None:
             raise DefinitionError("give both `rng_seed` and `rng_offset`, or neither")
         for word in (seed, offset):
-            if dtypes.kind(word.dtype) is not Kind.INTEGER or getattr(word, "rank", 0):
+            has_axes = isinstance(word, TensorValue) and word.rank > 0
+            if dtypes.kind(word.dtype) is not Kind.INTEGER or has_axes:
                 raise DefinitionError(
                     "a seed or offset is an integer scalar or 0-d tensor"
                 )

@@ -164,7 +164,7 @@ class Parameter(NamedTuple):
 
 PARAMETERS: dict[str, Parameter] = {
     "TensorValue": Parameter(as_tensor, "Tensor"),
-    "Operand": Parameter(as_operand, "Tensor | Scalar | complex"),
+    "Operand": Parameter(as_operand, "_Operand"),
     "Size": Parameter(as_size, "Scalar | int"),
     "int": Parameter(as_int, "int"),
     "bool": Parameter(as_bool, "bool"),

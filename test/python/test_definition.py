@@ -1,0 +1,181 @@
+# `FusionDefinition` as nvFuser's scripts use it.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import runpy
+
+import fuser
+import numpy as np
+import pytest
+import torch
+from fuser import DataType, FusionDefinition, InputError
+from fuser.pytorch_utils import torch_dtype_to_nvfuser_dtype
+from support import assert_matches, define
+
+
+def test_a_script_in_nvfusers_printed_style(device):
+    with FusionDefinition() as fd:
+        T0 = fd.define_tensor(
+            shape=[-1, -1],
+            contiguity=[True, True],
+            dtype=DataType.Half,
+            is_cpu=False,
+            stride_order=[1, 0],
+        )
+        S1 = fd.define_scalar(None, dtype=DataType.Double)
+        T2 = fd.ops.cast(T0, dtype=DataType.Float)
+        T3, T4 = fd.ops.var_mean(T2, dims=[1], correction=0, keepdim=False)
+        V5 = fd.define_vector(
+            [T0.size(0), fd.define_scalar(1, dtype=DataType.Int)], dtype=DataType.Int
+        )
+        T6 = fd.ops.broadcast_in_dim(T3, shape=V5, broadcast_dims=[0])
+        T7 = fd.ops.broadcast_in_dim(T4, shape=T0.shape(), broadcast_dims=[0])
+        T8 = fd.ops.mul(fd.ops.sub(T2, T7), fd.ops.rsqrt(fd.ops.add(T6, S1)))
+        fd.add_output(fd.ops.cast(T8, dtype=torch_dtype_to_nvfuser_dtype(torch.half)))
+        fd.add_output(fd.ops.at(fd.ops.shape(T0), index=-1))
+        fd.add_output(fd.ops.tensor_sizes(T0)[0])
+    x = torch.randn(3, 40).half()
+    y, width, rows = device.run(fd, x, 1e-3)
+    assert_matches(y, torch.nn.functional.layer_norm(x.double(), [40], eps=1e-3))
+    assert (y.dtype, width, rows, T8.ndim) == (torch.half, 40, 3, 2)
+
+
+def test_a_subclass_is_defined_once(device):
+    class Scale(FusionDefinition):
+        def __init__(self, factor):
+            self.factor, self.definitions = factor, 0
+
+        def definition(self):
+            self.definitions += 1
+            self.add_output(self.define_tensor([-1]) * self.factor)
+
+    fd, x = Scale(3), torch.arange(5.0)
+    for _ in range(2):
+        assert torch.equal(device.run(fd, x)[0], x * 3)
+    assert fd.definitions == 1
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_from_pytorch_declares_the_layout(device, static):
+    def channels_last(n):
+        return torch.randn(n, 5, 1, 3).permute(0, 3, 1, 2)
+
+    with FusionDefinition() as fd:
+        x = fd.from_pytorch(channels_last(2), static_sizes=static)
+        fd.add_output(x + fd.ops.iota(4))
+    x = channels_last(2 if static else 7)
+    assert_matches(device.run(fd, x)[0], x.double() + torch.arange(4))
+    with pytest.raises(InputError):
+        device.run(fd, channels_last(7) if static else x.contiguous())
+
+
+def test_layout_descriptors():
+    assert fuser.compute_contiguity([2, 1, 3, 4], [24, 7, 4, 1]) == [
+        False,
+        None,
+        True,
+        True,
+    ]
+    descriptor = fuser.compute_tensor_descriptor([2, 3, 4], [12, 1, 3])
+    assert descriptor == ([True, True, True], [2, 0, 1])
+
+
+def test_inputs_that_are_not_device_tensors(device):
+    with FusionDefinition() as fd:
+        x = fd.define_tensor(sizes=[6], strides=[1])
+        scale = fd.from_pytorch(torch.tensor(1.0))
+        shape = fd.define_vector(size=2)
+        shift = fd.define_scalar(DataType.ComplexDouble)
+        fd.add_output(fd.ops.reshape(x * scale, shape) + shift)
+    x = torch.randn(6)
+    (y,) = fd.execute([device.put(x), torch.tensor(2.0), [2, 3], 1 + 2j])
+    assert_matches(y, (x.double() * 2).reshape(2, 3) + 1 + 2j)
+    with pytest.raises(InputError, match="a list of 2 integers"):
+        fd.execute([device.put(x), torch.tensor(2.0), [6], 1j])
+
+
+def test_k_in_a_tensor(device):
+    x = torch.randn(3, 20)
+    fd = define(lambda o, x, k: o.topk(x, k), x, torch.tensor([1]))
+    for k in (2, 7):
+        assert torch.equal(device.run(fd, x, torch.tensor([k]))[1], x.topk(k).indices)
+
+
+def test_a_fusion_without_inputs(device):
+    with FusionDefinition() as fd:
+        fd.add_output(
+            fd.ops.stride_order(fd.ops.full([2, 3], 7, DataType.Int32), [0, 1])
+        )
+    y = torch.as_tensor(fd.execute([], device=device.name)[0])
+    assert (y.tolist(), y.stride(), y.device.type) == (
+        [[7] * 3] * 2,
+        (1, 2),
+        device.torch,
+    )
+
+
+def test_an_update_is_not_returned(device):
+    with FusionDefinition() as fd:
+        x = fd.define_tensor([-1], dtype=DataType.BFloat16)
+        fd.add_output(x + 1, alias_input=x)
+        fd.add_output(x * 2)
+        fd.add_output(x)
+    x = device.put(torch.arange(5.0).bfloat16())
+    doubled, old = fd.execute([x])
+    assert (x.tolist(), doubled.tolist()) == ([1, 2, 3, 4, 5], [0, 2, 4, 6, 8])
+    assert old.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_numpy_in_and_out():
+    x = (np.arange(6) + 1j).astype(np.complex64).reshape(2, 3).T
+    (y,) = define(lambda o, x: np.float32(2) * x, x).execute([x])
+    assert isinstance(y, np.ndarray)
+    np.testing.assert_array_equal(y, 2 * x, strict=True)
+
+
+def test_the_mlir_has_names_and_lines_and_compiles():
+    x = np.arange(4, dtype=np.float32)
+    text = define(lambda o, x: o.exp(x), x).mlir()
+    assert 'math.exp %0 : tensor<?xf32> loc("T1"(' in text
+    assert f'loc("{__file__}":' in text
+    np.testing.assert_allclose(fuser.compile(text)(x)[0], np.exp(x.astype(float)), 1e-6)
+
+
+def test_equal_definitions_share_kernels(device):
+    x = torch.randn(33)
+    for _ in range(2):
+        before = fuser.cache_info()
+        device.compute(lambda o, x: x * 0.125, x)
+    after = fuser.cache_info()
+    assert (after.compiles, after.hits) == (before.compiles, before.hits + 1)
+
+
+def test_explain_names_launches_and_guards(device):
+    x = device.put(torch.randn(8, 512))
+    explanation = define(lambda o, x: o.softmax(x), x).explain([x])
+    (kernel,) = explanation.kernels
+    assert kernel.name in str(explanation)
+    assert explanation.guards
+    assert len(explanation.segments) == 1
+
+
+def test_the_repro_script_runs(device, tmp_path):
+    def build(o, x, index, scale):
+        chosen = o.gather(o.clamp(x, max=float("inf")), index, 1)
+        return (
+            o.reshape(chosen * scale, [-1, x.size(0)]),
+            *o.topk(x, 2),
+            o.sum(x, x.ndim - 1),
+        )
+
+    inputs = [
+        device.put(torch.randn(5, 3).T),
+        device.put(torch.tensor([[4, 0]] * 3)),
+        0.5,
+    ]
+    fd = define(build, *inputs)
+    (tmp_path / "repro.py").write_text(fd.repro_script_for(inputs))
+    script = runpy.run_path(str(tmp_path / "repro.py"))
+    assert script["inputs"][0].stride() == (1, 3)
+    assert repr(script["fd"]) == repr(fd)
+    for got, want in zip(script["fd"].execute(inputs), fd.execute(inputs), strict=True):
+        assert torch.equal(got, want)
