@@ -181,6 +181,19 @@ static BufferInfo::Access getAccess(const PlanBuffer &buffer) {
              : BufferInfo::Access::ReadWrite;
 }
 
+/// Whether a launch after `planned` is given the buffer behind `pointer`.
+static bool isUsedLater(const Plan &plan, const PlanLaunch &planned,
+                        const PlanPointer &pointer) {
+  return llvm::any_of(
+      ArrayRef(plan.launches).drop_front(&planned - plan.launches.data() + 1),
+      [&](const PlanLaunch &later) {
+        return llvm::any_of(plan.getPointers(later), [&](PlanPointer other) {
+          return plan.views[other.view].buffer ==
+                 plan.views[pointer.view].buffer;
+        });
+      });
+}
+
 Error Call::launch(const PlanLaunch &planned, const RunOptions &options) {
   const Plan &plan = getPlan();
   Launch launch;
@@ -210,7 +223,9 @@ Error Call::launch(const PlanLaunch &planned, const RunOptions &options) {
       auto [begin, size] = tensor.getSpan();
       buffers.push_back({plan.strings[buffer.name], pointer.parameter, begin,
                          size, getByteWidth(tensor.type), getAccess(buffer),
-                         tensor.sizes, tensor.strides});
+                         tensor.sizes, tensor.strides,
+                         buffer.kind == BufferKind::Output &&
+                             !isUsedLater(plan, planned, pointer)});
     }
     launch.buffers = buffers;
   }
@@ -226,13 +241,11 @@ Error Call::launchAll(const RunOptions &options) {
 
   // The default stream cannot be captured.
   uint64_t captureId = 0;
-  if (options.stream)
+  if (ticketsSize && options.stream)
     if (Error error = executor.getDevice()
                           .getCaptureId(options.stream)
                           .moveInto(captureId))
       return error;
-  if (captureId)
-    variant->wasCaptured = true;
 
   Executor::Queue queue = Executor::getQueue(options.stream, captureId);
   Executor::Tickets tickets;

@@ -6,21 +6,12 @@
 
 #include "Plan.h"
 #include "fuser/Runtime/Device.h"
-#include "llvm/Support/BuryPointer.h"
-
-#include <atomic>
 
 namespace mlir::fuser::runtime {
 
 class Executor;
 
 struct Variant {
-  ~Variant() {
-    // A CUDA graph may replay the kernels at any later time.
-    if (wasCaptured)
-      llvm::BuryPointer(std::move(module));
-  }
-
   Plan plan;
   /// Null if the variant can only be inspected.
   Executor *executor = nullptr;
@@ -28,7 +19,6 @@ struct Variant {
   std::unique_ptr<DeviceModule> module;
   /// One for each of `plan.kernels`.
   std::vector<DeviceKernel *> kernels;
-  std::atomic<bool> wasCaptured = false;
 };
 
 } // namespace mlir::fuser::runtime
