@@ -232,22 +232,22 @@ SmallVector<Value> Rewriter::buildSort(bool slices) {
 // To a top-k
 //===----------------------------------------------------------------------===//
 
+/// Whether a slice takes consecutive elements from the start of `axis`.
+static bool startsAtFront(SliceOp slice, int64_t axis, const Sizes &sizes) {
+  SmallVector<Expr> index =
+      llvm::map_to_vector(sizes.getShape(slice), [&](Expr) {
+        return sizes.getContext().createVariable("i", Expr());
+      });
+  return slice.getAccess(0, index, sizes).indices[axis].withoutBounds() ==
+         index[axis];
+}
+
 /// How many leading elements along `axis` the op takes, if it is such a slice.
 static Expr getLeadingCount(Operation *op, int64_t axis, const Sizes &sizes) {
   auto slice = dyn_cast<SliceOp>(op);
-  if (!slice)
-    return {};
-  ArrayRef<Expr> shape = sizes.getShape(slice);
-  SmallVector<Expr> index = llvm::map_to_vector(shape, [&](Expr) {
-    return sizes.getContext().createVariable("i", Expr());
-  });
-  Access access = slice.getAccess(0, index, sizes);
-  for (auto [other, extent] :
-       llvm::enumerate(sizes.getShape(slice.getSource())))
-    if (access.indices[other].withoutBounds() != index[other] ||
-        (int64_t(other) != axis && shape[other] != extent))
-      return {};
-  return shape[axis];
+  return slice && startsAtFront(slice, axis, sizes)
+             ? sizes.getShape(slice)[axis]
+             : Expr();
 }
 
 /// Makes a top-k of a sort of which only the first few results are used.
@@ -288,6 +288,15 @@ static void recognizeTopk(SortOp sort, const SizeAnalysis &sizes,
     Value result =
         results[cast<OpResult>(slice->getOperand(0)).getResultNumber()];
     Value old = slice->getResult(0);
+    // A slice that also cuts other axes still has work to do.
+    if (sizes.getShape(old) != sizes.getShape(result) ||
+        !llvm::all_of(
+            llvm::seq(int64_t(sizes.getShape(old).size())), [&](int64_t other) {
+              return startsAtFront(cast<SliceOp>(slice), other, sizes);
+            })) {
+      slice->setOperand(0, result);
+      continue;
+    }
     if (result.getType() != old.getType())
       result =
           RetypeOp::create(builder, slice->getLoc(), old.getType(), result);

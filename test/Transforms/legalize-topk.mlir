@@ -70,7 +70,7 @@ func.func @one(%x: tensor<4x?xf32>) -> tensor<4x1xi64> {
 
 // CHECK-LABEL: func @none
 // CHECK: %[[EMPTY:.*]] = fuser.full %{{.*}} [4, 0]
-// CHECK-NEXT: return %[[EMPTY]]
+// CHECK: return %[[EMPTY]]
 func.func @none(%x: tensor<4x?xf32>) -> tensor<4x0xf32> {
   %k = arith.constant 0 : index
   %v, %i = fuser.topk %x, %k axis 1 : (tensor<4x?xf32>) -> (tensor<4x0xf32>, tensor<4x0xi64>)

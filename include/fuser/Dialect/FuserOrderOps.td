@@ -27,7 +27,7 @@ def Fuser_SortOp : Fuser_TensorOp<"sort", ["getIterKinds", "addSizeChecks"]> {
   let assemblyFormat = [{
     $keys (`,` $payloads^)? `axis` $axis
     oilist(`descending` $descending | `unsigned` $is_unsigned)
-    (`with` $algorithm^)? attr-dict `:` functional-type(operands, results)
+    (`with` `` $algorithm^)? attr-dict `:` functional-type(operands, results)
   }];
 }
 
@@ -53,7 +53,7 @@ def Fuser_TopkOp : Fuser_TensorOp<"topk",
   let assemblyFormat = [{
     $source `,` $k `axis` $axis
     oilist(`smallest` $smallest | `unsorted` $unsorted | `unsigned` $is_unsigned
-           | `bound` $bound) (`with` $algorithm^)?
+           | `bound` $bound) (`with` `` $algorithm^)?
     attr-dict `:` `(` type($source) `)` `->` `(` type($values) `,` type($indices) `)`
   }];
 }

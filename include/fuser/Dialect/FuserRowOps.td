@@ -60,7 +60,7 @@ def Fuser_SortRowOp : Fuser_RowOp<"sort_row"> {
     $count `of` $length `over` `` custom<ParallelTypes>($over)
     `items` $items
     oilist(`bound` $bound | `descending` $descending | `unsigned` $is_unsigned)
-    (`with` $algorithm^)?
+    (`with` `` $algorithm^)?
     attr-dict-with-keyword `read` $read `write` $write
   }];
 }

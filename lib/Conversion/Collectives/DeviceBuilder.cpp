@@ -255,18 +255,19 @@ Vals DeviceBuilder::ifElse(Val condition, function_ref<Vals()> then,
   return ifElse(condition, then, [&] { return Vals(otherwise); });
 }
 
-SmallVector<Val *> carry(MutableArrayRef<Val> values, ArrayRef<Val *> others) {
-  SmallVector<Val *> variables(others);
-  llvm::append_range(variables, llvm::make_pointer_range(values));
+SmallVector<Val *> Carried::getVariables() const {
+  SmallVector<Val *> variables = single;
+  if (list)
+    llvm::append_range(variables, llvm::make_pointer_range(*list));
   return variables;
 }
 
-static SmallVector<Value> read(ArrayRef<Val *> variables) {
-  return llvm::map_to_vector(variables, [](Val *v) { return Value(*v); });
+SmallVector<Value> Carried::read() const {
+  return llvm::map_to_vector(getVariables(), [](Val *v) { return Value(*v); });
 }
 
-static void assign(ArrayRef<Val *> variables, ValueRange values) {
-  for (auto [variable, value] : llvm::zip_equal(variables, values))
+void Carried::assign(ValueRange values) const {
+  for (auto [variable, value] : llvm::zip_equal(getVariables(), values))
     *variable = variable->getBuilder().wrap(value);
 }
 
@@ -276,7 +277,7 @@ void DeviceBuilder::forRange(Val begin, Operand end, Operand step,
 }
 
 void DeviceBuilder::forRange(Val begin, Operand end, Operand step,
-                             ArrayRef<Val *> carried,
+                             const Carried &carried,
                              function_ref<void(Val)> body) {
   Val limit = end.beside(begin);
   unsigned width = std::max(begin.getWidth(), limit.getWidth());
@@ -284,36 +285,36 @@ void DeviceBuilder::forRange(Val begin, Operand end, Operand step,
   limit = limit.resize(width);
   Val stride = step.beside(begin).resize(width);
   auto loop = scf::ForOp::create(
-      *this, begin, limit, stride, read(carried),
+      *this, begin, limit, stride, carried.read(),
       [&](OpBuilder &, Location, Value index, ValueRange arguments) {
-        assign(carried, arguments);
+        carried.assign(arguments);
         body(wrap(index));
-        scf::YieldOp::create(*this, read(carried));
+        scf::YieldOp::create(*this, carried.read());
       },
       /*unsignedCmp=*/true);
-  assign(carried, loop.getResults());
+  carried.assign(loop.getResults());
 }
 
-void DeviceBuilder::whileDo(ArrayRef<Val *> carried,
+void DeviceBuilder::whileDo(const Carried &carried,
                             function_ref<Val()> condition,
                             function_ref<void()> body) {
-  SmallVector<Value> initial = read(carried);
+  SmallVector<Value> initial = carried.read();
   auto loop = scf::WhileOp::create(
       *this, ValueRange(initial).getTypes(), initial,
       [&](OpBuilder &, Location, ValueRange arguments) {
-        assign(carried, arguments);
+        carried.assign(arguments);
         Val again = condition();
-        scf::ConditionOp::create(*this, again, read(carried));
+        scf::ConditionOp::create(*this, again, carried.read());
       },
       [&](OpBuilder &, Location, ValueRange arguments) {
-        assign(carried, arguments);
+        carried.assign(arguments);
         body();
-        scf::YieldOp::create(*this, read(carried));
+        scf::YieldOp::create(*this, carried.read());
       });
-  assign(carried, loop.getResults());
+  carried.assign(loop.getResults());
 }
 
-void DeviceBuilder::doWhile(ArrayRef<Val *> carried, function_ref<Val()> body) {
+void DeviceBuilder::doWhile(const Carried &carried, function_ref<Val()> body) {
   whileDo(carried, body, [] {});
 }
 

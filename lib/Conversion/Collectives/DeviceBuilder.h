@@ -102,6 +102,25 @@ int64_t countWords(TypeRange types);
 SmallVector<Value> getValues(ArrayRef<Val> values);
 SmallVector<Type> getTypes(ArrayRef<Val> values);
 
+/// The variables that a loop's body assigns, and that the loop so carries.
+class Carried {
+public:
+  Carried(std::initializer_list<Val *> single) : single(single) {}
+  Carried(Val *single) : single({single}) {}
+  Carried(Vals &list, std::initializer_list<Val *> single = {})
+      : single(single), list(&list) {}
+
+  SmallVector<Value> read() const;
+  void assign(ValueRange values) const;
+
+private:
+  /// An assignment to the list may move its elements, so these are not kept.
+  SmallVector<Val *> getVariables() const;
+
+  SmallVector<Val *> single;
+  Vals *list = nullptr;
+};
+
 /// Builds the code that replaces an op inside a `gpu.launch`.
 class DeviceBuilder : public ImplicitLocOpBuilder {
 public:
@@ -138,11 +157,11 @@ public:
   void forRange(Val begin, Operand end, Operand step,
                 function_ref<void(Val)> body);
   /// A loop whose `body` updates `carried` in place.
-  void forRange(Val begin, Operand end, Operand step, ArrayRef<Val *> carried,
+  void forRange(Val begin, Operand end, Operand step, const Carried &carried,
                 function_ref<void(Val)> body);
   /// Repeats `body`, which updates `carried` in place, while it returns true.
-  void doWhile(ArrayRef<Val *> carried, function_ref<Val()> body);
-  void whileDo(ArrayRef<Val *> carried, function_ref<Val()> condition,
+  void doWhile(const Carried &carried, function_ref<Val()> body);
+  void whileDo(const Carried &carried, function_ref<Val()> condition,
                function_ref<void()> body);
 
   /// The thread's number in its block, with x varying fastest.
@@ -160,10 +179,6 @@ public:
 private:
   gpu::LaunchOp launch;
 };
-
-/// The variables for a loop to carry: each of `values`, and `others`.
-SmallVector<Val *> carry(MutableArrayRef<Val> values,
-                         ArrayRef<Val *> others = {});
 
 } // namespace mlir::fuser
 

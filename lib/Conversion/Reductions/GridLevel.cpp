@@ -90,19 +90,20 @@ Vals GridReducer::combineSlots(const TupleBuffer &slots, Val first, Val count) {
   int64_t batch =
       std::clamp<int64_t>(kWordsInFlight / words, 1, kMaxLoadsInFlight);
   Vals state = reduction.getIdentity();
-  b.forRange(
-      member.index, count, member.extent * batch, carry(state), [&](Val start) {
-        SmallVector<Vals> partials;
-        for (int64_t i = 0; i < batch; ++i) {
-          Val slot = start + member.extent * i;
-          Vals partial = slots.load(locate(first + umin(slot, count - 1)));
-          partials.push_back(
-              i == 0 ? partial
-                     : choose(slot < count, partial, reduction.getIdentity()));
-        }
-        for (const Vals &partial : partials)
-          state = reduction.combine(state, partial);
-      });
+  b.forRange(member.index, count, member.extent * batch, Carried(state),
+             [&](Val start) {
+               SmallVector<Vals> partials;
+               for (int64_t i = 0; i < batch; ++i) {
+                 Val slot = start + member.extent * i;
+                 Vals partial =
+                     slots.load(locate(first + umin(slot, count - 1)));
+                 partials.push_back(i == 0 ? partial
+                                           : choose(slot < count, partial,
+                                                    reduction.getIdentity()));
+               }
+               for (const Vals &partial : partials)
+                 state = reduction.combine(state, partial);
+             });
   return inBlock.reduce(state, /*repeated=*/false);
 }
 
@@ -122,7 +123,7 @@ GridResult GridReducer::reduceByTickets(Vals state) {
   Val index = blocks.member.index, count = blocks.member.extent;
   Val firstSlot = b.i32(0), firstTicket = b.i32(0), last = b.boolean(true);
   b.doWhile(
-      carry(state, {&index, &count, &firstSlot, &firstTicket, &last}), [&] {
+      Carried(state, {&index, &count, &firstSlot, &firstTicket, &last}), [&] {
         publish(slots, firstSlot + index, state);
         Val run = index / fanIn;
         Val size = umin(count - run * fanIn, fanIn);

@@ -160,7 +160,7 @@ Vals ThreadReducer::reduceByTree(Vals state, const Scope &scope) {
   Val count = remote ? b.i32(blocks) : scope.part.extent;
   Val leads = remote ? threads.getMember().index == 0 : threads.lane.index == 0;
   Val step = b.i32(1);
-  b.doWhile(carry(state, {&step}), [&] {
+  b.doWhile(Carried(state, {&step}), [&] {
     Val phase = index & (step * 2 - 1);
     Val receives = leads & (phase == 0) & (index + step < count);
     Vals other =

@@ -103,13 +103,13 @@ static Vals mergeThreads(DeviceBuilder &b, Vals words, int64_t threads,
 
   Val run = b.i32(1);
   b.whileDo(
-      carry(words, {&run}), [&] { return run < threads; },
+      Carried(words, {&run}), [&] { return run < threads; },
       [&] {
         Vals mirrored = fetch(run * 2 - 1);
         keep(llvm::reverse(mirrored), run);
         Val distance = run / 2;
         b.whileDo(
-            carry(words, {&distance}), [&] { return distance != 0; },
+            Carried(words, {&distance}), [&] { return distance != 0; },
             [&] {
               keep(fetch(distance), distance);
               distance = distance / 2;
@@ -142,11 +142,10 @@ static Vals findSmallest(const Row &row, Vals words, int64_t bound) {
   DeviceBuilder &b = row.b;
   Val distance = b.i32(1);
   b.whileDo(
-      carry(smallest, {&distance}), [&] { return distance < row.threads; },
+      Carried(smallest, {&distance}), [&] { return distance < row.threads; },
       [&] {
-        Vals merged = mergeFirstHalf(
+        smallest = mergeFirstHalf(
             smallest, b.shuffle(smallest, gpu::ShuffleMode::XOR, distance));
-        llvm::copy(merged, smallest.begin());
         distance = distance * 2;
       });
   return smallest;

@@ -40,6 +40,7 @@ private:
   Val getDigit(Val key) const;
   Val forOwnDigit(function_ref<Val()> body) const;
   Vals getTileIndices(Val tile) const;
+  Vals loadTile(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
   Vals readKeys(ArrayRef<Val> indices);
   Val countDigits();
   Val findStart(Val count);
@@ -117,6 +118,17 @@ Vals RadixSort::getTileIndices(Val tile) const {
   });
 }
 
+/// Constant distances from one address take fewer registers than clamped
+/// indices.
+Vals RadixSort::loadTile(const Buffer &copy, ArrayRef<Val> indices,
+                         Val padding) const {
+  Buffer own = copy + indices.front();
+  return llvm::map_to_vector(llvm::seq(row.items), [&](int64_t item) {
+    auto load = [&] { return Vals{own.load(b.i32(item * kWarpSize))}; };
+    return b.ifElse(indices[item] < end, load, padding)[0];
+  });
+}
+
 Vals RadixSort::readKeys(ArrayRef<Val> indices) {
   return b.ifElse(
       pass == 0,
@@ -127,11 +139,7 @@ Vals RadixSort::readKeys(ArrayRef<Val> indices) {
         return llvm::map_to_vector(
             values, [&](Val value) { return row.codec.encode(value); });
       },
-      [&] {
-        return llvm::map_to_vector(indices, [&](Val index) {
-          return from.keys.load(umin(index, end - 1));
-        });
-      });
+      [&] { return loadTile(from.keys, indices, row.codec.getLast(b)); });
 }
 
 /// How many of this block's keys have this thread's digit.
@@ -220,11 +228,7 @@ void RadixSort::moveTile(Val tile, Val &start) {
   for (auto [key, index] : llvm::zip_equal(keys, indices))
     key = choose(index < end, key, -1);
   Vals ranks = rankInWarp(keys);
-  auto readPositions = [&] {
-    return llvm::map_to_vector(indices, [&](Val index) {
-      return from.positions.load(umin(index, end - 1));
-    });
-  };
+  auto readPositions = [&] { return loadTile(from.positions, indices, end); };
   Vals positions = b.ifElse(pass != 0, readPositions, indices);
   b.syncBlock();
 
