@@ -217,8 +217,23 @@ void Bucket::specialize() {
                                 example.getAlignment(), getElementBytes(type))
                           : Layout::rowMajor(type.getRank()));
   }
-  for (TensorOpInterface op : function.front().getOps<TensorOpInterface>())
+  for (TensorOpInterface op : function.front().getOps<TensorOpInterface>()) {
     askIfEmpty(op->getResult(0));
+    // A reshape may divide a product. Knowing which factor takes the division
+    // lets its axes be matched with those of other shapes.
+    for (Expr extent : sizes.getShape(op->getResult(0))) {
+      const Atom *atom = extent.getAtom();
+      if (!atom || atom->kind != Atom::Quotient ||
+          atom->lhs.getTerms().size() != 1)
+        continue;
+      int64_t divisor = atom->rhs.getConstant().value_or(0);
+      if (divisor > 1 && atom->lhs.getKnownFactor() % divisor == 0)
+        (void)llvm::any_of(atom->lhs.getTerms()[0].factors,
+                           [&](const Atom *factor) {
+                             return isWholeMultiple(factor->self, divisor);
+                           });
+    }
+  }
 }
 
 //===----------------------------------------------------------------------===//

@@ -107,6 +107,21 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
   return point;
 }
 
+/// Where an axis is shorter than one turn of its split, the index's bound says
+/// that the outer part is 0. But a reader that is split alike has both parts as
+/// loops of its own, and only those show that it is the same thread.
+static std::pair<Expr, Expr> splitIndex(Expr index, Expr factor) {
+  const Atom *atom = index.getAtom();
+  Expr whole = atom && atom->kind == Atom::Bounded ? atom->lhs : index;
+  Expr outer = index * 0;
+  for (const Term &term : whole.getTerms())
+    if (Expr part = divideExactly(index.getContext().getSum(term), factor))
+      outer = outer + part;
+  Expr inner = whole - outer * factor;
+  return Bound{inner, factor}.isAlwaysTrue() ? std::pair(outer, inner)
+                                             : divide(index, factor);
+}
+
 SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
   const Expr *next = result.begin();
   auto roots = llvm::map_to_vector(kinds, [&](IterKind kind) {
@@ -127,7 +142,7 @@ SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
       continue;
     } else if (auto split = dyn_cast<SplitOp>(op)) {
       std::tie(index, indices[split.getInner()]) =
-          divide(index, getExtent(split.getInner()));
+          splitIndex(index, getExtent(split.getInner()));
     } else if (auto merge = dyn_cast<MergeOp>(op)) {
       index =
           linearize({index, indices.lookup(merge.getInner())},

@@ -65,7 +65,7 @@ LogicalResult fuser::applyScheduler(Schedule &schedule, KernelOp kernel,
   return scheduler.apply(schedule, fusion, heuristics);
 }
 
-static bool isUnscheduled(KernelOp kernel) {
+bool fuser::isUnscheduled(KernelOp kernel) {
   return !kernel.getScheduler() && !kernel.getOutputs().empty() &&
          llvm::none_of(kernel.getOps<StageOp>(), [](StageOp stage) {
            return stage.getLoops() || stage.getMemory() ||
@@ -96,11 +96,13 @@ static bool isProvable(Schedule &schedule, KernelOp kernel,
       .succeeded();
 }
 
-LogicalResult fuser::autoSchedule(Schedule &schedule) {
+using Choices =
+    SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1>;
+
+static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
   func::FuncOp function = schedule.getFunction();
-  DeviceAttr device = DeviceAttr::lookup(function);
   auto overrides = function->getAttrOfType<DictionaryAttr>(kHeuristics);
-  SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1> choices;
+  Choices choices;
   for (KernelOp kernel :
        llvm::make_filter_range(function.getOps<KernelOp>(), isUnscheduled)) {
     Fusion fusion(kernel, schedule.getSizes());
@@ -119,9 +121,34 @@ LogicalResult fuser::autoSchedule(Schedule &schedule) {
         value = given.getValue().getSExtValue();
     choices.emplace_back(kernel, scheduler, heuristics);
   }
+  return choices;
+}
 
-  schedule.commitGuards();
-  for (auto &[kernel, scheduler, heuristics] : choices) {
+/// The axes of extent 1, which schedulers treat as if they were not there.
+static size_t countUnitAxes(Schedule &schedule) {
+  size_t count = 0;
+  for (KernelOp kernel : schedule.getFunction().getOps<KernelOp>())
+    for (StageOp stage : kernel.getOps<StageOp>())
+      count += llvm::count_if(schedule.getSizes().getShape(stage.getResult(0)),
+                              [](Expr extent) { return extent.is(1); });
+  return count;
+}
+
+LogicalResult fuser::autoSchedule(Schedule &schedule) {
+  DeviceAttr device = DeviceAttr::lookup(schedule.getFunction());
+  // A guard may pin an extent to 1, and so change what the choice was made for.
+  FailureOr<Choices> choices;
+  size_t before = 0;
+  size_t after = countUnitAxes(schedule);
+  do {
+    choices = choose(schedule, device);
+    if (failed(choices))
+      return failure();
+    schedule.commitGuards();
+    before = std::exchange(after, countUnitAxes(schedule));
+  } while (after > before);
+
+  for (auto &[kernel, scheduler, heuristics] : *choices) {
     if (!isProvable(schedule, kernel, *scheduler, heuristics)) {
       scheduler = &getFallbackScheduler();
       heuristics = scheduler->getHeuristics({kernel, schedule.getSizes()},

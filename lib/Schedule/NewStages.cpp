@@ -20,14 +20,6 @@ SmallVector<Value> fuser::getResultIters(StageOp stage) {
   return iters;
 }
 
-static std::string quoteResult(Value tensor) {
-  auto result = dyn_cast<OpResult>(tensor);
-  std::string call = "s.tensor(" + Schedule::quote(getTensorName(tensor));
-  if (result && result.getResultNumber() > 0)
-    call += ", " + std::to_string(result.getResultNumber());
-  return call + ")";
-}
-
 StageOp Schedule::insertCopy(Value tensor) {
   OpBuilder builder(tensor.getContext());
   builder.setInsertionPointAfterValue(tensor);
@@ -45,7 +37,7 @@ FailureOr<StageOp> Schedule::cacheAfter(Value tensor) {
            << getTensorName(tensor)
            << ": nothing reads it; cache_before keeps an "
               "output in registers";
-  note("cache_after", quoteResult(tensor));
+  note("cache_after", quoteTensor(tensor));
   StageOp cache = insertCopy(tensor);
   cache.setMemory(MemoryType::Local);
   tensor.replaceUsesWithIf(cache.getResult(0), [&](OpOperand &use) {
@@ -59,7 +51,7 @@ FailureOr<StageOp> Schedule::cacheFork(Value tensor) {
   if (llvm::none_of(tensor.getUses(), isOutput))
     return emitError(loc.value_or(tensor.getLoc()), "cannot fork ")
            << getTensorName(tensor) << ": it is not an output";
-  note("cache_fork", quoteResult(tensor));
+  note("cache_fork", quoteTensor(tensor));
   StageOp fork = insertCopy(tensor);
   tensor.replaceUsesWithIf(fork.getResult(0), isOutput);
   return fork;

@@ -114,64 +114,95 @@ static std::string quoteAll(ArrayRef<StageOp> stages) {
          "]";
 }
 
-/// Follows the reference's transforms in the target. `follow` gets each one
-/// whose operands the target has, and gives the target's op for it, or null.
-/// The result is the target's iter domain for each loop of the reference, or
-/// null.
-static SmallVector<Value>
-mirror(StageOp reference, StageOp target, ArrayRef<Value> roots,
-       function_ref<Operation *(Operation &, ArrayRef<Value>)> follow) {
-  target.getOrCreateLoops();
-  DenseMap<Value, Value> iters;
-  for (auto [theirs, ours] :
-       llvm::zip_equal(roots, target.getDomain().getArguments()))
-    if (theirs)
-      iters.try_emplace(theirs, ours);
-  // A partial axis is the same axis under another kind.
-  auto skipPartial = [](Value iter) -> Value {
-    auto partial = iter && iter.hasOneUse()
-                       ? dyn_cast<PartialOp>(*iter.user_begin())
-                       : nullptr;
-    return partial ? partial.getResult() : iter;
-  };
-  for (Operation &op : reference.getDomain().front().without_terminator()) {
-    SmallVector<Value> operands;
-    for (Value operand : op.getOperands())
-      operands.push_back(isa<IterType>(operand.getType())
-                             ? skipPartial(iters.lookup(operand))
-                             : operand);
-    if (llvm::is_contained(operands, Value()))
-      continue;
-    if (isa<PartialOp>(op))
-      iters.try_emplace(op.getResult(0), operands[0]);
-    else if (Operation *ours = follow(op, operands))
-      for (auto [theirs, result] :
-           llvm::zip_equal(op.getResults(), ours->getResults()))
-        iters[theirs] = result;
-  }
-  return llvm::map_to_vector(reference.getLoops().getIters(), [&](Value iter) {
-    return skipPartial(iters.lookup(iter));
-  });
+/// The stage's producer, if that holds an rfactor's partial results.
+static StageOp getPartialSource(StageOp stage) {
+  auto source = stage.getOp()->getNumOperands() == 0
+                    ? nullptr
+                    : stage.getOp()->getOperand(0).getDefiningOp<StageOp>();
+  bool isPartial =
+      source && (!source.getPartials().empty() ||
+                 (!isCollective(source.getOp()) && getPartialSource(source)));
+  return isPartial ? source : nullptr;
 }
 
-/// The target's loop for each loop of the reference, or a position past the
-/// end.
-static SmallVector<size_t> matchLoops(StageOp reference, StageOp target,
-                                      ArrayRef<Value> roots) {
-  auto findTwin = [](Operation &op, ArrayRef<Value> operands) -> Operation * {
-    for (Operation *user : operands[0].getUsers())
-      if (user->getName() == op.getName() &&
-          llvm::equal(user->getOperands(), operands) &&
-          user->getAttrDictionary() == op.getAttrDictionary())
-        return user;
-    return nullptr;
-  };
-  return llvm::map_to_vector(
-      mirror(reference, target, roots, findTwin), [&](Value iter) {
-        OperandRange loops = target.getLoops().getIters();
-        return static_cast<size_t>(llvm::find(loops, iter) - loops.begin());
-      });
-}
+namespace {
+
+/// Finds the loops that stages have in common with a reference: those that the
+/// same transforms derive from the same axes. The stages of an rfactor count as
+/// one derivation, so the match reaches from either to the other's neighbours.
+class LoopMatcher {
+public:
+  LoopMatcher(StageOp reference, const SizeAnalysis &sizes)
+      : reference(reference), sizes(sizes) {
+    StageOp origin = reference;
+    while (StageOp source = getPartialSource(origin))
+      origin = source;
+    domains = relate(origin, sizes);
+    classify(reference);
+  }
+
+  /// The stage's loop for each loop of the reference, or a position past the
+  /// end.
+  SmallVector<size_t> match(StageOp stage) {
+    classify(stage);
+    auto getClasses = [&](StageOp of) {
+      return llvm::map_to_vector(of.getLoops().getIters(),
+                                 [&](Value iter) { return getClass(iter); });
+    };
+    SmallVector<Value> ours = getClasses(stage);
+    return llvm::map_to_vector(getClasses(reference), [&](Value theirs) {
+      return static_cast<size_t>(llvm::find(ours, theirs) - ours.begin());
+    });
+  }
+
+  Correspondence domains;
+
+private:
+  Value getClass(Value iter) const { return classes.lookup_or(iter, iter); }
+
+  void classify(StageOp stage) {
+    stage.getOrCreateLoops();
+    SmallVector<Value> roots = domains.lookup(stage);
+    if (StageOp source = getPartialSource(stage)) {
+      classify(source);
+      for (auto [iter, axis] : llvm::zip(getResultIters(source),
+                                         stage.getOp().getAxisMap(0, sizes)))
+        if (axis != kNoAxis)
+          roots[axis] = getClass(iter);
+    }
+    for (auto [ours, theirs] :
+         llvm::zip_equal(stage.getDomain().getArguments(), roots))
+      if (theirs)
+        classes[ours] = theirs;
+
+    for (Operation &op : stage.getDomain().front().without_terminator()) {
+      Value source = getClass(op.getOperand(0));
+      if (isa<PartialOp>(op)) {
+        classes[op.getResult(0)] = source;
+        continue;
+      }
+      Value other =
+          op.getNumOperands() > 1 ? getClass(op.getOperand(1)) : nullptr;
+      Operation *first =
+          transforms
+              .try_emplace(
+                  {op.getName(), op.getAttrDictionary(), source, other}, &op)
+              .first->second;
+      for (auto [ours, theirs] :
+           llvm::zip_equal(op.getResults(), first->getResults()))
+        classes[ours] = theirs;
+    }
+  }
+
+  StageOp reference;
+  const SizeAnalysis &sizes;
+  /// For each iter domain, one that stands for all those like it.
+  DenseMap<Value, Value> classes;
+  DenseMap<std::tuple<OperationName, Attribute, Value, Value>, Operation *>
+      transforms;
+};
+
+} // namespace
 
 void Schedule::replay(StageOp reference, StageOp target,
                       ArrayRef<Value> roots) {
@@ -179,23 +210,42 @@ void Schedule::replay(StageOp reference, StageOp target,
   target.getDomain().getBlocks().clear();
   target.setInlineAt(0);
   LoopEditor loops(*this, target);
-  auto copy = [&](Operation &op, ArrayRef<Value> operands) -> Operation * {
+  DenseMap<Value, Value> iters;
+  for (auto [theirs, ours] : llvm::zip_equal(roots, loops.iters))
+    if (theirs)
+      iters.try_emplace(theirs, ours);
+  for (Operation &op : reference.getDomain().front().without_terminator()) {
+    auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
+      return isa<IterType>(operand.getType()) ? iters.lookup(operand) : operand;
+    });
+    if (llvm::is_contained(operands, Value()))
+      continue;
+    // A partial axis is the same axis under another kind.
+    if (isa<PartialOp>(op)) {
+      iters.try_emplace(op.getResult(0), operands[0]);
+      continue;
+    }
     size_t consumed = isa<MergeOp>(op) ? 2 : 1;
     if (getIterKind(operands[0]) == IterKind::Ordered ||
         operands[0].getType() != operands[consumed - 1].getType() ||
         (isa<AlignOp>(op) && getIterKind(operands[1]) != IterKind::Iteration))
-      return nullptr;
-    Operation *ours = loops.b.clone(op);
-    ours->setOperands(operands);
-    for (Value result : ours->getResults())
-      result.setType(operands[0].getType());
-    for (Value operand : operands.take_front(consumed))
+      continue;
+    Operation *copy = loops.b.clone(op);
+    copy->setOperands(operands);
+    for (auto [theirs, ours] :
+         llvm::zip_equal(op.getResults(), copy->getResults())) {
+      ours.setType(operands[0].getType());
+      iters[theirs] = ours;
+    }
+    for (Value operand : ArrayRef(operands).take_front(consumed))
       llvm::erase(loops.iters, operand);
-    llvm::append_range(loops.iters, ours->getResults());
-    return ours;
-  };
+    llvm::append_range(loops.iters, copy->getResults());
+  }
+
   // The loops that the reference has come first, in its order.
-  SmallVector<Value> ordered = mirror(reference, target, roots, copy);
+  SmallVector<Value> ordered =
+      llvm::map_to_vector(reference.getLoops().getIters(),
+                          [&](Value iter) { return iters.lookup(iter); });
   llvm::erase(ordered, Value());
   for (Value iter : loops.iters)
     if (!llvm::is_contained(ordered, iter))
@@ -209,14 +259,12 @@ LogicalResult Schedule::transformLike(StageOp reference,
   note("transform_like", {quote(reference), quoteAll(selected)});
   Correspondence domains = relate(reference, *sizes);
   // The two halves of another rfactor are bound to each other's axes.
-  auto isPartial = [&](Value tensor) {
-    auto stage = tensor.getDefiningOp<StageOp>();
-    return stage && stage != reference && !stage.getPartials().empty();
-  };
-  for (StageOp stage : select(domains, selected))
-    if (stage != reference && !isPartial(stage.getResult(0)) &&
-        llvm::none_of(stage.getOp()->getOperands(), isPartial))
+  for (StageOp stage : select(domains, selected)) {
+    StageOp source = getPartialSource(stage);
+    if (stage != reference && stage.getPartials().empty() &&
+        (!source || source == reference))
       replay(reference, stage, domains[stage]);
+  }
   return success();
 }
 
@@ -232,12 +280,13 @@ LogicalResult Schedule::parallelizeLike(StageOp reference, int64_t count,
   note("parallelize_like",
        {quote(reference), std::to_string(*end), quoteAll(selected),
         "selected_parallel_types=[" + llvm::join(names, ", ") + "]"});
-  Correspondence domains = relate(reference, *sizes);
-  SmallVector<ParallelType> wanted = reference.getLoops().getParallelTypes();
-  for (StageOp stage : select(domains, selected)) {
+  SmallVector<ParallelType> wanted =
+      reference.getOrCreateLoops().getParallelTypes();
+  LoopMatcher matcher(reference, *sizes);
+  for (StageOp stage : select(matcher.domains, selected)) {
     if (stage == reference)
       continue;
-    SmallVector<size_t> matches = matchLoops(reference, stage, domains[stage]);
+    SmallVector<size_t> matches = matcher.match(stage);
     LoopEditor loops(*this, stage);
     for (auto [type, position] :
          llvm::zip(ArrayRef(wanted).take_front(*end), matches))
@@ -285,10 +334,10 @@ LogicalResult Schedule::inlineAt(StageOp reference, int64_t position,
   FailureOr<size_t> end = getAxis(reference, position, /*mayBeEnd=*/true);
   if (failed(end))
     return failure();
-  Correspondence domains = relate(reference, *sizes);
+  LoopMatcher matcher(reference, *sizes);
   SmallVector<std::pair<StageOp, size_t>> positions;
-  for (StageOp stage : select(domains, selected)) {
-    SmallVector<size_t> matches = matchLoops(reference, stage, domains[stage]);
+  for (StageOp stage : select(matcher.domains, selected)) {
+    SmallVector<size_t> matches = matcher.match(stage);
     LoopDomain domain = getDomain(stage);
     size_t depth = 0;
     while (depth < domain.getLoops().size() &&

@@ -21,8 +21,13 @@ int64_t fuser::getFirstFreeNumber(func::FuncOp function) {
       std::string name = getTensorName(value);
       StringRef digits = name;
       int32_t number = 0;
+      // In Python, an op's further results have the numbers that follow.
+      auto result = dyn_cast<OpResult>(value);
+      int64_t offset = result && !isa<KernelOp>(result.getOwner())
+                           ? result.getResultNumber()
+                           : 0;
       if (digits.consume_front("T") && !digits.getAsInteger(10, number))
-        next = std::max<int64_t>(next, int64_t{number} + 1);
+        next = std::max(next, number + offset + 1);
     }
   };
   skip(function.getArguments());
@@ -64,16 +69,32 @@ std::string Schedule::createName() {
   return "T" + std::to_string(nextNumber++);
 }
 
-Value Schedule::lookUp(StringRef name) const {
-  for (KernelOp kernel : getFunction().getOps<KernelOp>())
-    for (StageOp stage : kernel.getOps<StageOp>())
-      if (stage.getName() == name)
-        return stage.getResult(0);
-  for (KernelOp kernel : getFunction().getOps<KernelOp>())
-    for (Value input : kernel.getBody().getArguments())
-      if (isTensor(input) && getTensorName(input) == name)
-        return input;
-  return nullptr;
+/// Which result a tensor is of the op that computes it, in whichever kernel.
+static unsigned getOriginalNumber(Value tensor) {
+  auto result = dyn_cast<OpResult>(getOuterValue(tensor));
+  if (!result)
+    return 0;
+  auto kernel = dyn_cast<KernelOp>(result.getOwner());
+  return kernel ? getOriginalNumber(kernel.getBody().front().back().getOperand(
+                      result.getResultNumber()))
+                : result.getResultNumber();
+}
+
+Value Schedule::lookUp(StringRef name, unsigned result,
+                       std::optional<unsigned> kernel) const {
+  Value firstInput;
+  for (auto [number, op] : llvm::enumerate(getFunction().getOps<KernelOp>())) {
+    if (kernel && number != *kernel)
+      continue;
+    for (StageOp stage : op.getOps<StageOp>())
+      if (stage.getName() == name && result < stage.getNumResults())
+        return stage.getResult(result);
+    for (Value input : op.getBody().getArguments())
+      if (!firstInput && isTensor(input) && getTensorName(input) == name &&
+          getOriginalNumber(input) == result)
+        firstInput = input;
+  }
+  return firstInput;
 }
 
 LogicalResult Schedule::tryOnCopy(KernelOp kernel,
@@ -121,6 +142,20 @@ std::string Schedule::quote(StringRef text) {
 
 std::string Schedule::quote(StageOp stage) {
   return "s.tensor(" + quote(stage.getName()) + ")";
+}
+
+std::string Schedule::quoteTensor(Value tensor) {
+  std::string call = "s.tensor(" + quote(getTensorName(tensor));
+  if (unsigned result = getOriginalNumber(tensor))
+    call += ", " + std::to_string(result);
+  if (isa<BlockArgument>(tensor)) {
+    Operation *kernel = tensor.getParentBlock()->getParentOp();
+    if (auto number =
+            std::count_if(kernel->getBlock()->begin(), kernel->getIterator(),
+                          llvm::IsaPred<KernelOp>))
+      call += ", kernel=" + std::to_string(number);
+  }
+  return call + ")";
 }
 
 void Schedule::note(StringRef method, ArrayRef<std::string> arguments) {
@@ -304,9 +339,8 @@ LogicalResult Schedule::align(StageOp stage, int64_t axis, int64_t row,
       multiple > 1024)
     return emitError(getLocation(stage), "cannot align axis ")
            << *position << " of " << stage.getName()
-           << ": the row must be another iteration axis, and the multiple from "
-              "1 "
-              "to 1024";
+           << ": the row must be another iteration axis, and the multiple "
+              "from 1 to 1024";
   loops.replace(
       *position, 1,
       AlignOp::create(loops.b, source.getType(), source, rows, multiple)

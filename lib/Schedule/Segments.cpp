@@ -261,7 +261,11 @@ static Value getViewedTensor(OpOperand &use, const SizeAnalysis &sizes) {
                                       FuserDialect::kStrideOrder))
     return nullptr;
   std::optional<StridedView> view = getStridedView(use.get(), sizes);
-  if (!view)
+  // PyTorch has no negative strides.
+  if (!view || llvm::any_of(view->strides, [](Expr stride) {
+        return llvm::any_of(stride.getTerms(),
+                            [](Term term) { return term.coefficient < 0; });
+      }))
     return nullptr;
   TensorOpInterface producer = getProducer(view->base);
   return !producer || isCollective(producer) ||

@@ -85,9 +85,25 @@ struct SizeParser {
       length = rest.find(')') + 1;
     StringRef name = rest.take_front(length);
     rest = rest.substr(name.size());
-    return sizes.lookUpSymbol(name);
+    Expr symbol = sizes.lookUpSymbol(name);
+    return symbol ? symbol : lookUpValue(name);
   }
 
+  /// An integer argument, or an extent of any tensor in a kernel.
+  Expr lookUpValue(StringRef text) const {
+    for (Value argument : sizes.getFunction().getArguments())
+      if (argument.getType().isIntOrIndex() && getTensorName(argument) == text)
+        return sizes.get(argument);
+    auto [name, digits] = text.split(".size(");
+    Value tensor = schedule.lookUp(name);
+    size_t axis = 0;
+    if (!tensor || !digits.consume_back(")") || digits.getAsInteger(10, axis) ||
+        axis >= sizes.getShape(tensor).size())
+      return {};
+    return sizes.getShape(tensor)[axis];
+  }
+
+  const Schedule &schedule;
   const SizeAnalysis &sizes;
   StringRef rest;
   int nesting = 0;
@@ -96,7 +112,7 @@ struct SizeParser {
 } // namespace
 
 FailureOr<Expr> Schedule::parseSize(StringRef text) {
-  SizeParser parser{*sizes, text};
+  SizeParser parser{*this, *sizes, text};
   Expr size = parser.parseSum();
   if (!size || !parser.rest.trim().empty())
     return emitError(loc.value_or(function.getLoc()), "cannot read the size '")

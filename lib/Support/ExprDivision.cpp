@@ -218,6 +218,27 @@ void fuser::collectBounds(Expr index, SmallVectorImpl<Bound> &bounds) {
   });
 }
 
+SmallVector<Bound> fuser::simplifyBounds(ArrayRef<Bound> bounds) {
+  SmallVector<Bound> kept;
+  for (Bound bound : bounds)
+    kept.push_back({bound.index.withoutBounds(), bound.extent});
+  auto getRoom = [](Bound bound) {
+    return ungroup(bound.extent - bound.index);
+  };
+  for (size_t i = kept.size(); i-- > 0;) {
+    Bound bound = kept[i];
+    if (isNonNegative(bound.index) &&
+        llvm::any_of(kept, [&](const Bound &other) {
+          return &other != &kept[i] && isAtMost(getRoom(other), getRoom(bound));
+        }))
+      kept.erase(kept.begin() + i);
+  }
+  for (Bound &bound : kept)
+    bound = bound.simplify();
+  llvm::erase_if(kept, std::mem_fn(&Bound::isAlwaysTrue));
+  return kept;
+}
+
 Bound Bound::simplify() const {
   Bound bound{index.withoutBounds(), extent};
   const Atom *atom = bound.index.getAtom();

@@ -34,9 +34,10 @@ public:
   /// From now on, appends each primitive to `lines` as a call in Python.
   void record(std::vector<std::string> *lines) { trace = lines; }
 
-  /// A stage's first result or a kernel's input, by name; null if there is
-  /// none.
-  Value lookUp(StringRef name) const;
+  /// A result of the stage with this name, or else a kernel's input; null if
+  /// there is none. Given a kernel's number, the tensor as that kernel sees it.
+  Value lookUp(StringRef name, unsigned result = 0,
+               std::optional<unsigned> kernel = std::nullopt) const;
   /// Parses a size as `Expr` prints it, such as `ceilDiv(T0.size(1), 128)`.
   FailureOr<Expr> parseSize(StringRef text);
   LoopDomain getDomain(StageOp stage) const { return {stage, *sizes}; }
@@ -111,6 +112,7 @@ public:
   void note(StringRef method, ArrayRef<std::string> arguments);
   static std::string quote(StageOp stage);
   static std::string quote(StringRef text);
+  static std::string quoteTensor(Value tensor);
   Location getLocation(StageOp stage) const {
     return loc.value_or(stage.getLoc());
   }

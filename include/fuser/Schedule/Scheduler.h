@@ -66,6 +66,8 @@ const Scheduler *lookUpScheduler(StringRef name);
 const Scheduler *findScheduler(const Fusion &fusion, Bucket &bucket,
                                std::string &objection);
 
+/// Whether no primitive has touched the kernel, as a scheduler expects.
+bool isUnscheduled(KernelOp kernel);
 /// Applies a scheduler to one kernel. The heuristics' guards must be committed.
 LogicalResult applyScheduler(Schedule &schedule, KernelOp kernel,
                              const Scheduler &scheduler,

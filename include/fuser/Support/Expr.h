@@ -152,6 +152,9 @@ inline bool isAtMost(Expr lhs, Expr rhs) { return isNonNegative(rhs - lhs); }
 
 /// `index`, marked as mattering only inside [0, extent) unless it always is.
 Expr bounded(Expr index, Expr extent);
+/// The bounds, simplified, without those that always hold or that another
+/// implies.
+SmallVector<Bound> simplifyBounds(ArrayRef<Bound> bounds);
 /// Appends the conditions of the bounded atoms in `index`.
 void collectBounds(Expr index, SmallVectorImpl<Bound> &bounds);
 

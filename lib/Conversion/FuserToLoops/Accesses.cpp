@@ -18,16 +18,12 @@ struct Indexer::VectorAccess {
   Expr base;
   /// How many elements one aligned instruction moves.
   int64_t width;
-  /// All lanes are in bounds.
-  SmallVector<Bound> whole;
-  /// Some lane may be in bounds. It differs from `whole` if `isRagged`.
-  SmallVector<Bound> some;
-  bool isRagged = false;
+  Mask mask;
 };
 
 static bool isNever(ArrayRef<Bound> bounds) {
-  return llvm::any_of(
-      bounds, [](Bound bound) { return bound.simplify().isAlwaysFalse(); });
+  return llvm::any_of(bounds,
+                      [](Bound bound) { return bound.isAlwaysFalse(); });
 }
 
 /// Writes `x % c` as `x - c * (x / c)`, which shows that `x - x % c` is round.
@@ -43,6 +39,28 @@ static Expr expandRemainders(Expr offset) {
                               term.coefficient;
   }
   return expanded;
+}
+
+auto Indexer::getMask(ArrayRef<Bound> bounds) const -> Mask {
+  Mask mask;
+  int64_t count = getLaneCount();
+  for (Bound bound : bounds) {
+    if (!varies(bound.index)) {
+      mask.whole.push_back(bound);
+      mask.some.push_back(bound);
+    } else if (!varies(bound.index - lane)) {
+      Bound first{bound.index - lane, bound.extent};
+      Bound last{first.index + (count - 1), bound.extent};
+      mask.whole.append({first, last});
+      mask.some.push_back({last.index, bound.extent + (count - 1)});
+      mask.isRagged |= !isKnown(first.simplify()) || !isKnown(last.simplify());
+    } else {
+      for (int64_t i : llvm::seq(count))
+        mask.whole.push_back({atLane(bound.index, i), bound.extent});
+      mask.isRagged = true;
+    }
+  }
+  return mask;
 }
 
 auto Indexer::getVectorAccess(const Buffer &buffer, Expr offset,
@@ -62,23 +80,7 @@ auto Indexer::getVectorAccess(const Buffer &buffer, Expr offset,
   if (access.width == 1)
     return std::nullopt;
 
-  for (Bound bound : bounds) {
-    bound = bound.simplify();
-    if (!varies(bound.index)) {
-      access.whole.push_back(bound);
-      access.some.push_back(bound);
-    } else if (!varies(bound.index - lane)) {
-      Bound first{bound.index - lane, bound.extent};
-      Bound last{first.index + (count - 1), bound.extent};
-      access.whole.append({first, last});
-      access.some.push_back({last.index, bound.extent + (count - 1)});
-      access.isRagged |= getCondition({first, last}) != nullptr;
-    } else {
-      for (int64_t i : llvm::seq(count))
-        access.whole.push_back({atLane(bound.index, i), bound.extent});
-      access.isRagged |= !bound.isAlwaysTrue();
-    }
-  }
+  access.mask = getMask(bounds);
   return access;
 }
 
@@ -102,13 +104,22 @@ Value Indexer::getAddress(const Buffer &buffer, Expr offset) {
 // Loads
 //===----------------------------------------------------------------------===//
 
+Value Indexer::choose(Value condition, function_ref<Value()> ifTrue,
+                      function_ref<Value()> ifFalse) {
+  if (!condition)
+    return ifTrue();
+  return buildIfElse(
+      condition, [&] { return SmallVector{ifTrue()}; },
+      [&] { return SmallVector{ifFalse()}; })[0];
+}
+
 Value Indexer::loadPiece(const Buffer &buffer, Expr offset, int64_t width,
                          Value condition) {
   Type type = getElementTypeOrSelf(buffer.memref);
   if (width > 1)
     type = VectorType::get({width}, type);
   Value address = getAddress(buffer, offset);
-  auto read = [&] {
+  auto read = [&]() -> Value {
     return LoadOp::create(b, type, buffer.memref, address, buffer.isReadOnly);
   };
   if (!condition)
@@ -119,8 +130,8 @@ Value Indexer::loadPiece(const Buffer &buffer, Expr offset, int64_t width,
     address = b.select(condition, address, getScalar(offset * 0));
     return read();
   }
-  return buildIfElse(condition, type, read,
-                     [&] { return b.constant(b.getZeroAttr(type)); });
+  return choose(condition, read,
+                [&] { return b.constant(b.getZeroAttr(type)); });
 }
 
 Value Indexer::loadVector(const Buffer &buffer, const VectorAccess &access,
@@ -152,7 +163,8 @@ Value Indexer::loadLanes(const Buffer &buffer, Expr offset,
                                         lanes);
 }
 
-Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds) {
+Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
+  SmallVector<Bound> bounds = simplifyBounds(given);
   Type element = getElementTypeOrSelf(buffer.memref);
   if (isNever(bounds))
     return b.constant(b.getZeroAttr(element));
@@ -161,7 +173,7 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds) {
   bool isScalar = !varies(offset);
   for (Bound bound : bounds) {
     isLate |= dependsOnData(bound.index);
-    isScalar &= !varies(bound.simplify().index);
+    isScalar &= !varies(bound.index);
   }
 
   return buildEarly(isLate, [&]() -> Value {
@@ -171,31 +183,27 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds) {
         getVectorAccess(buffer, offset, bounds);
     if (!access)
       return loadLanes(buffer, offset, bounds);
-    if (!access->isRagged)
-      return loadVector(buffer, *access, getCondition(access->whole));
+    if (!access->mask.isRagged)
+      return loadVector(buffer, *access, getCondition(access->mask.whole));
 
     // Lanes past the edge of a row may read the next row, if there is one.
     if (buffer.isReadOnly && buffer.span) {
       int64_t count = getLaneCount();
-      access->whole = access->some;
-      access->whole.push_back({access->base, buffer.span});
+      access->mask.whole = access->mask.some;
+      access->mask.whole.push_back({access->base, buffer.span});
       if (access->width == count && buffer.span.getKnownFactor() % count == 0)
-        return loadVector(buffer, *access, getCondition(access->whole));
-      access->whole.push_back({access->base + (count - 1), buffer.span});
+        return loadVector(buffer, *access, getCondition(access->mask.whole));
+      access->mask.whole.push_back({access->base + (count - 1), buffer.span});
     }
-    VectorType type = getVectorType(element);
-    auto loadEdge = [&] { return loadLanes(buffer, offset, bounds); };
-    Value whole = getCondition(access->whole);
-    if (!whole)
-      return loadVector(buffer, *access, nullptr);
-    return buildIfElse(
-        whole, type, [&] { return loadVector(buffer, *access, nullptr); },
-        [&] {
-          Value some = getCondition(access->some);
-          return !some ? loadEdge() : buildIfElse(some, type, loadEdge, [&] {
-            return b.constant(b.getZeroAttr(type));
-          });
-        });
+    auto loadEdge = [&] {
+      return choose(
+          getCondition(access->mask.some),
+          [&] { return loadLanes(buffer, offset, bounds); },
+          [&] { return b.constant(b.getZeroAttr(element)); });
+    };
+    return choose(
+        getCondition(access->mask.whole),
+        [&] { return loadVector(buffer, *access, nullptr); }, loadEdge);
   });
 }
 
@@ -231,14 +239,15 @@ void Indexer::storeLanes(const Buffer &buffer, Expr offset,
   }
 }
 
-void Indexer::store(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds,
+void Indexer::store(const Buffer &buffer, Expr offset, ArrayRef<Bound> given,
                     Value value, Value condition) {
+  SmallVector<Bound> bounds = simplifyBounds(given);
   if (isNever(bounds))
     return;
   offset = offset.withoutBounds();
   SmallVector<Bound> uniform, varying;
   for (Bound bound : bounds)
-    (varies(bound.simplify().index) ? varying : uniform).push_back(bound);
+    (varies(bound.index) ? varying : uniform).push_back(bound);
 
   buildIf(b.both(getCondition(uniform), condition), [&] {
     if (!varies(offset) && varying.empty()) {
@@ -250,12 +259,12 @@ void Indexer::store(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds,
         getVectorAccess(buffer, offset, varying);
     if (!access)
       return storeLanes(buffer, offset, varying, value);
-    Value whole = getCondition(access->whole);
+    Value whole = getCondition(access->mask.whole);
     buildIf(whole, [&] { storeVector(buffer, *access, value); });
     if (!whole)
       return;
     Value partly = b.apply<arith::XOrIOp>(whole, b.integer(b.getI1Type(), 1));
-    buildIf(b.both(getCondition(access->some), partly),
+    buildIf(b.both(getCondition(access->mask.some), partly),
             [&] { storeLanes(buffer, offset, varying, value); });
   });
 }

@@ -43,11 +43,17 @@ void Indexer::inScope(Block *block, function_ref<void()> fill) {
     b.setInsertionPoint(block->getTerminator());
   else
     b.setInsertionPointToEnd(block);
-  scopes.emplace_back().anchor =
-      UnrealizedConversionCastOp::create(b, TypeRange(), ValueRange());
+  auto createPlaceholder = [&] {
+    return UnrealizedConversionCastOp::create(b, TypeRange(), ValueRange());
+  };
+  if (scopes.empty())
+    entry = createPlaceholder();
+  scopes.emplace_back().anchor = createPlaceholder();
   fill();
   scopes.back().anchor->erase();
   scopes.pop_back();
+  if (scopes.empty())
+    entry->erase();
 }
 
 void Indexer::fenceLoads() {
@@ -65,7 +71,8 @@ Value Indexer::buildEarly(bool isLate, function_ref<Value()> build) {
 
 void Indexer::atEntry(function_ref<void()> fill) {
   OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(scopes.front().anchor);
+  // The anchor is too late: the current position may be in a load before it.
+  b.setInsertionPoint(entry);
   fill();
 }
 
@@ -116,13 +123,27 @@ void Indexer::buildIf(Value condition, function_ref<void()> fill) {
   inScope(scf::IfOp::create(b, condition, false).thenBlock(), fill);
 }
 
-Value Indexer::buildIfElse(Value condition, Type type,
-                           function_ref<Value()> ifTrue,
-                           function_ref<Value()> ifFalse) {
-  auto branch = scf::IfOp::create(b, type, condition, true);
-  inScope(branch.thenBlock(), [&] { scf::YieldOp::create(b, ifTrue()); });
-  inScope(branch.elseBlock(), [&] { scf::YieldOp::create(b, ifFalse()); });
-  return branch.getResult(0);
+ValueRange Indexer::buildIfElse(Value condition,
+                                function_ref<SmallVector<Value>()> ifTrue,
+                                function_ref<SmallVector<Value>()> ifFalse) {
+  // The results' types are known only once both branches are built.
+  auto draft = scf::IfOp::create(b, condition, true);
+  std::array<SmallVector<Value>, 2> values;
+  inScope(draft.thenBlock(), [&] { values[0] = ifTrue(); });
+  inScope(draft.elseBlock(), [&] { values[1] = ifFalse(); });
+  for (auto [yield, own, other] :
+       {std::tuple(draft.thenYield(), values[0], values[1]),
+        std::tuple(draft.elseYield(), values[1], values[0])}) {
+    LaneBuilder inner(b.getLoc(), yield);
+    for (auto [value, like] : llvm::zip_equal(own, other))
+      yield.getResultsMutable().append(inner.spread(value, like.getType()));
+  }
+  auto branch =
+      scf::IfOp::create(b, draft.thenYield().getOperandTypes(), condition);
+  branch.getThenRegion().takeBody(draft.getThenRegion());
+  branch.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return branch.getResults();
 }
 
 void Indexer::buildUnswitched(function_ref<void()> fill) {
@@ -321,10 +342,14 @@ Value Indexer::buildQuotient(Expr dividend, Expr divisor) {
 // Predicates
 //===----------------------------------------------------------------------===//
 
+bool Indexer::isKnown(Bound bound) const {
+  return bound.isAlwaysTrue() || llvm::any_of(scopes, [&](const Scope &scope) {
+           return scope.assumed.contains({bound.index, bound.extent});
+         });
+}
+
 Value Indexer::test(Bound bound) {
-  if (bound.isAlwaysTrue() || llvm::any_of(scopes, [&](const Scope &scope) {
-        return scope.assumed.contains({bound.index, bound.extent});
-      }))
+  if (isKnown(bound))
     return nullptr;
   if (tested)
     tested->push_back(bound);

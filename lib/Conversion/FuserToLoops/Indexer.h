@@ -58,6 +58,10 @@ public:
             function_ref<SmallVector<Value>(ValueRange carried)> buildBody);
   /// Runs `fill` under `condition`; null is true.
   void buildIf(Value condition, function_ref<void()> fill);
+  /// The two branches give values of equal element types.
+  ValueRange buildIfElse(Value condition,
+                         function_ref<SmallVector<Value>()> ifTrue,
+                         function_ref<SmallVector<Value>()> ifFalse);
   /// Builds `fill` twice: as it is, and for when all of its predicates hold.
   void buildUnswitched(function_ref<void()> fill);
 
@@ -79,6 +83,16 @@ public:
   Value getCondition(ArrayRef<Bound> bounds);
   /// The same, for one lane.
   Value getCondition(ArrayRef<Bound> bounds, int64_t laneNumber);
+  /// Simplified bounds, as conditions on a vector as a whole.
+  struct Mask {
+    /// All lanes are in bounds.
+    SmallVector<Bound> whole;
+    /// Some lane may be in bounds.
+    SmallVector<Bound> some;
+    /// Whether the two can differ.
+    bool isRagged = false;
+  };
+  Mask getMask(ArrayRef<Bound> bounds) const;
   bool varies(Expr index) const { return lane && index.contains(lane); }
   int64_t getLaneCount() const { return lane ? lane.getRange().max + 1 : 1; }
   VectorType getVectorType(Type element) const {
@@ -111,14 +125,16 @@ private:
   Value buildAtom(const Atom &atom);
   Value buildQuotient(Expr dividend, Expr divisor);
   Value getParameter(Value hostValue);
+  bool isKnown(Bound bound) const;
   Value test(Bound bound);
   Value both(Value lhs, Value rhs, bool isLate);
 
   std::optional<VectorAccess> getVectorAccess(const Buffer &buffer, Expr offset,
                                               ArrayRef<Bound> bounds);
   Value getAddress(const Buffer &buffer, Expr offset);
-  Value buildIfElse(Value condition, Type type, function_ref<Value()> ifTrue,
-                    function_ref<Value()> ifFalse);
+
+  Value choose(Value condition, function_ref<Value()> ifTrue,
+               function_ref<Value()> ifFalse);
   Value loadPiece(const Buffer &buffer, Expr offset, int64_t width,
                   Value condition);
   Value loadVector(const Buffer &buffer, const VectorAccess &access,
@@ -131,6 +147,8 @@ private:
 
   SizeMaterializer &host;
   Operation *launch;
+  /// A placeholder at the start of the launch.
+  Operation *entry = nullptr;
   std::deque<Scope> scopes;
   /// While an unswitched region is surveyed, the bounds that it tests.
   SmallVector<Bound> *tested = nullptr;

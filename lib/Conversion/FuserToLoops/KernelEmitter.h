@@ -41,6 +41,13 @@ private:
     bool isLocal;
   };
 
+  /// The elements that one iteration adds to a reduction: one, or a vector.
+  struct Addend {
+    Item item;
+    /// Where they count.
+    SmallVector<Bound> bounds;
+  };
+
   /// A reduction that a thread is in the middle of.
   struct Accumulator {
     /// The loops inside the reduction that keep separate states.
@@ -50,7 +57,7 @@ private:
     /// Empty where the reduction is straight-line code.
     SmallVector<Allocation> states;
     /// The elements that are not yet part of the states, by loop indices.
-    llvm::MapVector<ArrayRef<Expr>, SmallVector<Item>> pending;
+    llvm::MapVector<ArrayRef<Expr>, SmallVector<Addend, 0>> pending;
   };
 
   /// One thread's finished states for one iteration of a reduction's loops.
@@ -103,6 +110,7 @@ private:
   Values getIdentities(ReductionOpInterface op);
   void startReduction(const StagePlan &plan);
   void accumulate(const StagePlan &plan);
+  Values buildStates(const StagePlan &plan, ArrayRef<Addend> addends);
   /// Folds the pending elements of reductions into their states in memory.
   void flushAccumulators();
   void forEachSlot(const StagePlan &plan, unsigned depth,

@@ -13,6 +13,7 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -203,24 +204,61 @@ void KernelEmitter::startReduction(const StagePlan &plan) {
 void KernelEmitter::accumulate(const StagePlan &plan) {
   SmallVector<Expr> indices = getIndices(plan);
   LoopDomain::Point point = plan.domain.getPoint(indices);
-  if (llvm::any_of(point.reductionBounds, [](Bound bound) {
-        return bound.simplify().isAlwaysFalse();
-      }))
+  SmallVector<Bound> bounds = simplifyBounds(point.reductionBounds);
+  if (llvm::any_of(bounds, std::mem_fn(&Bound::isAlwaysFalse)))
     return;
-  Item item = getItem(plan.stage.getOp(), point.domain);
-  SmallVector<Item> &items =
-      accumulators[&plan].pending[getResultIndices(plan, indices, context)];
-  if (!reducesLanes(plan)) {
-    item.valid = indexer.getCondition(point.reductionBounds);
-    items.push_back(item);
-    return;
+  Addend addend{getItem(plan.stage.getOp(), point.domain), bounds};
+  accumulators[&plan]
+      .pending[getResultIndices(plan, indices, context)]
+      .push_back(addend);
+}
+
+auto KernelEmitter::buildStates(const StagePlan &plan, ArrayRef<Addend> addends)
+    -> Values {
+  ReductionOpInterface op = getReduction(plan);
+  if (addends.empty())
+    return getIdentities(op);
+  llvm::SaveAndRestore<Expr> restore(indexer.lane, plan.lane);
+  auto build = [&](bool masksLanes) {
+    SmallVector<Item> items;
+    for (const Addend &addend : addends) {
+      if (!reducesLanes(plan)) {
+        items.push_back(
+            {addend.item.inputs, indexer.getCondition(addend.bounds)});
+        continue;
+      }
+      for (int64_t lane : llvm::seq(indexer.getLaneCount())) {
+        items.push_back(
+            {addend.item.inputs,
+             indexer.getCondition(addend.bounds, masksLanes ? lane : 0)});
+        for (Value &input : items.back().inputs)
+          input = b.getLane(input, lane);
+      }
+    }
+    return op.buildStates(b, items, indexer.indexType);
+  };
+
+  // Only the vectors at a row's two ends have lanes outside it. Where a row is
+  // spread over many warps, most of them need not test each lane.
+  constexpr int64_t kManyThreads = 128;
+  Expr threads = context.getProduct(llvm::map_to_vector(
+      plan.over, [&](ParallelType type) { return nest.getExtent(type); }));
+  Value isRagged;
+  for (const Addend &addend : addends) {
+    Indexer::Mask mask = indexer.getMask(addend.bounds);
+    if (!reducesLanes(plan) || !mask.isRagged ||
+        threads.getRange().min < kManyThreads)
+      continue;
+    Value one = b.integer(b.getI1Type(), 1);
+    Value whole = b.both(one, indexer.getCondition(mask.whole));
+    Value differs = b.apply<arith::XOrIOp>(
+        whole, b.both(one, indexer.getCondition(mask.some)));
+    isRagged = isRagged ? b.apply<arith::OrIOp>(isRagged, differs) : differs;
   }
-  for (int64_t lane : llvm::seq(indexer.getLaneCount())) {
-    items.push_back(
-        {item.inputs, indexer.getCondition(point.reductionBounds, lane)});
-    for (Value &input : items.back().inputs)
-      input = b.getLane(input, lane);
-  }
+  if (!isRagged)
+    return build(true);
+  return indexer.buildIfElse(
+      isRagged, [&] { return build(true); }, [&] { return build(false); });
 }
 
 void KernelEmitter::flushAccumulators() {
@@ -231,7 +269,7 @@ void KernelEmitter::flushAccumulators() {
     indexer.lane = reducesLanes(*plan) ? Expr() : plan->lane;
     for (auto &[indices, items] : accumulator.pending.takeVector()) {
       b.setLoc(op.getLoc());
-      Values added = op.buildStates(b, items, indexer.indexType);
+      Values added = buildStates(*plan, items);
       storeStates(*plan, indices,
                   op.buildCombine(b, loadStates(*plan, indices), added));
     }
@@ -239,18 +277,15 @@ void KernelEmitter::flushAccumulators() {
 }
 
 void KernelEmitter::finishReduction(const StagePlan &plan) {
-  ReductionOpInterface op = getReduction(plan);
   if (!accumulators[&plan].states.empty())
     flushAccumulators();
   forEachSlot(plan, plan.reductionDepth, [&] {
     Accumulator &accumulator = accumulators[&plan];
     ArrayRef<Expr> indices = getResultIndices(plan, getIndices(plan), context);
-    SmallVector<Item> items = std::move(accumulator.pending[indices]);
+    SmallVector<Addend, 0> addends = std::move(accumulator.pending[indices]);
     accumulator.pending.erase(indices);
-    Values states = !accumulator.states.empty() ? loadStates(plan, indices)
-                    : items.empty()
-                        ? getIdentities(op)
-                        : op.buildStates(b, items, indexer.indexType);
+    Values states = accumulator.states.empty() ? buildStates(plan, addends)
+                                               : loadStates(plan, indices);
     partials.push_back({&plan, SmallVector<Expr>(indices.drop_back()), states});
   });
 }

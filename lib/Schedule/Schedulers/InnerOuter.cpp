@@ -61,8 +61,7 @@ struct InnerOuterScheduler final : Scheduler {
     int64_t unroll = vectors / threads;
     int64_t depth = kThreadsPerSM / threads;
     // Rows in flight make up for the few threads.
-    int64_t rowUnroll =
-        std::clamp<int64_t>(2 * most / unroll, 1, 4) / (unroll == most ? 2 : 1);
+    int64_t rowUnroll = most / unroll;
     int64_t tile = depth * rowUnroll;
     int64_t blocks = device.getMultiprocessors();
     blocks =

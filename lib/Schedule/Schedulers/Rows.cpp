@@ -77,14 +77,19 @@ void Rows::refuse(Operation *node, const Twine &why) {
             .str();
 }
 
-/// The shortest run of leading axes that holds a whole number of each row.
+/// The leading axes that number the rows. The last may run on into the columns.
 auto Rows::findLeadingRows(ArrayRef<Expr> shape) const -> std::optional<Place> {
   Place place;
   for (size_t axis = 0;; ++axis) {
     place.repeat =
         divideExactly(getProduct(shape, place.axes, fusion.sizes), count);
+    if (place.repeat &&
+        (place.repeat.is(1) ||
+         (!place.axes.empty() &&
+          divideExactly(shape[place.axes.back()], place.repeat))))
+      return place;
     if (place.repeat || axis == shape.size())
-      return place.repeat ? std::optional(place) : std::nullopt;
+      return std::nullopt;
     if (!shape[axis].is(1))
       place.axes.push_back(static_cast<int64_t>(axis));
   }
@@ -211,11 +216,13 @@ void Rows::addOutput(Operation *node) {
     member.rows.insert(member.rows.begin(), member.columns.begin(),
                        member.columns.end());
     member.columns.clear();
+  } else if (!place->repeat.is(1) && own.getRange().min < 1) {
+    return refuse(node, "may be empty, and then has no rows to follow");
   } else if (!isAtMost(own, width) && own.getRange().max > kMaxSmallWidth) {
     return refuse(node, "may have more elements in a row than are reduced");
   }
   isPersistent |= found != places.end() && !own.is(1);
-  member.width = place->repeat.is(1) ? Expr() : own;
+  member.repeat = place->repeat.is(1) ? Expr() : place->repeat;
   members.push_back(member);
 }
 
@@ -267,11 +274,17 @@ void Rows::askIfRound(int64_t lanes, Bucket &bucket) {
 
 Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
   Recipe recipe(schedule, member.node);
-  if (member.width) {
-    SmallVector<int64_t> axes = member.rows;
-    llvm::append_range(axes, member.columns);
-    return recipe.flatten({axes}).then(
-        [&] { return schedule.split(recipe.stage, 0, member.width); });
+  if (member.repeat) {
+    int64_t shared = member.rows.back();
+    auto skipInner = [&](int64_t axis) {
+      return axis + (axis > shared ? 1 : 0);
+    };
+    SmallVector<int64_t> columns{shared + 1};
+    llvm::append_range(columns, llvm::map_range(member.columns, skipInner));
+    return recipe
+        .then(
+            [&] { return schedule.split(recipe.stage, shared, member.repeat); })
+        .flatten({llvm::map_to_vector(member.rows, skipInner), columns});
   }
   SmallVector<int64_t> columns = member.columns;
   if (columns.size() > 1 && !isMixed) {

@@ -29,7 +29,7 @@ public:
     bool isColumnwise = false;
 
     bool hasRows() const { return !rows.empty(); }
-    bool hasColumns() const { return !columns.empty() || width; }
+    bool hasColumns() const { return !columns.empty() || repeat; }
   };
 
   /// With `mayMix`, reductions over the rows may stand beside those along them.
