@@ -20,7 +20,9 @@ config.environment["PATH"] = os.pathsep.join(
 )
 # The system's MLIR is not instrumented, so it would not keep up the annotations
 # that its headers make in a sanitizer build.
-config.environment["ASAN_OPTIONS"] = "allow_user_poisoning=0:detect_container_overflow=0"
+config.environment["ASAN_OPTIONS"] = (
+    "allow_user_poisoning=0:detect_container_overflow=0"
+)
 # Tests leave the user's caches alone.
 config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
 

@@ -28,6 +28,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"LowerToLoops", "fuser-lower-to-loops", 0, needed},
       {"LowerReductions", "fuser-lower-reductions", 0, needed},
       {"LowerSort", "fuser-lower-sort", 0, needed},
+      {"RelaxPrecision", "fuser-relax-precision", 2},
       {"ConvertToGpu", "convert-fuser-to-gpu", 0, needed},
       {"GpuToNvvm", "fuser-gpu-to-nvvm", 0, needed},
       {"EmitPtx", "fuser-emit-ptx", 0, needed},

@@ -38,6 +38,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserLowerToLoops());
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
+  pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createConvertFuserToGPU());
   if (options.stopAfter == Stage::GPU)
     return;

@@ -15,6 +15,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/xxhash.h"
 
@@ -234,10 +235,14 @@ static std::string writeReproducer(PassManager &pm, ModuleOp input) {
                               });
   input->print(os, state);
 
-  SmallString<128> path;
-  if (!llvm::sys::path::cache_directory(path))
-    return "";
-  llvm::sys::path::append(path, "fuser", "reproducers");
+  SmallString<128> path(
+      llvm::sys::Process::GetEnv("FUSER_CACHE_DIR").value_or(""));
+  if (path.empty()) {
+    if (!llvm::sys::path::cache_directory(path))
+      return "";
+    llvm::sys::path::append(path, "fuser");
+  }
+  llvm::sys::path::append(path, "reproducers");
   if (llvm::sys::fs::create_directories(path))
     return "";
   // Reusing 256 names bounds the folder's size.

@@ -74,7 +74,9 @@ class _Printer(_BuiltIn):
 
     def _to_native(self) -> _native.passes.Instrument:
         return _native.passes.printer(
-            self._mode, self._passes, lambda text: (self._file or sys.stdout).write(text)
+            self._mode,
+            self._passes,
+            lambda text: (self._file or sys.stdout).write(text),
         )
 
 

@@ -35,6 +35,7 @@ __all__ = [
     "OnlineSoftmax",
     "Pass",
     "PassInfo",
+    "RelaxPrecision",
     "Segment",
     "Sequential",
     "SetDevice",
@@ -196,6 +197,10 @@ class LowerReductions(_NativePass):
 
 class LowerSort(_NativePass):
     """Lowers sorts, selections and scans."""
+
+
+class RelaxPrecision(_NativePass):
+    """Allows quicker, coarser maths where the results have 16 bits or fewer."""
 
 
 class ConvertToGpu(_NativePass):

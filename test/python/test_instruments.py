@@ -8,10 +8,9 @@ import shutil
 import subprocess
 import threading
 
+import fuser
 import numpy as np
 import pytest
-
-import fuser
 from fuser import PassContext, instruments, passes
 
 SCALARS = """
@@ -85,7 +84,9 @@ def test_a_pass_returns_a_new_module():
 
 
 def test_a_malformed_module_names_the_place():
-    with pytest.raises(fuser.DefinitionError, match=r":2:\d+: error: use of undeclared"):
+    with pytest.raises(
+        fuser.DefinitionError, match=r":2:\d+: error: use of undeclared"
+    ):
         fuser.Module("func.func @f() -> i32 {\n return %y : i32\n}")
     with pytest.raises(fuser.DefinitionError, match="but got int"):
         passes.Cse()(3)
@@ -166,7 +167,7 @@ def test_required_and_needed_passes_cannot_be_vetoed(hook):
     recorder = Recorder(veto=hook)
     with PassContext(instruments=[recorder], required_pass=["Cse"], opt_level=0):
         assert products(passes.Cse()(SCALARS)) == 1
-        np.testing.assert_array_equal(fuser.compile(SQUARE)([x])[0], x * x)
+        np.testing.assert_array_equal(fuser.compile(SQUARE).execute([x])[0], x * x)
     assert "should Cse" not in recorder.log
     assert "Segment" in recorder.ran and "OnlineSoftmax" not in recorder.ran
 
@@ -211,7 +212,7 @@ def test_an_exception_arrives_intact_and_everything_is_exited(hook, inside):
         if inside == "pass":
             passes.Sequential([passes.Cse()])(SCALARS)
         else:
-            fuser.compile(SQUARE)([np.ones(3, np.float32)])
+            fuser.compile(SQUARE).execute([np.ones(3, np.float32)])
     assert caught.value is failing.error
     assert caught.traceback[-1].name == "note"
     assert first.log[-1] == "exit"
@@ -249,9 +250,11 @@ def test_kept_ir_stays_usable():
 
     x = np.arange(7, dtype=np.float32)
     with PassContext(instruments=[Keeper()]):
-        fuser.compile(SQUARE)([x])
+        fuser.compile(SQUARE).execute([x])
     assert "gpu.binary" in str(kept["EmitPtx"])
-    np.testing.assert_array_equal(fuser.compile(kept["AutoSchedule"])([x])[0], x * x)
+    np.testing.assert_array_equal(
+        fuser.compile(kept["AutoSchedule"]).execute([x])[0], x * x
+    )
     assert all(name in passes.__all__ for name in kept)
 
 
@@ -275,7 +278,9 @@ def test_the_cache_neither_hides_passes_nor_keeps_a_changed_pipeline():
 
 def test_timing(tmp_path):
     timing = instruments.PassTiming()
-    with PassContext(instruments=[timing, Recorder(veto="before")], required_pass=["Cse"]):
+    with PassContext(
+        instruments=[timing, Recorder(veto="before")], required_pass=["Cse"]
+    ):
         passes.Sequential([passes.Canonicalize(), passes.Cse()])(SCALARS)
     rows = timing.render().splitlines()[1:]
     assert [row[22:] for row in rows] == ["Sequential", "  Cse", "all"]
@@ -316,14 +321,14 @@ def test_bisect():
 
     def run(*middle):
         mod = passes.Sequential([passes.Cse(), *middle, passes.Canonicalize()])(SQUARE)
-        return fuser.compile(mod)([np.array([3, np.nan], np.float32)])
+        return fuser.compile(mod).execute([np.array([3, np.nan], np.float32)])
 
     assert instruments.bisect(lambda: run(miscompile)) == "miscompile"
     assert instruments.bisect(run) is None
 
 
 def test_a_failure_leaves_a_reproducer(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("FUSER_CACHE_DIR", str(tmp_path))
     with pytest.raises(fuser.CompileError, match="one #nvvm.target") as caught:
         passes.EmitPtx()("gpu.module @kernels {}")
     command = str(caught.value).split("run: ")[-1].split(" ", 2)

@@ -11,5 +11,6 @@
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::fuser::registerDialects(registry);
+  mlir::fuser::registerLinalgDialect(registry);
   return mlir::MlirLspServerMain(argc, argv, registry).failed();
 }

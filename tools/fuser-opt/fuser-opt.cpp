@@ -159,7 +159,9 @@ static LogicalResult runInstrumented(StringRef inputName, StringRef outputName,
 int main(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
+  registerLinalgDialect(registry);
   registerPasses();
+  registerLinalgConversions();
   registerTransformsPasses();
 
   InstrumentFlags flags;

@@ -18,6 +18,8 @@ mlirGetDialectPluginInfo() {
 }
 
 extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo mlirGetPassPluginInfo() {
-  return {MLIR_PLUGIN_API_VERSION, "Fuser", FUSER_VERSION,
-          fuser::registerPasses};
+  return {MLIR_PLUGIN_API_VERSION, "Fuser", FUSER_VERSION, [] {
+            fuser::registerPasses();
+            fuser::registerLinalgConversions();
+          }};
 }

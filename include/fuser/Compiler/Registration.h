@@ -23,6 +23,11 @@ void registerDialects(DialectRegistry &registry);
 /// pass registry. Safe to call more than once and from any thread.
 void registerPasses();
 
+/// The same for linalg, and for the conversions to and from it. They stand
+/// apart so that a static program which never meets linalg need not link it.
+void registerLinalgDialect(DialectRegistry &registry);
+void registerLinalgConversions();
+
 /// Returns a single-threaded context that has the dialects registered and
 /// honours `PassContext`. Dialects load on first use.
 std::unique_ptr<MLIRContext> createContext();

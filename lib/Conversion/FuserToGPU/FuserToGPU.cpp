@@ -269,6 +269,12 @@ struct FuserToGPUPass : fuser::impl::ConvertFuserToGPUBase<FuserToGPUPass> {
     for (gpu::LaunchOp launch : launches)
       if (failed(outline(launch, kernels)))
         return signalPassFailure();
+
+    // The canonicalizer hoists constants, of types that the host need not know.
+    module.walk([](Operation *op) {
+      if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
+        op->erase();
+    });
   }
 };
 } // namespace

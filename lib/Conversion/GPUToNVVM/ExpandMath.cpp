@@ -17,16 +17,6 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-template <typename... Ops>
-static bool contains(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        return isa<Ops...>(op) ? WalkResult::interrupt()
-                               : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Whether `op` computes, as opposed to only moving bits.
 static bool isArithmetic(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect>(
@@ -193,10 +183,6 @@ public:
   Expander(gpu::GPUFuncOp function, int64_t capability, bool mayContract)
       : function(function), b(function.front()), capability(capability),
         mayContract(mayContract) {
-    // A step function turns an error in the last bit into a whole unit.
-    mayApproximate = !contains<math::FloorOp, math::CeilOp, math::TruncOp,
-                               math::RoundOp, math::RoundEvenOp, arith::RemFOp,
-                               arith::FPToSIOp, arith::FPToUIOp>(function);
     b.setListener(this);
   }
 
@@ -229,7 +215,7 @@ private:
       return nullptr;
     if (Value result = widen(b, op))
       return result;
-    bool coarse = takeApproximateFlag(op) && mayApproximate;
+    bool coarse = takeApproximateFlag(op);
     if (Value result = expandFloat8Cast(b, op, capability))
       return result;
     if (Value result = expandFloatMath(b, op, coarse))
@@ -245,7 +231,6 @@ private:
   ScalarBuilder b;
   int64_t capability;
   bool mayContract;
-  bool mayApproximate;
   SmallVector<Operation *> worklist;
 };
 } // namespace

@@ -22,6 +22,17 @@ class GPUModuleOp;
 
 namespace mlir::fuser {
 
+/// Whether any op in `root` is one of `Ops`.
+template <typename... Ops>
+bool contains(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return isa<Ops...>(op) ? WalkResult::interrupt()
+                               : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 /// Division, roots, exponentials, tanh and erf of f32, and small powers. With
 /// `coarse`, the result need only be good to a 16-bit type.
 Value expandFloatMath(ScalarBuilder &b, Operation *op, bool coarse);

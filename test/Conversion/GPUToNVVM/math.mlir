@@ -25,16 +25,6 @@ gpu.module @floats {
     gpu.return %r : f32
   }
 
-  // CHECK-LABEL: @coarse_floor_division(
-  // CHECK: rcp.approx
-  // CHECK-COUNT-2: llvm.intr.fma
-  // CHECK: llvm.intr.floor
-  gpu.func @coarse_floor_division(%x: f32, %y: f32) -> f32 {
-    %q = arith.divf %x, %y fastmath<afn> : f32
-    %r = math.floor %q : f32
-    gpu.return %r : f32
-  }
-
   // CHECK-LABEL: @divide_by_power_of_two(
   // CHECK-NEXT: constant(2.500000e-01
   // CHECK: llvm.fmul

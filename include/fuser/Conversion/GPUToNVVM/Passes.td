@@ -9,6 +9,16 @@
 
 include "mlir/Pass/PassBase.td"
 
+def FuserRelaxPrecision : Pass<"fuser-relax-precision", "::mlir::ModuleOp"> {
+  let summary = "Mark the maths of kernels with 16-bit results as approximate";
+  let description = [{
+    Sets `fastmath<afn>` in each `gpu.launch` that stores only floats of 16 bits
+    or fewer, or whose function returns only those. A function that rounds to
+    an integer is left alone, as are the divisions and roots of one that
+    compares floats.
+  }];
+}
+
 def FuserGPUToNVVM : Pass<"fuser-gpu-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Lower each gpu.module to the LLVM and NVVM dialects";
   let description = [{
