@@ -18,8 +18,7 @@
 // CHECK-NEXT:   launch [[GENERIC:.*]]
 // CHECK:      misaligned
 // CHECK-NEXT:   launch [[GENERIC]]{{$}}
-// CHECK:      no rows
-// CHECK-NEXT: no columns
+// CHECK:      no columns
 // CHECK:      done
 
 // MISMATCH: run.mlir:{{[0-9]+}}: {{.*}}extent A

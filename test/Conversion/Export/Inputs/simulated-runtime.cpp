@@ -5,10 +5,12 @@
 
 #include <cstdio>
 #include <cstring>
+#include <map>
 
 using namespace mlir::fuser;
 
 static const llvm::ExitOnError check("simulated runtime: ");
+static std::map<const char *, size_t> allocations;
 
 static Device &getDevice() {
   static Device *device = check(createSimulator()).release();
@@ -38,16 +40,23 @@ void mgpuLaunchClusterKernel(DeviceKernel *kernel, intptr_t clusterX,
                              intptr_t blockX, intptr_t blockY, intptr_t blockZ,
                              int32_t shared, void *, void **parameters, void **,
                              size_t numParameters) {
-  // The checks need to be told of each buffer, which this interface cannot do.
-  Simulation simulation;
-  simulation.checks = false;
+  // The interface has no types, so a parameter counts as a pointer if it looks
+  // like one into an allocation.
+  std::vector<BufferInfo> buffers;
+  for (unsigned index = 0; index < numParameters; ++index) {
+    const char *value = nullptr;
+    std::memcpy(&value, parameters[index], sizeof(value));
+    for (auto [begin, size] : allocations)
+      if (begin <= value && value <= begin + size)
+        buffers.push_back({"a buffer", index, begin, size});
+  }
   Launch launch;
+  launch.buffers = buffers;
   launch.grid = toDim3(gridX, gridY, gridZ);
   launch.block = toDim3(blockX, blockY, blockZ);
   launch.cluster = toDim3(clusterX, clusterY, clusterZ);
   launch.dynamicSharedMemory = shared;
   launch.arguments = {parameters, numParameters};
-  launch.simulation = &simulation;
   check(kernel->launch(launch));
 }
 void mgpuLaunchKernel(DeviceKernel *kernel, intptr_t gridX, intptr_t gridY,
@@ -64,9 +73,12 @@ void mgpuStreamSynchronize(void *) {}
 void mgpuStreamDestroy(void *) {}
 
 void *mgpuMemAlloc(uint64_t size, void *, bool) {
-  return std::memset(check(getDevice().allocate(size, nullptr)), 0xFF, size);
+  void *memory = check(getDevice().allocate(size, nullptr));
+  allocations[static_cast<char *>(memory)] = size;
+  return std::memset(memory, 0xFF, size);
 }
-void mgpuMemFree(void *memory, void *) {
+void mgpuMemFree(char *memory, void *) {
+  allocations.erase(memory);
   getDevice().deallocate(memory, nullptr);
 }
 void mgpuMemcpy(void *to, void *from, size_t size, void *) {
