@@ -18,10 +18,18 @@ from fuser._private.errors import (
 from fuser._private.inputs import compute_contiguity, compute_tensor_descriptor
 from fuser._private.module import Module
 from fuser._private.pass_context import PassContext, pass_instrument
+from fuser._private.schedule_types import (
+    CacheOp,
+    LoadStoreOpType,
+    MemoryType,
+    ParallelType,
+    SchedulerType,
+)
 from fuser._private.simulator import Simulator
 from fuser._private.values import Scalar, Tensor, Vector
 
 __all__ = [
+    "CacheOp",
     "CompileError",
     "DataType",
     "DefinitionError",
@@ -30,10 +38,14 @@ __all__ = [
     "FusionDefinition",
     "InputError",
     "KernelFault",
+    "LoadStoreOpType",
+    "MemoryType",
     "Module",
+    "ParallelType",
     "PassContext",
     "Scalar",
     "ScheduleError",
+    "SchedulerType",
     "Simulator",
     "Tensor",
     "Vector",

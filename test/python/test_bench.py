@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from fuser_bench import report
+from fuser_bench import main, report
 from fuser_bench.cases import ALL_CASES, CASES
 from support import ROOT
 
@@ -43,9 +43,9 @@ def test_a_wrong_result_is_caught():
 
 def test_the_floor_counts_each_byte_once():
     case = ALL_CASES["top32-bf16-4096x4096"]
-    tensors = case.tensors("meta")
+    tensors = case.tensors(small=True)
     size = case.bytes(tensors, case.expected(tensors))
-    assert size == 4096 * 4096 * 2 + 4096 * 32 * (2 + 8)
+    assert size == 5 * 1024 * 2 + 5 * 32 * (2 + 8)
     systems = {
         "fuser": {"us": 20, "bytes": 30e6},
         "eager": {"us": 90},
@@ -81,6 +81,26 @@ def test_the_command_line(tmp_path):
 
 
 def test_an_unknown_case_is_an_error():
-    run = bench("nothing")
-    assert run.returncode == 1
-    assert "no case matches 'nothing'" in run.stderr
+    with pytest.raises(SystemExit, match="no case matches 'nothing'"):
+        main.main(["nothing"])
+
+
+def test_the_run_goes_on_after_a_lost_worker(monkeypatch, capfd):
+    """The stand-in for the worker dies on any case of SwiGLU, and hangs on rotary."""
+    worker = """
+import json, os, sys, time
+job = json.load(sys.stdin)
+for name, _ in job["tasks"]:
+    if "swiglu" in name:
+        sys.exit(1)
+    time.sleep(1000 * ("rotary" in name))
+    os.write(job["descriptor"], b'{"us": 12.5, "bytes_per_s": 1e12}\\n')
+"""
+    monkeypatch.setattr(main, "_WORKER", ["-c", worker])
+    monkeypatch.setattr(main, "_START_SECONDS", 1)
+    arguments = ["--device=sim", "--groups=pointwise", "--systems=fuser", "--timeout=2"]
+    assert main.main(arguments) == 1
+    printed = capfd.readouterr().out
+    assert printed.count("12.5") == 2
+    assert "the process died" in printed
+    assert "no result after" in printed

@@ -184,6 +184,15 @@ def test_shape_ops_between_pointwise_ops(device, name, static):
     )
 
 
+def test_a_slice_of_an_empty_axis_does_not_broadcast(device):
+    def build(o, x, y):
+        return o.slice(x, [0], [1]) + y
+
+    device.check(build, lambda x, y: x[:1] + y, torch.ones(0), torch.ones(0))
+    with pytest.raises(InputError, match="an empty axis of T2 .* to size 3"):
+        device.compute(build, torch.ones(0), torch.ones(3))
+
+
 def test_sizes_as_run_time_arguments(device):
     def build(o, x, a, b):
         return o.slice(o.reshape(x, [a, b]), [1, 0], [99, b]) + 1

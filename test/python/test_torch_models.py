@@ -145,17 +145,14 @@ def test_two_ddp_processes_share_a_cache(tmp_path):
         "GLOO_SOCKET_IFNAME": "lo",
         "CUDA_VISIBLE_DEVICES": "",
     }
-    commands = (
-        [sys.executable, __file__, str(rank), tmp_path / "meet"] for rank in range(2)
-    )
-    ranks = [subprocess.Popen(command, env=environment) for command in commands]
-    try:
-        assert [process.wait(600) for process in ranks] == [0, 0]
-    finally:
-        for process in ranks:
-            process.kill()
+    command = [sys.executable, __file__, tmp_path / "meet"]
+    subprocess.run(command, env=environment, check=True, timeout=600)
     assert any(path.is_file() for path in cache.rglob("*"))
 
 
 if __name__ == "__main__":
-    train_as_one_rank(int(sys.argv[1]), sys.argv[2])
+    # The ranks fork from here, so that PyTorch and the model are imported once.
+    llama(full=False)
+    torch.multiprocessing.start_processes(
+        train_as_one_rank, (sys.argv[1],), 2, start_method="fork"
+    )

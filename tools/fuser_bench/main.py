@@ -32,6 +32,7 @@ _TRAINED = ("fuser", "eager", "inductor")
 # A worker's imports, and a whole model's compilation, come on top of --timeout.
 _START_SECONDS = 60
 _TRAINING_SECONDS = 240
+_WORKER = ("-m", "fuser_bench.worker")
 Task = tuple[str, str]
 
 
@@ -122,7 +123,7 @@ def _worker(
     """Starts a worker. Its results arrive as lines, and "" marks its end."""
     reader, writer = os.pipe()
     process = subprocess.Popen(
-        [sys.executable, "-m", "fuser_bench.worker"],
+        [sys.executable, *_WORKER],
         stdin=subprocess.PIPE,
         stdout=sys.stderr,
         pass_fds=[writer],

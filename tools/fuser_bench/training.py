@@ -36,6 +36,8 @@ def build(name: str, small: bool) -> tuple[torch.nn.Module, torch.Tensor]:
         )
     config.use_cache = False
     model = transformers.AutoModelForCausalLM.from_config(config)
+    # Without this, GPT-2 logs a warning, which breaks the graph before the loss.
+    model.loss_type = "ForCausalLM"
     return model.train(), torch.randint(
         config.vocab_size, (2, 8) if small else (8, 1024)
     )

@@ -123,7 +123,14 @@ def stretch(x: TensorValue, shape: Sequence[Size]) -> TensorValue:
     for axis, (old, new) in enumerate(zip(x.sizes, shape)):
         if old == new or new == 1 and not isinstance(old, int):
             continue
-        if old == 1 or _is_single(old) and not _is_single(new):
+        if old == 1:
+            axes.append(axis)
+        elif _is_single(old) and not _is_single(new):
+            # The slice is empty if its source was, and then so must the result be.
+            missing = sizes.sub(1, old)
+            message = f"cannot broadcast an empty axis of {source} to size {{0}}"
+            sizes.check(x.graph, sizes.mul(missing, new), "eq", 0, message)
+            x = pad(x, {axis: (0, missing)}, constant(x.graph, 0))
             axes.append(axis)
         elif isinstance(old, int) and isinstance(new, int):
             raise DefinitionError(

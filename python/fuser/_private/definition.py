@@ -15,6 +15,7 @@ from fuser._private.executable import Executable
 from fuser._private.explanation import Explanation
 from fuser._private.graph import Graph, Location
 from fuser._private.ops import Operators, shapes, table
+from fuser._private.schedule import SchedOperators
 from fuser._private.values import Scalar, Tensor, Vector, publish
 
 if TYPE_CHECKING:
@@ -95,9 +96,9 @@ class FusionDefinition:
         return self._open().ops
 
     @property
-    def sched(self) -> Any:
+    def sched(self) -> SchedOperators:
         """The schedule primitives, for use inside `schedule()`."""
-        return user_schedule.primitives(self)
+        return SchedOperators(self)
 
     def define_tensor(
         self,

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fuser._private import _native
+from fuser._private import _native, schedule
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +57,6 @@ class Explanation:
 
     def schedule_source(self) -> str:
         """The schedule as the source of a `schedule()` method."""
-        from fuser._private import schedule
-
         return schedule.source(self._programs, self.chip)
 
     def __str__(self) -> str:

@@ -134,6 +134,8 @@ def if_negative(test: Size, then: Size, otherwise: Size) -> Size:
 
 def bounded(size: Size, bound: int) -> Size:
     """`size`, which the caller knows to lie between 0 and `bound`."""
+    if bound == 0:
+        return 0
     if not isinstance(size, int):
         size.bounds = Bounds(True, (*size.bounds.at_most, bound))
     return size

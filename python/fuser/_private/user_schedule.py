@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fuser._private import _native, frameworks
+from fuser._private import _native, frameworks, schedule
 from fuser._private.errors import ScheduleError
 
 if TYPE_CHECKING:
@@ -18,13 +18,6 @@ if TYPE_CHECKING:
 _CAPACITY = 256
 # No kernel assumes more alignment than its widest access has.
 _ALIGNMENT = 16
-
-
-def primitives(fd: FusionDefinition) -> Any:
-    """The object behind `fd.sched`."""
-    from fuser._private import schedule
-
-    return schedule.primitives(fd)
 
 
 def _address(x: Any) -> int:
@@ -56,14 +49,12 @@ class ScheduleCache:
         self._lock = threading.RLock()
 
     def program_for(self, arguments: Sequence[Any]) -> _native.Program:
-        from fuser._private import schedule
-
         key = tuple(map(_describe, arguments))
         with self._lock:
             program = self._scheduled.pop(key, None)
             if program is None:
                 text = schedule.run(self._fd, self._program, arguments)
-                program = _native.Program(text)
+                program = self._program if text is None else _native.Program(text)
             self._scheduled[key] = program
             if len(self._scheduled) > _CAPACITY:
                 del self._scheduled[next(iter(self._scheduled))]

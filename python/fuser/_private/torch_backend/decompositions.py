@@ -16,7 +16,7 @@ aten = torch.ops.aten
 # PyTorch's own decompositions, of ops whose pieces all fuse.
 _STOCK = """
 _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
-_fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data
+_fused_rms_norm _fused_rms_norm_backward _log_softmax _log_softmax_backward_data
 _native_batch_norm_legit _native_batch_norm_legit_functional
 _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax
 _softmax_backward_data addcdiv addcmul aminmax binary_cross_entropy
@@ -97,6 +97,13 @@ def _unbind(x: torch.Tensor, dim: int = 0) -> Any:
     return [x.select(dim, i) for i in range(x.shape[dim])]
 
 
+def _transpose(x: torch.Tensor, first: int, second: int) -> torch.Tensor:
+    order = list(range(x.ndim))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return x.permute(order)
+
+
 @functools.cache
 def table() -> dict[Any, Callable[..., Any]]:
     stock = [getattr(aten, name) for name in _STOCK.split() if hasattr(aten, name)]
@@ -114,4 +121,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.split_with_sizes.default] = _split_with_sizes
     result[aten.split.Tensor] = _split
     result[aten.unbind.int] = _unbind
+    # PyTorch's partitioner saves a tensor rather than repeat one of these.
+    result[aten.detach.default] = aten.alias.default
+    result[aten.transpose.int] = _transpose
     return result

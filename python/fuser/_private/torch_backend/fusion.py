@@ -44,12 +44,23 @@ def location_of(node: fx.Node) -> Location:
     return Location(file, int(line))
 
 
+def _examples(numbers: Sequence[Any]) -> list[int]:
+    """Values that symbolic integers may have together."""
+    hints = [n if isinstance(n, int) else n.node.hint for n in numbers]
+    if None not in hints:
+        return hints
+    # A size that depends on data has no example. Any large one orders the strides.
+    exprs = [n if isinstance(n, int) else n.node.expr for n in numbers]
+    return [
+        e if isinstance(e, int) else int(e.subs(dict.fromkeys(e.free_symbols, 2**12)))
+        for e in exprs
+    ]
+
+
 def _layout(x: torch.Tensor) -> tuple[list[int], bool]:
     """The stride order, and whether it has no gaps and no overlap."""
-    hint = (
-        getattr(symbolic_shapes, "optimization_hint", None) or symbolic_shapes.hint_int
-    )
-    sizes, strides = ([hint(n, 2) for n in ns] for ns in (x.shape, x.stride()))
+    numbers = _examples([*x.shape, *x.stride()])
+    sizes, strides = numbers[: x.ndim], numbers[x.ndim :]
     contiguity, order = inputs.compute_tensor_descriptor(sizes, strides)
     repeats = any(size > 1 and stride == 0 for size, stride in zip(sizes, strides))
     is_dense = 0 in sizes or False not in contiguity and not repeats

@@ -153,12 +153,9 @@ def _permute(c, x, dims):
     return c.ops.permute(x, dims)
 
 
-@lowers("transpose.int t", VIEWS)
-def _transpose(c, x, first=0, second=-1):
-    order = list(range(x.ndim))
-    if order:
-        order[first], order[second] = order[second], order[first]
-    return c.ops.permute(x, order)
+@lowers("t", VIEWS)
+def _transpose(c, x):
+    return c.ops.permute(x, range(x.ndim)[::-1])
 
 
 @lowers("unsqueeze", VIEWS)
@@ -350,11 +347,6 @@ def _min_along(c, x, dim, keepdim=False):
 @lowers("_softmax", REDUCTIONS)
 def _softmax(c, x, dim, half_to_float):
     return c.ops.softmax(x, dim)
-
-
-@lowers("_log_softmax", REDUCTIONS)
-def _log_softmax(c, x, dim, half_to_float):
-    return c.ops.log_softmax(x, dim)
 
 
 @lowers("cumsum.default", REDUCTIONS)
