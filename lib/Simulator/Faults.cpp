@@ -94,7 +94,8 @@ std::string Machine::describeThread(uint32_t block, unsigned warp,
 /// Collects a report, which becomes the launch's fault when it is complete.
 class Machine::Fault {
 public:
-  Fault(Machine &machine, StringRef kind, uint32_t pc) : machine(machine) {
+  Fault(Machine &machine, StringRef kind, std::optional<uint32_t> pc)
+      : machine(machine) {
     details.kind = kind;
     details.kernel = machine.program.name;
     details.location = getLocation(pc);
@@ -153,11 +154,11 @@ public:
   }
 
 private:
-  const std::string &getLocation(uint32_t pc) const {
+  const std::string &getLocation(std::optional<uint32_t> pc) const {
     const Program &program = machine.program;
-    return program.locations[program.instructions[pc].location];
+    return program.locations[pc ? program.instructions[*pc].location : 0];
   }
-  std::string getPrefix(uint32_t pc) const {
+  std::string getPrefix(std::optional<uint32_t> pc) const {
     return getLocation(pc).empty() ? "" : getLocation(pc) + ": ";
   }
 
@@ -269,5 +270,19 @@ void Machine::failStall() {
     if (numWaitingClusters)
       problem += ", while blocks that do not fit on the device wait to start";
     return failWaiting("deadlock", *warp, path, problem);
+  }
+}
+
+void Machine::checkOutputs() {
+  for (const Region &region : regions) {
+    if (!region.states || !region.buffer->isFinal || region.hasGaps)
+      continue;
+    ByteState *end = region.states + region.size;
+    ByteState *first = std::find(region.states, end, kUnwritten);
+    if (first == end)
+      continue;
+    Fault report(*this, "unwritten-output", std::nullopt);
+    (report << "no thread writes").place({&region, first - region.states});
+    return;
   }
 }

@@ -247,6 +247,8 @@ llvm::Error Machine::run() {
     }
   }
 
+  if (!fault)
+    checkOutputs();
   deliverReports();
   if (fault)
     return llvm::make_error<KernelFault>(std::move(fault->message),

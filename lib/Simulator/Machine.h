@@ -217,6 +217,7 @@ private:
   void failWaiting(llvm::StringRef kind, Warp &warp, Path path,
                    const llvm::Twine &problem);
   void failStall();
+  void checkOutputs();
   std::string describeThread(uint32_t block, unsigned warp,
                              LaneMask lanes) const;
   const SharedBuffer *findSharedBuffer(const Target &target) const;

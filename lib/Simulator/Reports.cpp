@@ -21,6 +21,7 @@ using llvm::StringRef;
 /// Global memory moves in sectors. Shared memory has 32 banks, each of which
 /// serves one 4-byte word in a pass.
 static constexpr unsigned kSectorSize = 32, kNumBanks = 32, kWordSize = 4;
+static constexpr unsigned kVectorSize = 16;
 
 //===----------------------------------------------------------------------===//
 // Printing
@@ -92,7 +93,12 @@ static llvm::SmallVector<uint64_t, 128>
 findUnits(const Target *targets, LaneMask lanes, unsigned size, unsigned unit) {
   llvm::SmallVector<uint64_t, 128> units;
   for (unsigned lane : EachLane(lanes)) {
-    uint64_t begin = targets[lane].location;
+    const Target &target = targets[lane];
+    uint64_t begin = target.location;
+    // A GPU's allocators align far better than the host's do, so an array that
+    // is aligned for vectors is taken to start a sector.
+    if (target.region->space == Space::Global)
+      begin = target.region->base % kVectorSize + target.offset;
     for (uint64_t i = begin / unit; i <= (begin + size - 1) / unit; ++i)
       units.push_back(i);
   }

@@ -37,6 +37,10 @@ define ptx_kernel void @copy(ptr %in, ptr %out, i32 %inStep, i32 %outStep, i32 %
 ; RUN: not %simulate copy T0=out:4 T1=out:4 1 1 2 2>&1 | FileCheck %s --check-prefix=UNWRITTEN
 ; UNWRITTEN: model.py:14: unwritten-read {{.*}} reads T0[2]
 
+; RUN: %simulate copy T0=in:4 T1=all:2x2 1 1 0 --block 4
+; RUN: not %simulate copy T0=in:4 T1=all:2x2 1 1 0 --block 3 2>&1 | FileCheck %s --check-prefix=HOLE
+; HOLE: unwritten-output in kernel copy: no thread writes T1[1, 1]
+
 ; RUN: not %simulate copy T0=in:4 T1=out:4 1 0 0 --block 2 2>&1 | FileCheck %s --check-prefix=COLLIDE
 ; COLLIDE: model.py:15: global-race {{.*}} thread (1, 0, 0) writes T1[0]
 ; COLLIDE-NEXT: model.py:15: note: block (0, 0, 0) thread (0, 0, 0) wrote it

@@ -86,6 +86,9 @@ struct BufferInfo {
   /// Strides are in elements. With both, a fault names a logical index rather
   /// than an offset.
   llvm::ArrayRef<int64_t> sizes, strides;
+  /// No later launch writes it and the caller will read it, so an element that
+  /// is still unwritten after this launch is a fault.
+  bool isFinal = false;
 };
 
 /// One run of a kernel. It owns nothing, so building it allocates nothing.

@@ -10,6 +10,7 @@
 //   NAME=in:SIZES     read-only, counting up from 0
 //   NAME=zero:SIZES   writable, zeroed
 //   NAME=out:SIZES    writable, unwritten
+//   NAME=all:SIZES    the same, and every element must be written
 //
 // SIZES is like `4x8`, or `4x8/10` for rows 10 elements apart. The writable
 // buffers are printed afterwards.
@@ -92,7 +93,8 @@ static BufferInfo createBuffer(Device &device, StringRef spec,
           sizeof(int32_t),
           access,
           argument.sizes,
-          argument.strides};
+          argument.strides,
+          kind == "all"};
 }
 
 /// The file's bitcode, without the kernels that were not asked for.
