@@ -48,8 +48,8 @@ def test_a_transformer_block_fuses_around_its_matmuls(sim):
     text = fuser_opt(import_model(exported_models.block), *front)
     assert text.count("matmul ins") == 4
     assert "linalg.generic" not in text
-    # Layer norm, the heads' three copies, softmax, the heads' merge, and GELU.
-    assert 3 <= text.count("fuser.kernel") <= 7
+    # Five stretches of some sixty ops lie around the matmuls.
+    assert 5 <= text.count("fuser.kernel") <= 8
     expected = exported_models.block(*map(widen, inputs))
     assert_all_match(run_as_linalg(text, *inputs), expected)
 
