@@ -129,7 +129,7 @@ static size_t countUnitAxes(Schedule &schedule) {
   size_t count = 0;
   for (KernelOp kernel : schedule.getFunction().getOps<KernelOp>())
     for (StageOp stage : kernel.getOps<StageOp>())
-      count += llvm::count_if(schedule.getSizes().getShape(stage.getResult(0)),
+      count += llvm::count_if(stage.getOp().getDomain(schedule.getSizes()),
                               [](Expr extent) { return extent.is(1); });
   return count;
 }

@@ -11,6 +11,7 @@ namespace mlir::fuser::python {
 void bindPasses(nanobind::module_ &module);
 void bindProcess(nanobind::module_ &module);
 void bindProgram(nanobind::module_ &module);
+void bindSchedule(nanobind::module_ &module);
 void bindSimulation(nanobind::module_ &module);
 
 } // namespace mlir::fuser::python

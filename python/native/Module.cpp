@@ -9,5 +9,6 @@ NB_MODULE(_native, module) {
   bindPasses(module);
   bindProcess(module);
   bindProgram(module);
+  bindSchedule(module);
   bindSimulation(module);
 }
