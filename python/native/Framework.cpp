@@ -226,8 +226,12 @@ Array Framework::allocate(const Array &like, TensorRef &tensor) {
   }
   tensor.makeRowMajor();
   Array array;
-  array.object = found->second.function(
-      toTuple(tensor.sizes), toTuple(tensor.strides), found->second.dtype);
+  try {
+    array.object = found->second.function(
+        toTuple(tensor.sizes), toTuple(tensor.strides), found->second.dtype);
+  } catch (nb::python_error &error) {
+    adapter.attr("raise_allocation_failure")(error.value());
+  }
 
   TensorRef made;
   std::string problem = exchange ? borrowDirectly(array, made)
@@ -261,14 +265,9 @@ ManagedMemory Framework::allocateBytes(Place place, size_t size) {
   prototype.type = {TypeCode::UInt, 8, 1};
   prototype.sizes = &count;
   dlpack::ManagedTensor *managed = nullptr;
-  std::string problem;
-  auto onError = [](void *context, const char *, const char *message) {
-    *static_cast<std::string *>(context) = StringRef(message).split('\n').first;
-  };
-  if (exchange->allocate(&prototype, &managed, &problem, onError) != 0)
-    throwError(makeDeviceError("cannot allocate a workspace of " + Twine(size) +
-                               " bytes: " + problem));
-  memory.reset(managed);
+  auto ignore = [](void *, const char *, const char *) {};
+  if (exchange->allocate(&prototype, &managed, nullptr, ignore) == 0)
+    memory.reset(managed);
   return memory;
 }
 

@@ -57,7 +57,8 @@ public:
 
   /// Makes a row-major array beside `like`, and sets the `data` of `tensor`.
   Array allocate(const Array &like, runtime::TensorRef &tensor);
-  /// Memory with no Python object; null without the exchange API.
+  /// Memory with no Python object. Null without the exchange API, or on
+  /// failure: `allocate` then raises the framework's own exception.
   ManagedMemory allocateBytes(Place place, size_t size);
 
   /// If `isOnlyUse`, `base` may itself be turned into the view.

@@ -97,6 +97,31 @@ def test_an_entry_under_another_key_is_not_used(cache):
     assert scale(3) == ["compiles"]
 
 
+def test_the_file_of_a_killed_writer_is_ignored_then_pruned(cache, monkeypatch):
+    scale()
+    (entry,) = entries(cache)
+    size = entry.stat().st_size
+    partial = entry.rename(entry.with_suffix(".partial"))
+    os.utime(partial, (0, 0))
+    monkeypatch.setenv("FUSER_CACHE_SIZE", str(2 * size))
+    fuser.clear_cache()
+    assert scale() == ["compiles"]
+    assert not partial.exists()
+
+
+def test_memory_holds_a_bounded_number_of_unused_programs(monkeypatch):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", "0")
+    source = "func.func @f{}(%n: i32) -> i32 {{ return %n : i32 }}"
+    kept = fuser.compile(source.format(""))
+    kept(0)
+    for number in range(530):
+        assert fuser.compile(source.format(number))(number) == [number]
+    before = fuser.cache_info()
+    assert before.variants <= 512 + 2
+    kept(0)
+    assert fuser.cache_info().compiles == before.compiles
+
+
 def test_an_unusable_folder_only_costs_time(cache):
     cache.write_text("a file")
     assert scale() == ["compiles"]

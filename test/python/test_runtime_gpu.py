@@ -185,3 +185,11 @@ def test_profile():
     assert kernel.bytes >= x.nbytes
     assert kernel.registers > 0
     assert kernel.roofline > 0
+
+
+def test_running_out_of_memory():
+    huge = torch.ones(1, 1, device="cuda").expand(1 << 20, 1 << 20)
+    with pytest.raises(fuser.DeviceError) as caught:
+        add_and_transpose().execute([huge, huge])
+    assert isinstance(caught.value, torch.OutOfMemoryError)
+    assert total().execute([torch.ones(5, device="cuda")])[0].item() == 5

@@ -254,3 +254,18 @@ def test_impossible_sizes(size, problem):
     )
     with pytest.raises(fuser.InputError, match=f"model.py:3: .* T1 .* {problem}"):
         program([size])
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_running_out_of_memory(framework):
+    program = Program(
+        """func.func @f(%n: index) -> memref<?xi8> {
+          %y = gpu.alloc (%n) : memref<?xi8>
+          return %y : memref<?xi8>
+        }"""
+    )
+    like = pytest.importorskip(framework).zeros(1)
+    with pytest.raises(fuser.DeviceError, match="cannot allocate") as caught:
+        program([2**48], like)
+    assert isinstance(caught.value, MemoryError) == (framework == "numpy")
+    assert program([3], like)[0].shape == (3,)

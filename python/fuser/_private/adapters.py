@@ -9,11 +9,11 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fuser._private.errors import InputError
+from fuser._private.errors import DeviceError, InputError
 
 Sizes = tuple[int, ...]
 # A function of (sizes, row-major strides, dtype), and the dtype to pass to it.
@@ -37,6 +37,11 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
             f"an output has dtype {name}, which NumPy lacks; install ml_dtypes"
         ) from None
     return np.dtype(getattr(ml_dtypes, name))
+
+
+@functools.cache
+def _device_error(also: type[Exception]) -> type[DeviceError]:
+    return type("DeviceError", (DeviceError, also), {"__module__": "fuser"})
 
 
 class Adapter:
@@ -67,6 +72,17 @@ class Adapter:
             lambda sizes, _, dtype: xp.empty(sizes, dtype=dtype, device=device),
             getattr(xp, dtype),
         )
+
+    def raise_allocation_failure(self, error: BaseException) -> NoReturn:
+        """Code that retries with less memory catches the library's own class."""
+        if not isinstance(error, Exception):
+            raise error
+        kind = DeviceError
+        if isinstance(error, MemoryError):
+            kind = _device_error(MemoryError)
+        elif type(error).__name__ == "OutOfMemoryError":
+            kind = _device_error(type(error))
+        raise kind(f"cannot allocate an output or a workspace: {error}") from error
 
     def view(
         self,
