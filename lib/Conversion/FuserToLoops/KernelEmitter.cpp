@@ -6,10 +6,8 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
 #include "fuser/Dialect/FuserKernelOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -69,27 +67,6 @@ static void eraseDeadCode(gpu::LaunchOp launch) {
       });
 }
 
-/// Where every output is rounded to 16 bits, the coarse forms of the maths
-/// functions are far inside its last place. An order would show their errors.
-static void allowApproximations(KernelOp kernel, gpu::LaunchOp launch) {
-  auto isNarrow = [](Type type) {
-    return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type));
-  };
-  if (!llvm::all_of(kernel.getResultTypes(), isNarrow) ||
-      llvm::any_of(kernel.getOps<StageOp>(), [](StageOp stage) {
-        return llvm::is_contained(stage.getOp().getIterKinds(),
-                                  IterKind::Ordered);
-      }))
-    return;
-  launch.walk([](arith::ArithFastMathInterface op) {
-    if (isa<arith::DivFOp>(op) || isa<math::MathDialect>(op->getDialect()))
-      op->setAttr(op.getFastMathAttrName(),
-                  arith::FastMathFlagsAttr::get(
-                      op->getContext(), op.getFastMathFlagsAttr().getValue() |
-                                            arith::FastMathFlags::afn));
-  });
-}
-
 FailureOr<gpu::LaunchOp>
 KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
                     IntegerType indexType, Host &host) {
@@ -103,7 +80,6 @@ KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
     return failure();
   synchronize(launch, emitter.exchanges);
   eraseDeadCode(launch);
-  allowApproximations(kernel, launch);
   return launch;
 }
 
@@ -243,7 +219,7 @@ SmallVector<Bound> KernelEmitter::getElection(const StagePlan &plan,
     auto type = static_cast<ParallelType>(number);
     bool tellsApart = plan.uses(type) &&
                       (isOrdered(plan) || !llvm::is_contained(plan.over, type));
-    bool hasLastBlock = isGridCoordinate(type) && plan.lastBlockOf &&
+    bool hasLastBlock = !isBlockCoordinate(type) && plan.lastBlockOf &&
                         llvm::is_contained(plan.lastBlockOf->over, type);
     if (!tellsApart && !hasLastBlock &&
         (!withinBlock || isBlockCoordinate(type)))

@@ -21,9 +21,9 @@ public:
     /// The axes of its domain. Each is in one list, and `columns` is in memory
     /// order. With no `columns` it has one element for each row.
     SmallVector<int64_t> rows, columns;
-    /// If not null, `rows` runs on into the columns, of which a row has so
-    /// many.
-    Expr width;
+    /// If not null, the last of `rows` ends in a part of this extent, which
+    /// belongs to the columns.
+    Expr repeat;
     bool isReduction = false;
     /// Whether it is a sum down the columns, or follows from one.
     bool isColumnwise = false;
