@@ -212,6 +212,16 @@ def test_an_adamw_step(device, foreach):
     assert 0 < len(reports[-1].fusions) <= len(ours)
 
 
+def test_ops_on_lists_of_tensors(device):
+    def function(*tensors):
+        norms = torch._foreach_norm(tensors, 2, tensors[0].dtype)
+        scales = torch._foreach_pow(0.9, norms)
+        return torch._foreach_addcdiv(tensors, tensors, scales, [2, 3])
+
+    reports = check(device, function, torch.randn(3), torch.randn(2, 2), backward=False)
+    assert not left(reports)
+
+
 def test_reduce_overhead_replays_cuda_graphs(cuda):
     from torch._inductor import cudagraph_trees
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -123,9 +124,15 @@ class Executable:
             len(self.steps) == 1
             and sources == [(number, None) for number in range(len(graph.inputs))]
             and any(isinstance(a.value, TensorValue) for a in graph.arguments)
-            and not any(result.alias or result.is_complex for result in graph.results)
+            and not any(result.is_complex for result in graph.results)
         )
-        return self.steps[0].program if direct else self.run
+        if not direct:
+            return self.run
+        program = self.steps[0].program
+        returned = [result.alias is None for result in graph.results]
+        if all(returned):
+            return program
+        return lambda inputs: list(itertools.compress(program(inputs), returned))
 
     def _bind(self, inputs: Sequence[Any], like: Any) -> dict[Value, Any]:
         expected = len(self.graph.inputs)

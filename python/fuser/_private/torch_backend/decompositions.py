@@ -20,7 +20,8 @@ _fused_rms_norm _fused_rms_norm_backward _log_softmax _log_softmax_backward_data
 _native_batch_norm_legit _native_batch_norm_legit_functional
 _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax
 _softmax_backward_data addcdiv addcmul aminmax binary_cross_entropy
-binary_cross_entropy_backward binary_cross_entropy_with_logits celu count_nonzero elu
+binary_cross_entropy_backward binary_cross_entropy_with_logits celu count_nonzero
+cudnn_batch_norm cudnn_batch_norm_backward elu
 elu_backward fill gelu_backward glu glu_backward hardshrink hardsigmoid
 hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward huber_loss
 huber_loss_backward leaky_relu leaky_relu_backward linalg_vector_norm log_sigmoid_backward
@@ -45,7 +46,7 @@ def _per_tensor(name: str) -> Callable[..., Any]:
         "copy": aten.copy,
         "maximum": torch.clamp_min,
         "minimum": torch.clamp_max,
-        "norm": torch.linalg.vector_norm,
+        "norm": lambda x, order=2, dtype=None: x.norm(order, dtype=dtype),
     }.get(name) or getattr(torch, name)
 
     def decompose(*args: Any, **kwargs: Any) -> Any:

@@ -207,6 +207,8 @@ def _repeat(c, x, counts):
 
 def _start(c: Context, start: Any, length: Any) -> Any:
     """Where a slice begins."""
+    if start is None:
+        return 0
     if not isinstance(start, int):
         start = c.ops.where(start < 0, start + length, start)
     elif start < 0:
@@ -233,7 +235,7 @@ def _select_backward(c, grad, shape, dim, index):
 @lowers("slice_scatter")
 def _slice_scatter(c, x, source, dim=0, start=None, end=None, step=1):
     _need_unit_step(step)
-    first = _start(c, start or 0, x.size(dim))
+    first = _start(c, start, x.size(dim))
     before = c.slice(x, dim, 0, first)
     after = c.slice(x, dim, first + source.size(dim), None)
     parts = [c.convert(part) for part in (before, source, after)]
