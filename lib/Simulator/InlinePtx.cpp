@@ -14,7 +14,6 @@
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir::fuser::sim;
-using llvm::ArrayRef;
 using llvm::StringRef;
 
 /// The opcodes of the statements, but for declarations and moves.

@@ -188,10 +188,18 @@ static T minNumber(T a, T b) {
   return a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
+/// In single precision the GPU makes one NaN, whose sign is clear. The host's
+/// varies with its architecture.
+static float canonicalize(float a) {
+  return std::isnan(a) ? bit_cast<float>(0x7fffffffU) : a;
+}
+static double canonicalize(double a) { return a; }
+
 #define OPERATION(name, expression)                                            \
-  table[name] = {                                                              \
-      lanewise<T, T>([](unsigned, T a, [[maybe_unused]] T b,                   \
-                        [[maybe_unused]] T c) -> T { return expression; })}
+  table[name] = {lanewise<T, T>(                                               \
+      [](unsigned, T a, [[maybe_unused]] T b, [[maybe_unused]] T c) -> T {     \
+        return canonicalize(static_cast<T>(expression));                       \
+      })}
 
 template <typename T>
 static llvm::StringMap<Operation> buildFloatTable() {

@@ -165,7 +165,7 @@ define ptx_kernel void @conversions(ptr %out) {
 }
 
 ; Rounding modes, flushing, zeros and NaNs.
-; RUN: %simulate floats out=zero:15 --hex | tr ' ' '\n' | FileCheck %s --match-full-lines --check-prefix=FLOATS
+; RUN: %simulate floats out=zero:16 --hex | tr ' ' '\n' | FileCheck %s --match-full-lines --check-prefix=FLOATS
 ; FLOATS: =
 define ptx_kernel void @floats(ptr %out) {
   ; FLOATS-NEXT: 3f800001
@@ -208,25 +208,29 @@ define ptx_kernel void @floats(ptr %out) {
   %v9 = call float @llvm.nvvm.saturate.f(float 0x7FF8000000000000)
   %p9 = getelementptr i32, ptr %out, i32 9
   store float %v9, ptr %p9
-  ; FLOATS-NEXT: 4200
-  %v10 = fadd half 1.0, 2.0
+  ; FLOATS-NEXT: 7fffffff
+  %v10 = fdiv float 0.0, 0.0
   %p10 = getelementptr i32, ptr %out, i32 10
-  store half %v10, ptr %p10
-  ; FLOATS-NEXT: bf80
-  %v11 = call bfloat @llvm.copysign(bfloat 1.0, bfloat -0.0)
+  store float %v10, ptr %p10
+  ; FLOATS-NEXT: 4200
+  %v11 = fadd half 1.0, 2.0
   %p11 = getelementptr i32, ptr %out, i32 11
-  store bfloat %v11, ptr %p11
-  ; FLOATS-NEXT: 1
-  %v12 = fcmp ult half 0xH7E00, 0.0
+  store half %v11, ptr %p11
+  ; FLOATS-NEXT: bf80
+  %v12 = call bfloat @llvm.copysign(bfloat 1.0, bfloat -0.0)
   %p12 = getelementptr i32, ptr %out, i32 12
-  store i1 %v12, ptr %p12
+  store bfloat %v12, ptr %p12
   ; FLOATS-NEXT: 1
-  %v13 = call i1 @llvm.is.fpclass(double 0xFFF8000000000000, i32 3)
+  %v13 = fcmp ult half 0xH7E00, 0.0
   %p13 = getelementptr i32, ptr %out, i32 13
   store i1 %v13, ptr %p13
-  ; FLOATS-NEXT: 0
-  %v14 = call i1 @llvm.is.fpclass(float 0xFFF0000000000000, i32 512)
+  ; FLOATS-NEXT: 1
+  %v14 = call i1 @llvm.is.fpclass(double 0xFFF8000000000000, i32 3)
   %p14 = getelementptr i32, ptr %out, i32 14
   store i1 %v14, ptr %p14
+  ; FLOATS-NEXT: 0
+  %v15 = call i1 @llvm.is.fpclass(float 0xFFF0000000000000, i32 512)
+  %p15 = getelementptr i32, ptr %out, i32 15
+  store i1 %v15, ptr %p15
   ret void
 }
