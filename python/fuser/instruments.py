@@ -121,8 +121,10 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if hasattr(a, "shape"):
-        both_nan = lambda: (a != a) & (b != b)  # noqa: PLR0124
-        return a.shape == b.shape and bool(((a == b) | both_nan()).all())
+        if a.shape != b.shape:
+            return False
+        both_nan = (a != a) & (b != b)  # noqa: PLR0124
+        return bool(((a == b) | both_nan).all())
     return a == b
 
 

@@ -178,10 +178,10 @@ def _all_cases() -> Iterator[Case]:
         for pattern in ("sorted", "reversed", "equal"):
             yield dataclasses.replace(case, group="patterns", pattern=pattern)
         if type(case.workload) is w.TopK:
-            workload = w.RunTimeTopK(case.workload.k)
+            run_time = w.RunTimeTopK(case.workload.k)
             label = f"run_time_{case.label}"
             yield dataclasses.replace(
-                case, group="run_time_k", label=label, workload=workload
+                case, group="run_time_k", label=label, workload=run_time
             )
 
 

@@ -40,7 +40,7 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 @functools.cache
-def _device_error(also: type[Exception]) -> type[DeviceError]:
+def _device_error(also: type) -> type[DeviceError]:
     return type("DeviceError", (DeviceError, also), {"__module__": "fuser"})
 
 
@@ -81,7 +81,8 @@ class Adapter:
         if isinstance(error, MemoryError):
             kind = _device_error(MemoryError)
         elif type(error).__name__ == "OutOfMemoryError":
-            kind = _device_error(type(error))
+            raised: type = type(error)
+            kind = _device_error(raised)
         raise kind(f"cannot allocate an output or a workspace: {error}") from error
 
     def view(

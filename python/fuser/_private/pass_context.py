@@ -37,11 +37,14 @@ def pass_instrument(cls: _Class) -> _Class:
 
 def _wrap_hooks(instrument: object) -> _native.passes.Instrument:
     def adapt(hook: Callable[..., Any] | None) -> Callable[..., bool] | None:
+        if hook is None:
+            return None
+
         def call(text: str, info: tuple[str, str, int, bool]) -> bool:
             vote = hook(Module._from_printed(text), PassInfo(*info))
             return vote is None or bool(vote)
 
-        return None if hook is None else call
+        return call
 
     return _native.passes.hooks(
         *(getattr(instrument, name, None) for name in _CONTEXT_HOOKS),

@@ -207,7 +207,7 @@ def obstacle(node: fx.Node, device_type: str) -> str | None:
     for x in results + [x for n in node.all_input_nodes for x in tensors_of(n)]:
         if x.is_complex() or x.layout is not torch.strided or x.is_nested or x.is_neg():
             return "it has a complex, sparse or nested tensor"
-    if node.target is UPDATE and node.args[0].op != "placeholder":  # type: ignore[union-attr]
+    if node.target is UPDATE and node.args[0].op != "placeholder":
         return "it writes to a tensor that is not an input"
     is_fresh = node.target not in VIEWS and node.target is not UPDATE
     is_dense = all(_layout(x)[1] for x in results)
