@@ -4,12 +4,11 @@
 import dataclasses
 import math
 
+import fuser
 import pytest
 import torch
-from support import assert_matches
-
-import fuser
 from fuser._private._native import Program
+from support import assert_matches
 
 # The axes of a test's arrays, from the slowest to the fastest.
 AXES = ("round", "grid_y", "grid_x", "cluster", "block_z", "block_y", "block_x")

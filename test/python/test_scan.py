@@ -3,11 +3,10 @@
 
 import math
 
+import fuser
 import pytest
 import torch
 from support import define
-
-import fuser
 
 SHAPES = [
     ((70, 5), 1),

@@ -5,13 +5,12 @@ import math
 import random
 import re
 
+import fuser
 import numpy as np
 import pytest
 import torch
-from support import assert_matches, define
-
-import fuser
 from fuser import DataType, InputError
+from support import assert_matches, define
 
 NAN, INF = math.nan, math.inf
 DTYPES = [

@@ -178,11 +178,12 @@ Val RadixSort::findStart(Val count) {
   });
   barrier->sync(b.i32(0));
 
-  constexpr int64_t kLoadsInFlight = 8;
+  constexpr int64_t kMaxLoadsInFlight = 24;
+  int64_t batch = std::min(block.bound, kMaxLoadsInFlight);
   Val total = count.like(0), earlier = total;
-  b.forRange(b.i32(0), choose(ownsDigit, block.extent, 0), kLoadsInFlight,
+  b.forRange(b.i32(0), choose(ownsDigit, block.extent, 0), batch,
              {&total, &earlier}, [&](Val first) {
-               for (int64_t i = 0; i < kLoadsInFlight; ++i) {
+               for (int64_t i = 0; i < batch; ++i) {
                  Val other = first + i;
                  Val theirs = counts.load(
                      umin(other, block.extent - 1) * kRadixDigits + row.thread);

@@ -158,8 +158,11 @@ void Planner::planSelection(int64_t bound) {
   items = held / threads;
   vectorize(std::min(items, held / capacity));
   ownsBlock = true;
-  if (areRowsFew)
-    shareRows(length, resident, /*isCooperative=*/false);
+  if (!areRowsFew)
+    return;
+  // With all rows resident, one block's walk down hides behind another's loads.
+  minBlocks = 2 * threads <= kMaxThreads ? 2 : 1;
+  shareRows(length, resident, /*isCooperative=*/false);
 }
 
 void Planner::planRadixSort() {
@@ -206,7 +209,9 @@ int64_t Planner::roundUpLength(Expr length, int64_t first) {
 /// each has a few tiles to work on.
 void Planner::shareRows(int64_t length, int64_t resident, bool isCooperative) {
   int64_t limit = length / (isCooperative ? 2 * threads * items : 32 * threads);
-  if (limit < 2)
+  // The fallback of exported code must run where no launch is cooperative.
+  if (limit < 2 ||
+      (isCooperative && sizes.getFunction()->hasAttr(FuserDialect::kGeneric)))
     return;
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, resident / 2))
