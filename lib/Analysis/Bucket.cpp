@@ -32,16 +32,36 @@ static Attribute getExample(Value value) {
 }
 
 Attribute Bucket::fold(Value scalar) {
-  scalar = getOuterValue(scalar);
-  if (auto found = folded.find(scalar); found != folded.end())
-    return found->second;
+  // Operands go first, from a list: a chain may be longer than the stack.
+  SmallVector<Value> work{getOuterValue(scalar)};
+  while (!work.empty()) {
+    Value value = work.back();
+    size_t waiting = work.size();
+    if (Operation *op = value.getDefiningOp(); op && !isa<DimOp>(op))
+      for (Value operand : llvm::map_range(op->getOperands(), getOuterValue))
+        if (!folded.contains(operand))
+          work.push_back(operand);
+    if (work.size() > waiting)
+      continue;
+    work.pop_back();
+    if (!folded.contains(value))
+      folded.insert({value, foldOne(value)});
+  }
+  return folded.lookup(getOuterValue(scalar));
+}
+
+Attribute Bucket::foldOne(Value scalar) {
   Attribute result;
   Operation *op = scalar.getDefiningOp();
   if (!op) {
     auto example = dyn_cast_if_present<IntegerAttr>(getExample(scalar));
     if (example && scalar.getType().isIntOrIndex())
       result =
-          IntegerAttr::get(scalar.getType(), example.getValue().getSExtValue());
+          IntegerAttr::get(scalar.getType(),
+                           example.getValue().sextOrTrunc(
+                               scalar.getType().isIndex()
+                                   ? 64
+                                   : scalar.getType().getIntOrFloatBitWidth()));
   } else if (isa<DimOp>(op)) {
     if (std::optional<int64_t> extent = evaluate(sizes.get(scalar)))
       result = IntegerAttr::get(scalar.getType(), *extent);
@@ -58,7 +78,7 @@ Attribute Bucket::fold(Value scalar) {
     }
     copy->erase();
   }
-  return folded[scalar] = result;
+  return result;
 }
 
 std::optional<int64_t>
@@ -208,7 +228,8 @@ void Bucket::specialize() {
   for (Value argument : function.getArguments()) {
     askIfEmpty(argument);
     auto type = dyn_cast<RankedTensorType>(argument.getType());
-    if (!type || isGeneric || sizes.getGuardedLayout(argument))
+    if (!type || !type.getElementType().isIntOrFloat() || isGeneric ||
+        sizes.getGuardedLayout(argument))
       continue;
     auto example = dyn_cast_if_present<ExampleAttr>(getExample(argument));
     layouts.emplace_back(

@@ -13,13 +13,6 @@ static constexpr int64_t kMaxLanes = 64;
 /// The most copies of one stage's body that unrolling may make.
 static constexpr int64_t kMaxUnrolledCopies = 4096;
 
-/// Starts an error at the line that last scheduled the stage.
-static InFlightDiagnostic emitErrorAt(const StagePlan &plan) {
-  StageOp stage = plan.stage;
-  return emitError(stage.getLoops() ? stage.getLoops().getLoc()
-                                    : stage.getLoc());
-}
-
 static std::string getName(const StagePlan &plan) {
   return plan.stage.getName().str();
 }
@@ -29,12 +22,19 @@ static std::string describeAxis(const StagePlan &plan, size_t position) {
          " (extent " + plan.domain.getLoops()[position].extent.str() + ")";
 }
 
-static LogicalResult refuse(const StagePlan &plan, const Twine &message,
+static LogicalResult refuse(Location loc, const Twine &message,
                             ArrayRef<std::string> notes) {
-  InFlightDiagnostic error = emitErrorAt(plan) << message;
+  InFlightDiagnostic error = emitError(loc, message);
   for (const std::string &note : notes)
     error.attachNote() << note;
   return error;
+}
+
+/// Reports at the line that last changed the stage's loops.
+static LogicalResult refuse(const StagePlan &plan, const Twine &message,
+                            ArrayRef<std::string> notes) {
+  LoopsOp loops = plan.stage.getLoops();
+  return refuse(loops ? loops.getLoc() : plan.stage.getLoc(), message, notes);
 }
 
 LogicalResult LoopNest::checkLoops(const StagePlan &plan) const {
@@ -207,7 +207,7 @@ LogicalResult LoopNest::checkLimits(Bucket &bucket) const {
     if (Expr size = plan.bufferSize * bytes;
         exceeds(size, device.getSharedPerBlock()))
       return refuse(
-          plan,
+          plan.stage.getLoc(),
           getName(plan) + " needs " + size.str() +
               " bytes of shared memory, but the device's limit is " +
               Twine(device.getSharedPerBlock()),

@@ -194,12 +194,12 @@ LogicalResult LoopNestBuilder::bindCoordinates() {
         continue;
       if (owners[number] && !isAtMost(extent, wanted)) {
         StageOp owner = owners[number]->stage;
-        InFlightDiagnostic error = emitError(plan.stage.getLoc());
+        InFlightDiagnostic error = emitError(plan.stage.getLoops().getLoc());
         error << "inconsistent extents on " << stringifyParallelType(loop.type)
               << ": axis " << &loop - plan.domain.getLoops().begin() << " of "
               << plan.stage.getName() << " has " << wanted.str() << ", but "
               << owner.getName() << " has " << extent.str();
-        error.attachNote(owner.getLoc())
+        error.attachNote(owner.getLoops().getLoc())
             << "neither is known to be the larger; split both by one factor, "
                "and parallelize that part";
         return error;
@@ -288,7 +288,11 @@ void LoopNestBuilder::addLoop(LoopNode::Step &step,
     bool indexesRegisters = plan->isBuffered &&
                             plan->memory == MemoryType::Local &&
                             llvm::is_contained(plan->allocated, position);
-    node->isUnswitched |= type == ParallelType::Unswitch;
+    // An axis of extent 1 is no loop, so its unswitch goes to the next one.
+    unsigned first = depth == 0 ? 0 : plan->serialLoops[depth - 1] + 1;
+    for (unsigned axis : llvm::seq_inclusive(first, position))
+      node->isUnswitched |=
+          plan->domain.getLoops()[axis].type == ParallelType::Unswitch;
     node->isUnrolled |= type == ParallelType::Unroll
                             ? most != INT64_MAX
                             : most <= kMaxImplicitUnroll &&
@@ -433,6 +437,9 @@ void LoopNestBuilder::chooseLastBlocks() {
   auto reducesGrid = [](const StagePlan *plan) {
     return llvm::any_of(plan->over, isGridCoordinate);
   };
+  auto spansBlocks = [](const StagePlan *plan) {
+    return !llvm::all_of(plan->over, isBlockCoordinate);
+  };
   SmallVector<StagePlan *> computed = getComputed();
   // Reductions that finish together take one ticket, so the first stands for
   // all.
@@ -446,14 +453,14 @@ void LoopNestBuilder::chooseLastBlocks() {
     for (const StagePlan *source : from) {
       ArrayRef<LoopNode *> outside =
           ArrayRef(source->path).take_front(source->reductionDepth);
-      if (from.size() > 1 || reducesGrid(plan) ||
+      if (from.size() > 1 || spansBlocks(plan) ||
           ArrayRef(plan->path).take_front(outside.size()) != outside ||
           llvm::any_of(source->over, [&](ParallelType type) {
-            return isGridCoordinate(type) && plan->uses(type);
+            return !isBlockCoordinate(type) && plan->uses(type);
           }))
         needsBarrier.insert(source);
     }
-    if (reducesGrid(plan) && isOrdered(*plan)) {
+    if (spansBlocks(plan) && isOrdered(*plan)) {
       from.insert(plan);
     } else if (reducesGrid(plan)) {
       const StagePlan *first =

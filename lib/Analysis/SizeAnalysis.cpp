@@ -12,6 +12,9 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
+/// An integer with a longer expression is a symbol of its own.
+static constexpr int64_t kMaxFactors = 512;
+
 Value fuser::getOuterValue(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value))
     if (auto kernel = dyn_cast<KernelOp>(argument.getOwner()->getParentOp()))
@@ -208,6 +211,17 @@ Expr SizeAnalysis::getOpaque(Value value) const {
   return createSymbol({Definition::Integer, value}, {});
 }
 
+/// Whether the expression, written out, has at most `budget` factors. Repeated
+/// squaring would double that number with each op.
+static bool isSmall(Expr expr, int64_t &budget) {
+  return !expr || llvm::all_of(expr.getTerms(), [&](const Term &term) {
+    return llvm::all_of(term.factors, [&](const Atom *atom) {
+      return --budget >= 0 && isSmall(atom->lhs, budget) &&
+             isSmall(atom->rhs, budget);
+    });
+  });
+}
+
 Expr SizeAnalysis::computeInteger(Value value) const {
   Operation *op = value.getDefiningOp();
   if (std::optional<int64_t> constant = getConstantIntValue(value))
@@ -251,7 +265,8 @@ Expr SizeAnalysis::computeInteger(Value value) const {
           .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
               [&](auto) { return isNatural ? ceilDiv(lhs, rhs) : Expr(); })
           .Default(Expr());
-  return result ? result : getOpaque(value);
+  int64_t budget = kMaxFactors;
+  return result && isSmall(result, budget) ? result : getOpaque(value);
 }
 
 //===----------------------------------------------------------------------===//
@@ -301,8 +316,18 @@ void SizeAnalysis::substitute(Expr from, Expr to) {
   context.assumeRange(to, from.getRange());
   substitutions[from] = to;
   resolved.clear();
-  representatives.clear();
-  representedSymbols = 0;
+
+  // Mostly one more argument joins a class, and no other class changes.
+  const Atom *atom = from.getAtom();
+  bool isAlone = atom && atom->kind == Atom::Symbol &&
+                 !substituted.contains(atom) && representatives.contains(to) &&
+                 representatives.lookup(to).getAtom()->age < atom->age;
+  for (Expr side : {from, to})
+    side.walk([&](const Atom &part) { substituted.insert(&part); });
+  if (!isAlone) {
+    representatives.clear();
+    representedSymbols = 0;
+  }
 }
 
 /// A symbol may give way only to what is known wherever the symbol is, and only

@@ -116,9 +116,15 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
     scheduler = scheduler ? scheduler : &getFallbackScheduler();
     Heuristics heuristics =
         scheduler->getHeuristics(fusion, schedule.getBucket(), device);
-    for (auto &[name, value] : heuristics)
-      if (auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr)
-        value = given.getValue().getSExtValue();
+    for (auto &[name, value] : heuristics) {
+      auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr;
+      if (!given)
+        continue;
+      value = given.getValue().trySExtValue().value_or(0);
+      if (value < 1 || value > INT32_MAX)
+        return function.emitError("the heuristic '")
+               << name << "' must be a positive 32-bit integer";
+    }
     choices.emplace_back(kernel, scheduler, heuristics);
   }
   return choices;

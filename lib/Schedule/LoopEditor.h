@@ -8,6 +8,10 @@
 
 namespace mlir::fuser {
 
+/// More iterations than any device's memory has elements, and few enough that
+/// arithmetic on sizes does not overflow.
+inline constexpr uint64_t kMaxIterations = uint64_t{1} << 48;
+
 /// Holds a stage's loops as two lists, and writes them back when it dies. Its
 /// builder adds transforms at the end of the domain.
 class LoopEditor {

@@ -313,6 +313,12 @@ static size_t getInlineLimit(const LoopDomain &domain) {
          domain.getLoops().begin();
 }
 
+static void setPosition(StageOp stage, size_t position, Location loc) {
+  if (position > stage.getInlineAt())
+    stage->setLoc(loc);
+  stage.setInlineAt(position);
+}
+
 void Schedule::fitInlining(KernelOp kernel) {
   while (auto found = LoopNest::findOverInlined(kernel, *sizes))
     found->first.setInlineAt(found->second);
@@ -323,7 +329,8 @@ LogicalResult Schedule::inlineMost(ArrayRef<StageOp> selected) {
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     for (StageOp stage : kernel.getOps<StageOp>())
       if (selected.empty() || llvm::is_contained(selected, stage))
-        stage.setInlineAt(getInlineLimit(getDomain(stage)));
+        setPosition(stage, getInlineLimit(getDomain(stage)),
+                    getLocation(stage));
     fitInlining(kernel);
   }
   return success();
@@ -363,7 +370,7 @@ LogicalResult Schedule::inlineAt(StageOp reference, int64_t position,
                      bestEffort ? "best_effort=True" : "best_effort=False",
                      quoteAll(selected)});
   for (auto [stage, depth] : positions)
-    stage.setInlineAt(depth);
+    setPosition(stage, depth, getLocation(stage));
   fitInlining(reference.getParentOp());
   return success();
 }
@@ -388,9 +395,23 @@ LogicalResult Schedule::computeAt(StageOp producer, StageOp consumer,
           stage && after.contains(stage))
         between.insert(stage);
   ArrayRef<StageOp> stages = between.getArrayRef().drop_front();
-  return success(
-      succeeded(getAxis(consumer, position, /*mayBeEnd=*/true)) &&
-      succeeded(transformLike(consumer, stages)) &&
-      succeeded(parallelizeLike(consumer, -1, stages)) &&
-      succeeded(inlineAt(consumer, position, /*bestEffort=*/false, stages)));
+  auto apply = [&](StageOp reference, ArrayRef<StageOp> selected) {
+    return success(succeeded(transformLike(reference, selected)) &&
+                   succeeded(parallelizeLike(reference, -1, selected)) &&
+                   succeeded(inlineAt(reference, position, /*bestEffort=*/false,
+                                      selected)));
+  };
+  // The last step may fail, and must not leave the first two behind.
+  auto rehearse = [&](KernelOp copy) {
+    DenseMap<StageOp, StageOp> twins;
+    for (auto [ours, theirs] : llvm::zip(
+             consumer.getParentOp().getOps<StageOp>(), copy.getOps<StageOp>()))
+      twins[ours] = theirs;
+    return apply(twins[consumer],
+                 llvm::map_to_vector(
+                     stages, [&](StageOp stage) { return twins[stage]; }));
+  };
+  if (failed(tryOnCopy(consumer.getParentOp(), rehearse)))
+    return failure();
+  return apply(consumer, stages);
 }

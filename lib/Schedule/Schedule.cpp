@@ -14,6 +14,9 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
+/// No multiprocessor holds more blocks at once.
+static constexpr int64_t kMaxResidentBlocks = 32;
+
 int64_t fuser::getFirstFreeNumber(func::FuncOp function) {
   int64_t next = 0;
   auto skip = [&](ValueRange values) {
@@ -231,6 +234,18 @@ LogicalResult Schedule::split(StageOp stage, int64_t axis, Expr factor,
            << *position << " of " << stage.getName() << " by " << factor.str()
            << ": a factor is from 1 to " << INT32_MAX;
 
+  uint64_t iterations = 1;
+  LoopDomain domain = getDomain(stage);
+  for (auto [number, loop] : llvm::enumerate(domain.getLoops()))
+    iterations = llvm::SaturatingMultiply<uint64_t>(
+        iterations,
+        std::max({int64_t{1}, loop.extent.getRange().min,
+                  number == *position ? factor.getRange().min : 1}));
+  if (iterations > kMaxIterations)
+    return emitError(getLocation(stage), "cannot split axis ")
+           << *position << " of " << stage.getName() << " by " << factor.str()
+           << ": its loops would have more than 2^48 iterations";
+
   Value runTime = constant ? nullptr : importSize(stage.getParentOp(), factor);
   if (runTime && !bucket->knows(factor) && factor.getRange().min < 1) {
     LaneBuilder outside(getLocation(stage), stage.getParentOp());
@@ -263,14 +278,17 @@ LogicalResult Schedule::merge(StageOp stage, int64_t axis) {
       failed(checkFree(at, "merge", stage, *outer)) ||
       failed(checkFree(at, "merge", stage, *outer + 1)))
     return failure();
+  LoopDomain domain = getDomain(stage);
+  IterKind first = domain.getLoops()[*outer].kind;
+  IterKind second = domain.getLoops()[*outer + 1].kind;
+  if (first != second)
+    return emitError(at, "cannot merge axes ")
+           << *outer << " and " << *outer + 1 << " of " << stage.getName()
+           << ": their kinds are " << stringifyIterKind(first) << " and "
+           << stringifyIterKind(second);
   LoopEditor loops(*this, stage);
   Value lhs = loops.iters[*outer];
   Value rhs = loops.iters[*outer + 1];
-  if (lhs.getType() != rhs.getType())
-    return emitError(at, "cannot merge axes ")
-           << *outer << " and " << *outer + 1 << " of " << stage.getName()
-           << ": their kinds are " << stringifyIterKind(getIterKind(lhs))
-           << " and " << stringifyIterKind(getIterKind(rhs));
   loops.replace(*outer, 2,
                 MergeOp::create(loops.b, lhs.getType(), lhs, rhs).getResult());
   note("merge", {quote(stage), std::to_string(*outer)});
@@ -356,6 +374,7 @@ LogicalResult Schedule::align(StageOp stage, int64_t axis, int64_t row,
 
 LogicalResult Schedule::setMemoryType(StageOp stage, MemoryType type) {
   stage.setMemory(type);
+  stage->setLoc(getLocation(stage));
   note("set_memory_type",
        {quote(stage), "MemoryType." + stringifyMemoryType(type).str() +
                           (type == MemoryType::Global ? "_" : "")});
@@ -392,7 +411,7 @@ void Schedule::configureKernel(StageOp stage, StringRef scheduler,
   if (!scheduler.empty())
     kernel.setScheduler(scheduler);
   if (minBlocks > 0)
-    kernel.setMinBlocks(minBlocks);
+    kernel.setMinBlocks(std::min(minBlocks, kMaxResidentBlocks));
   note("configure_kernel", {quote(stage), "scheduler=" + quote(scheduler),
                             "min_blocks=" + std::to_string(minBlocks)});
 }

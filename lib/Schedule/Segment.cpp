@@ -202,6 +202,9 @@ LogicalResult fuser::segment(func::FuncOp function, bool whole) {
   if (!function.getBody().hasOneBlock() ||
       function->hasAttr(FuserDialect::kReport))
     return success();
+  // Kernels rely on the checks, whichever passes came before.
+  if (failed(normalize(function)))
+    return failure();
   {
     SizeAnalysis sizes(function);
     Bucket bucket(sizes);

@@ -308,7 +308,7 @@ SmallVector<Segment, 0> Segmenter::run(Block &body) {
     } else {
       // A result that is placed in order can share its producer's kernel.
       for (OpOperand &use : op.getUses())
-        if (isa<func::ReturnOp>(use.getOwner()) && floats(use.get()) &&
+        if (!isa<TensorOpInterface>(use.getOwner()) && floats(use.get()) &&
             (whole || !getViewedTensor(use, sizes)))
           require(use.get());
     }

@@ -3,6 +3,7 @@
 
 #include "fuser/Schedule/Schedule.h"
 
+#include "LoopEditor.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -22,6 +23,19 @@ struct SizeParser {
   bool consume(StringRef token) {
     rest = rest.ltrim();
     return rest.consume_front(token);
+  }
+
+  static bool canDivide(Expr dividend, Expr divisor) {
+    return divisor && !divisor.is(0) && isNonNegative(dividend) &&
+           isNonNegative(divisor);
+  }
+
+  /// The sum of the coefficients' magnitudes.
+  static uint64_t getWeight(Expr size) {
+    uint64_t weight = 0;
+    for (const Term &term : size.getTerms())
+      weight += llvm::AbsoluteValue(term.coefficient);
+    return weight;
   }
 
   Expr parseSum() {
@@ -46,7 +60,10 @@ struct SizeParser {
       if (!op)
         break;
       Expr factor = parseFactor();
-      if (!factor || (op != '*' && (factor.is(0) || !isNonNegative(product))))
+      if (!factor || (op != '*' && !canDivide(product, factor)) ||
+          llvm::SaturatingMultiply(getWeight(product),
+                                   op == '*' ? getWeight(factor) : 1) >
+              kMaxIterations)
         return {};
       product = op == '*'   ? product * factor
                 : op == '/' ? divide(product, factor).first
@@ -60,7 +77,7 @@ struct SizeParser {
       return {};
     Expr factor = parseBareFactor();
     --nesting;
-    return factor;
+    return factor && getWeight(factor) <= kMaxIterations ? factor : Expr();
   }
 
   Expr parseBareFactor() {
@@ -75,7 +92,9 @@ struct SizeParser {
     if (consume("ceilDiv(")) {
       Expr dividend = parseSum();
       Expr divisor = dividend && consume(",") ? parseSum() : Expr();
-      return divisor && consume(")") ? ceilDiv(dividend, divisor) : Expr();
+      return consume(")") && canDivide(dividend, divisor)
+                 ? ceilDiv(dividend, divisor)
+                 : Expr();
     }
     if (int64_t constant = 0; !rest.consumeInteger(10, constant))
       return sizes.getContext().getConstant(constant);
@@ -118,6 +137,7 @@ FailureOr<Expr> Schedule::parseSize(StringRef text) {
     return emitError(loc.value_or(function.getLoc()), "cannot read the size '")
            << text
            << "'; write it with integers, dynamic extents such as "
-              "T0.size(1), + - * // % and ceilDiv";
+              "T0.size(1), + - * // % and ceilDiv, and divide only what "
+              "is known, or assumed, not to be negative";
   return size;
 }

@@ -240,10 +240,10 @@ public:
           checkOp(stage.getOp());
       else if (auto tensorOp = dyn_cast<TensorOpInterface>(op))
         checkOp(tensorOp);
+      else if (auto ret = dyn_cast<func::ReturnOp>(op))
+        checkUpdates(ret);
       else if (auto existing = dyn_cast<CheckOp>(op))
-        rejectIfImpossible(existing.getLoc(), sizes.get(existing.getLhs()),
-                           existing.getRelation(), sizes.get(existing.getRhs()),
-                           existing.getMessage());
+        adopt(existing);
       if (hasFailed)
         return failure();
       analysis.visit(&op);
@@ -261,8 +261,12 @@ public:
                      : relation == Relation::AtMost
                          ? isAtMost(lhs, rhs)
                          : rhs.getRange().min > 0 && divideExactly(lhs, rhs);
-    if (isImplied || hasFailed ||
-        !written.insert({lhs, llvm::to_underlying(relation), rhs}).second)
+    if (isImplied || hasFailed)
+      return;
+    // Checks that were hoisted read differently under the ones after them.
+    for (CheckOp op : std::exchange(adopted, {}))
+      record(op);
+    if (!written.insert({lhs, llvm::to_underlying(relation), rhs}).second)
       return;
     rejectIfImpossible(b.getLoc(), lhs, relation, rhs, message.str());
     Value left = materializer.get(b, b.getLoc(), lhs);
@@ -271,6 +275,18 @@ public:
   }
 
 private:
+  void record(CheckOp op) {
+    written.insert({sizes.get(op.getLhs()),
+                    llvm::to_underlying(op.getRelation()),
+                    sizes.get(op.getRhs())});
+  }
+
+  void adopt(CheckOp op) {
+    rejectIfImpossible(op.getLoc(), sizes.get(op.getLhs()), op.getRelation(),
+                       sizes.get(op.getRhs()), op.getMessage());
+    adopted.push_back(op);
+  }
+
   void rejectIfImpossible(Location loc, Expr lhs, Relation relation, Expr rhs,
                           StringRef message) {
     std::optional<int64_t> left = lhs.getConstant();
@@ -286,6 +302,30 @@ private:
     std::string name = getTensorName(tensor);
     return "axis " + std::to_string(axis) + " of " +
            (name.empty() ? fallback.str() : name);
+  }
+
+  /// A result must fill the argument that it overwrites, and be the only one.
+  void checkUpdates(func::ReturnOp ret) {
+    func::FuncOp function = ret.getParentOp();
+    DenseSet<Value> overwritten;
+    for (auto [number, value] : llvm::enumerate(ret.getOperands())) {
+      auto alias = function.getResultAttrOfType<IntegerAttr>(
+          number, FuserDialect::kAlias);
+      if (!alias || !isTensor(value))
+        continue;
+      Value argument = function.getArgument(alias.getInt());
+      b.setLoc(value.getLoc());
+      if (!overwritten.insert(argument).second) {
+        hasFailed = true;
+        emitError(b.getLoc(), "two results overwrite ")
+            << getTensorName(argument);
+      }
+      for (size_t axis : llvm::seq(sizes.getShape(value).size()))
+        check(sizes.getShape(argument)[axis], Relation::Equal,
+              sizes.getShape(value)[axis],
+              "sizes do not match: " + describe(argument, axis, "an argument") +
+                  " has extent {0}, but its new value has {1}");
+    }
   }
 
   void checkOp(TensorOpInterface op) {
@@ -337,6 +377,8 @@ private:
   SizeMaterializer materializer;
   LaneBuilder b;
   DenseSet<std::tuple<Expr, uint32_t, Expr>> written;
+  /// The function's own checks that are not yet in `written`.
+  SmallVector<CheckOp> adopted;
   bool hasFailed = false;
 };
 

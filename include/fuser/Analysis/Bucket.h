@@ -59,6 +59,8 @@ private:
   std::optional<int64_t> evaluate(const Atom &atom);
   std::optional<int64_t> evaluate(const SizeAnalysis::Definition &definition);
   Attribute fold(Value scalar);
+  /// The same, for a value whose operands are folded already.
+  Attribute foldOne(Value scalar);
   void narrow(Expr size, Interval range);
 
   const SizeAnalysis &sizes;

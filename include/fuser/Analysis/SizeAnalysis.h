@@ -82,6 +82,8 @@ private:
   mutable llvm::MapVector<Expr, Definition> definitions;
   DenseMap<Value, Layout> layouts;
   DenseMap<Expr, Expr> substitutions;
+  /// The atoms on either side of a substitution.
+  DenseSet<const Atom *> substituted;
   mutable DenseMap<Expr, Expr> resolved;
   mutable DenseMap<Expr, Expr> representatives;
   mutable size_t representedSymbols = 0;

@@ -77,8 +77,6 @@ auto Indexer::getVectorAccess(const Buffer &buffer, Expr offset,
       aligned,
       std::max<int64_t>(
           buffer.alignment / getElementBytes(buffer.memref.getType()), 1));
-  if (access.width == 1)
-    return std::nullopt;
 
   access.mask = getMask(bounds);
   return access;
@@ -136,22 +134,32 @@ Value Indexer::loadPiece(const Buffer &buffer, Expr offset, int64_t width,
 
 Value Indexer::loadVector(const Buffer &buffer, const VectorAccess &access,
                           Value condition) {
+  int64_t count = getLaneCount();
   // The op itself is split at the widest access that the hardware has.
-  bool isOneOp = access.width == getLaneCount() ||
-                 (access.width * getElementBytes(buffer.memref.getType()) ==
-                      kMaxAccessBytes &&
-                  buffer.swizzle == 0 && buffer.leadingRun >= getLaneCount());
-  if (isOneOp)
-    return loadPiece(buffer, access.base, getLaneCount(), condition);
-  SmallVector<Value> lanes;
-  for (int64_t start = 0; start < getLaneCount(); start += access.width) {
-    Value piece =
-        loadPiece(buffer, access.base + start, access.width, condition);
-    for (int64_t i : llvm::seq(access.width))
-      lanes.push_back(b.getLane(piece, i));
+  if (access.width == count ||
+      (access.width * getElementBytes(buffer.memref.getType()) ==
+           kMaxAccessBytes &&
+       buffer.swizzle == 0))
+    return loadPiece(buffer, access.base, count, condition);
+
+  Type element = getElementTypeOrSelf(buffer.memref);
+  auto loadPieces = [&](Expr base) -> Value {
+    SmallVector<Value> lanes;
+    for (int64_t start = 0; start < count; start += access.width) {
+      Value piece = loadPiece(buffer, base + start, access.width, nullptr);
+      for (int64_t i : llvm::seq(access.width))
+        lanes.push_back(b.getLane(piece, i));
+    }
+    return vector::FromElementsOp::create(b, getVectorType(element), lanes);
+  };
+  if (condition && buffer.isReadOnly && buffer.leadingRun >= count) {
+    Value base =
+        b.select(condition, getScalar(access.base), getScalar(access.base * 0));
+    return loadPieces(bindData(lane.getContext(), base));
   }
-  return vector::FromElementsOp::create(b, getVectorType(lanes[0].getType()),
-                                        lanes);
+  return choose(
+      condition, [&] { return loadPieces(access.base); },
+      [&] { return b.constant(b.getZeroAttr(element)); });
 }
 
 Value Indexer::loadLanes(const Buffer &buffer, Expr offset,
@@ -218,6 +226,8 @@ void Indexer::storeVector(const Buffer &buffer, const VectorAccess &access,
     Value piece;
     if (access.width == getLaneCount())
       piece = b.spread(value, getVectorType(element));
+    else if (access.width == 1)
+      piece = b.getLane(value, start);
     else
       piece = vector::FromElementsOp::create(
           b, VectorType::get({access.width}, element),

@@ -317,6 +317,15 @@ Value KernelEmitter::loadBuffered(const StagePlan &plan, unsigned result,
             {allocation.buffer.memref.getAsOpaquePointer(), slot.getStorage()}))
       return stored;
   }
+  // A remainder is in range only if its dividend is not negative, as it is in
+  // the padding before a row.
+  bool mayWrap = false;
+  slot.walk([&](const Atom &atom) {
+    mayWrap |= (atom.kind == Atom::Quotient || atom.kind == Atom::Remainder) &&
+               !isNonNegative(atom.lhs);
+  });
+  if (mayWrap)
+    llvm::append_range(bounds, getBounds(index));
   return indexer.load(allocation.buffer, allocation.base + slot, bounds);
 }
 

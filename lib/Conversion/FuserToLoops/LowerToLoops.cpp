@@ -377,6 +377,13 @@ struct LowerToLoops : fuser::impl::FuserLowerToLoopsBase<LowerToLoops> {
   LogicalResult lower(func::FuncOp function) {
     if (!function.getBody().hasOneBlock())
       return function.emitError("cannot compile a function with control flow");
+    for (BlockArgument argument : function.getArguments()) {
+      auto type = dyn_cast<TensorType>(argument.getType());
+      if (type && (!type.hasRank() || !type.getElementType().isIntOrFloat()))
+        return emitError(argument.getLoc(),
+                         "cannot compile an argument of type ")
+               << type;
+    }
     std::optional<SymbolTable::UseRange> uses =
         function.getSymbolUses(getOperation());
     if (uses && llvm::any_of(*uses, [&](SymbolTable::SymbolUse use) {

@@ -45,7 +45,10 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket) {
       return heuristics;
     heuristics["align"] = rows.count.is(1) ? 1 : lanes;
     // Then no vector crosses the tensor's end, and loads need no branch.
-    bucket.isWholeMultiple(rows.count * rows.width, lanes);
+    // Asking doubles the variants, which short rows do not repay.
+    if (!bucket.isAtMost(ceilDiv(asSize(rows.width + (lanes - 1)), lanes),
+                         kBlock))
+      bucket.isWholeMultiple(rows.count * rows.width, lanes);
   } else {
     // The columns come in runs, such as the planes of one channel.
     Expr run = inner;
@@ -68,11 +71,10 @@ Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
 LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
                                 int64_t perThread, Heuristics &heuristics) {
   // Each step is another variant. Those between the powers of two spare idle
-  // threads where models' widths are, which is never at an odd size.
+  // threads, at widths such as 768.
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, limit)) {
-    if (step >= kWarp * perThread && heuristics.at("align") == 1 &&
-        perThread % 4 == 0)
+    if (step >= kWarp * perThread && perThread % 4 == 0)
       steps.push_back(step / 4 * 3);
     steps.push_back(step);
   }
@@ -97,27 +99,63 @@ int64_t fuser::getBlocksPerRow(Expr rowCount, int64_t blocks, int64_t limit,
   return 1;
 }
 
+SmallVector<Value> fuser::getCacheableInputs(Rows &rows) {
+  const Fusion &fusion = rows.getFusion();
+  SmallVector<Value> inputs = rows.getStreams();
+  const Rows::Member &first = rows.members.front();
+  for (const Rows::Member &member : rows.members) {
+    Probe probe(fusion, member.node);
+    bool isAlike = probe.extents == rows.getProbe().extents &&
+                   probe.order == rows.getProbe().order && !member.repeat &&
+                   member.rows == first.rows && member.columns == first.columns;
+    for (const Probe::Read &read : probe.reads)
+      if (!isAlike || read.index != probe.point ||
+          fusion.sizes.getShape(read.tensor) != ArrayRef(probe.extents))
+        llvm::erase(inputs, read.tensor);
+  }
+  return inputs;
+}
+
+static LogicalResult applyLoops(Recipe recipe, const Rows::Member &member,
+                                const Heuristics &heuristics) {
+  int64_t columns = member.hasRows() ? 1 : 0;
+  if (member.hasColumns()) {
+    if (member.hasRows() && heuristics.at("align") > 1)
+      recipe.then([&] {
+        return recipe.schedule.align(recipe.stage, 1, 0,
+                                     heuristics.at("align"));
+      });
+    recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
+        .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
+        .peel(columns, heuristics.at("cluster"), ParallelType::Cluster)
+        .peel(columns, heuristics.at("unroll"), ParallelType::Unroll)
+        .peel(columns, heuristics.at("splits"), ParallelType::GridY);
+  }
+  if (member.hasRows())
+    recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
+        .parallelize(0, ParallelType::GridX);
+  return recipe;
+}
+
 LogicalResult fuser::applyInner(Schedule &schedule, const Fusion &fusion,
                                 const Heuristics &heuristics) {
   Rows rows(fusion);
-  for (const Rows::Member &member : rows.members) {
-    Recipe recipe = rows.flatten(schedule, member);
-    int64_t columns = member.hasRows() ? 1 : 0;
-    if (member.hasColumns()) {
-      if (member.hasRows() && heuristics.at("align") > 1)
-        recipe.then([&] {
-          return schedule.align(recipe.stage, 1, 0, heuristics.at("align"));
-        });
-      recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
-          .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
-          .peel(columns, heuristics.at("cluster"), ParallelType::Cluster)
-          .peel(columns, heuristics.at("unroll"), ParallelType::Unroll)
-          .peel(columns, heuristics.at("splits"), ParallelType::GridY);
-    }
-    if (member.hasRows())
-      recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
-          .parallelize(0, ParallelType::GridX);
-    if (failed(recipe))
+  for (const Rows::Member &member : rows.members)
+    if (failed(applyLoops(rows.flatten(schedule, member), member, heuristics)))
+      return failure();
+  if (auto shared = heuristics.find("shared");
+      shared == heuristics.end() || shared->second == 0)
+    return success();
+
+  const Rows::Member &first = rows.members.front();
+  SmallVector<int64_t> columns = rows.getColumnOrder(first);
+  for (Value input : getCacheableInputs(rows)) {
+    FailureOr<StageOp> cache = schedule.cacheAfter(input);
+    if (failed(cache) ||
+        failed(schedule.setMemoryType(*cache, MemoryType::Shared)) ||
+        failed(
+            applyLoops(Recipe(schedule, *cache).flatten({first.rows, columns}),
+                       first, heuristics)))
       return failure();
   }
   return success();

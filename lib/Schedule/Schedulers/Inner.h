@@ -31,6 +31,10 @@ LogicalResult fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
 int64_t getBlocksPerRow(Expr rowCount, int64_t blocks, int64_t limit,
                         Bucket &bucket);
 
+/// The inputs that every pass over a row reads at the same place. With `shared`
+/// set, a block copies its part of them to shared memory first.
+SmallVector<Value> getCacheableInputs(Rows &rows);
+
 LogicalResult applyInner(Schedule &schedule, const Fusion &fusion,
                          const Heuristics &heuristics);
 

@@ -1,8 +1,9 @@
 // Schedules normalizations along contiguous rows.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-// A row stays in the registers of a few threads, a block, or a cluster. A row
-// that is longer still is read again, mostly from L2.
+// A row stays in the registers of a few threads, a block, or a cluster. A
+// longer one stays in shared memory. One that is longer still is read again,
+// mostly from L2.
 
 #include "Inner.h"
 
@@ -15,6 +16,30 @@ static constexpr int64_t kElementsPerThread = 32;
 /// Two such blocks share an SM, so that one loads while the other reduces.
 static constexpr int64_t kMaxBlock = 512;
 static constexpr int64_t kUnroll = 4;
+
+/// Keeps a row in the shared memory of a block, or of a cluster.
+static LogicalResult fitInSharedMemory(Rows &rows, Bucket &bucket,
+                                       DeviceAttr device,
+                                       Heuristics &heuristics) {
+  // Two blocks share an SM, and each needs a little for its reductions.
+  constexpr int64_t kReserved = 4096;
+  int64_t bytes = 0;
+  for (Value input : getCacheableInputs(rows))
+    bytes += getElementBytes(input.getType()) * heuristics.at("lanes");
+  int64_t tile = kMaxBlock * kUnroll;
+  int64_t turns = bytes == 0 ? 0
+                             : (device.getSharedPerBlock() / 2 - kReserved) /
+                                   (bytes * tile);
+  SmallVector<int64_t> steps;
+  for (int64_t turn = 1; turn <= turns; turn += (turn + 3) / 4)
+    steps.push_back(turn * tile * device.getMaxCluster());
+  if (steps.empty() || bucket.roundUp(getVectorCount(rows, heuristics),
+                                      steps) == Bucket::kUnbounded)
+    return failure();
+  heuristics["cluster"] = device.getMaxCluster();
+  heuristics["shared"] = 1;
+  return success();
+}
 
 namespace {
 
@@ -36,6 +61,7 @@ struct InnerPersistentScheduler final : Scheduler {
     Rows rows(fusion);
     Heuristics heuristics = chooseVectors(rows, bucket);
     heuristics["min_blocks"] = 1;
+    heuristics["shared"] = 0;
     int64_t lanes = heuristics.at("lanes");
     int64_t perThread = lanes == 1
                             ? 2 * kUnroll
@@ -69,7 +95,8 @@ struct InnerPersistentScheduler final : Scheduler {
     }
 
     heuristics["unroll"] = kUnroll;
-    if (!bucket.knows(vectors))
+    if (!bucket.knows(vectors) ||
+        succeeded(fitInSharedMemory(rows, bucket, device, heuristics)))
       return heuristics;
     // Splitting a row over the grid takes a cooperative launch, whose blocks
     // must all be resident.

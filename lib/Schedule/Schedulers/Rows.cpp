@@ -66,15 +66,16 @@ Rows::Rows(const Fusion &fusion, bool mayMix) : fusion(fusion), mayMix(mayMix) {
       addOutput(node);
 }
 
-void Rows::refuse(Operation *node, const Twine &why) {
+static std::string describe(Operation *node) {
   std::string name = getTensorName(node->getResult(0));
+  return name.empty()
+             ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
+             : name;
+}
+
+void Rows::refuse(Operation *node, const Twine &why) {
   if (objection.empty())
-    objection =
-        ((name.empty()
-              ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
-              : name) +
-         " " + why)
-            .str();
+    objection = (describe(node) + " " + why).str();
 }
 
 /// The leading axes that number the rows. The last may run on into the columns.
@@ -178,8 +179,7 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
       if (!extents[axis].is(1))
         result.axes.push_back(static_cast<int64_t>(position));
   } else {
-    return refuse(node, "reduces other axes than " +
-                            getTensorName(reference->getResult(0)));
+    return refuse(node, "reduces other axes than " + describe(reference));
   }
   members.push_back(member);
 }
@@ -272,6 +272,22 @@ void Rows::askIfRound(int64_t lanes, Bucket &bucket) {
   }
 }
 
+SmallVector<int64_t> Rows::getColumnOrder(const Member &member) const {
+  SmallVector<int64_t> columns = member.columns;
+  if (columns.size() > 1 && !isMixed) {
+    SmallVector<int64_t> order = Probe(fusion, member.node).order;
+    auto getDepth = [&](int64_t axis) {
+      return llvm::is_contained(order, axis)
+                 ? llvm::find(order, axis) - order.begin()
+                 : -1;
+    };
+    llvm::sort(columns, [&](int64_t lhs, int64_t rhs) {
+      return std::pair(getDepth(lhs), lhs) < std::pair(getDepth(rhs), rhs);
+    });
+  }
+  return columns;
+}
+
 Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
   Recipe recipe(schedule, member.node);
   if (member.repeat) {
@@ -286,17 +302,5 @@ Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
             [&] { return schedule.split(recipe.stage, shared, member.repeat); })
         .flatten({llvm::map_to_vector(member.rows, skipInner), columns});
   }
-  SmallVector<int64_t> columns = member.columns;
-  if (columns.size() > 1 && !isMixed) {
-    SmallVector<int64_t> order = Probe(fusion, member.node).order;
-    auto getDepth = [&](int64_t axis) {
-      return llvm::is_contained(order, axis)
-                 ? llvm::find(order, axis) - order.begin()
-                 : -1;
-    };
-    llvm::sort(columns, [&](int64_t lhs, int64_t rhs) {
-      return std::pair(getDepth(lhs), lhs) < std::pair(getDepth(rhs), rhs);
-    });
-  }
-  return recipe.flatten({member.rows, columns});
+  return recipe.flatten({member.rows, getColumnOrder(member)});
 }

@@ -18,8 +18,8 @@ public:
   /// A reduction, or an output that is none.
   struct Member {
     Operation *node;
-    /// The axes of its domain. Each is in one list, and `columns` is in memory
-    /// order. With no `columns` it has one element for each row.
+    /// The axes of its domain. Each is in one list. With no `columns` it has
+    /// one element for each row.
     SmallVector<int64_t> rows, columns;
     /// If not null, the last of `rows` ends in a part of this extent, which
     /// belongs to the columns.
@@ -55,6 +55,8 @@ public:
   /// Asks the bucket what would let vectors along the innermost axis be wide.
   void askIfRound(int64_t lanes, Bucket &bucket);
 
+  /// A member's columns, as its widest input orders them in memory.
+  SmallVector<int64_t> getColumnOrder(const Member &member) const;
   /// Starts a member's schedule with one loop for its rows and one for its
   /// columns, where it has them.
   Recipe flatten(Schedule &schedule, const Member &member) const;
