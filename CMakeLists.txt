@@ -45,6 +45,7 @@ foreach(dir
     Analysis
     Transforms
     Schedule
+    TransformOps
     Conversion/LinalgToFuser
     Conversion/FuserToLinalg
     Conversion/FuserToLoops

@@ -40,18 +40,18 @@ public:
   /// With `whole`, one kernel takes all that it can.
   Draft(const std::string &source, bool whole) {
     require(module.parse(source, "<schedule>"));
-    check(llvm::handleErrors(
-        runPasses(module.get(),
-                  [&](OpPassManager &pm) {
-                    pm.addPass(createFuserLegalizeTopk());
-                    if (!whole)
-                      pm.addPass(createFuserOnlineSoftmax());
-                    pm.addPass(createFuserSegment({whole}));
-                  }),
-        [&](const PassFailure &failure) {
-          return makeCompileError(module.takeDiagnostics() + "\n" +
-                                  failure.message());
-        }));
+    check(
+        llvm::handleErrors(runPasses(module.get(),
+                                     [&](OpPassManager &pm) {
+                                       pm.addPass(createFuserLegalizeTopk());
+                                       if (!whole)
+                                         pm.addPass(createFuserOnlineSoftmax());
+                                       pm.addPass(createFuserSegment({whole}));
+                                     }),
+                           [&](const PassFailure &failure) {
+                             return makeCompileError(module.takeDiagnostics() +
+                                                     "\n" + failure.message());
+                           }));
     schedule = std::make_unique<Schedule>(
         *module.get().getOps<func::FuncOp>().begin());
     setLocation("<schedule>", 0);
@@ -208,9 +208,14 @@ Parameters Draft::getHeuristics(const std::string &scheduler, size_t kernel) {
 
 void Draft::apply(const std::string &scheduler, size_t kernel,
                   const Parameters &parameters) {
-  require(applyScheduler(*schedule, getKernel(kernel),
-                         getWilling(scheduler, kernel),
-                         {parameters.begin(), parameters.end()}));
+  const Scheduler &willing = getWilling(scheduler, kernel);
+  // Parameters that were made for other inputs may lack some that these need.
+  Bucket scratch(getSizes());
+  Heuristics heuristics(parameters.begin(), parameters.end());
+  heuristics.merge(
+      willing.getHeuristics({getKernel(kernel), getSizes()}, scratch,
+                            DeviceAttr::lookup(schedule->getFunction())));
+  require(applyScheduler(*schedule, getKernel(kernel), willing, heuristics));
 }
 
 std::vector<std::string> Draft::recordAutomatic() {
@@ -223,6 +228,15 @@ std::vector<std::string> Draft::recordAutomatic() {
 }
 
 std::string Draft::finish() {
+  // A kernel that no scheduler takes keeps its plain serial loops.
+  for (KernelOp kernel : schedule->getFunction().getOps<KernelOp>()) {
+    Fusion fusion(kernel, getSizes());
+    Bucket scratch(getSizes());
+    if (std::string objection; isUnscheduled(kernel) &&
+                               fusion.has(IterKind::Ordered) &&
+                               !findScheduler(fusion, scratch, objection))
+      kernel.setScheduler("serial");
+  }
   schedule->commitGuards();
   require(autoSchedule(*schedule));
   require(schedule->verify());

@@ -1,3 +1,3 @@
 fuser_add_tool(fuser-opt
   SOURCES fuser-opt.cpp
-  LINK FuserCompiler MLIROptLib MLIRTransforms)
+  LINK FuserCompiler FuserTransformOps MLIROptLib MLIRTransforms)

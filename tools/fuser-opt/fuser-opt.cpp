@@ -6,6 +6,7 @@
 
 #include "fuser/Compiler/Instruments.h"
 #include "fuser/Compiler/Registration.h"
+#include "fuser/TransformOps/Registration.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/FileUtilities.h"
@@ -160,7 +161,9 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerLinalgDialect(registry);
+  registerTransformOps(registry);
   registerPasses();
+  registerTransformInterpreter();
   registerLinalgConversions();
   registerTransformsPasses();
 

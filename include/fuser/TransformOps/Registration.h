@@ -1,0 +1,22 @@
+// The schedule primitives, as an extension of the Transform dialect.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_TRANSFORMOPS_REGISTRATION_H
+#define FUSER_TRANSFORMOPS_REGISTRATION_H
+
+namespace mlir {
+class DialectRegistry;
+
+namespace fuser {
+
+/// Adds the Transform dialect, with the `transform.fuser` ops.
+void registerTransformOps(DialectRegistry &registry);
+
+/// Registers MLIR's `--transform-interpreter` and
+/// `--transform-preload-library`, which run a script of them.
+void registerTransformInterpreter();
+
+} // namespace fuser
+} // namespace mlir
+
+#endif // FUSER_TRANSFORMOPS_REGISTRATION_H

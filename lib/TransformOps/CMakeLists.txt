@@ -1,0 +1,4 @@
+fuser_add_library(FuserTransformOps
+  SOURCES ScheduleOps.cpp
+  DEPENDS FuserTransformOpsIncGen
+  LINK FuserSchedule MLIRTransformDialect MLIRTransformDialectTransforms)
