@@ -120,8 +120,9 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
       auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr;
       if (!given)
         continue;
-      value = given.getValue().trySExtValue().value_or(0);
-      if (value < 1 || value > INT32_MAX)
+      // All are extents, but for one switch.
+      value = given.getValue().trySExtValue().value_or(-1);
+      if (value < (name == "shared" ? 0 : 1) || value > INT32_MAX)
         return function.emitError("the heuristic '")
                << name << "' must be a positive 32-bit integer";
     }

@@ -114,9 +114,17 @@ struct CanonicalizeSizes
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       if (!isTensorFunction(function))
         continue;
-      if (failed(normalize(function)))
+      if (failed(normalize(function)) || failed(canonicalize(function)))
         return signalPassFailure();
-      Block &body = function.front();
+    }
+  }
+
+  /// A size in its new form may need a check in that form, so this goes on
+  /// until normalizing adds nothing.
+  static LogicalResult canonicalize(func::FuncOp function) {
+    constexpr int kMaxRounds = 4;
+    Block &body = function.front();
+    for (int round = 0; round < kMaxRounds; ++round) {
       {
         SizeAnalysis sizes(function);
         replaceSizes(body, sizes);
@@ -124,7 +132,13 @@ struct CanonicalizeSizes
         refineTypes(body, sizes);
       }
       eraseDeadOps(body);
+      size_t count = body.getOperations().size();
+      if (failed(normalize(function)))
+        return failure();
+      if (body.getOperations().size() == count)
+        break;
     }
+    return success();
   }
 };
 

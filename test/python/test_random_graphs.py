@@ -5,8 +5,10 @@ A failure prints its seed, for `--graph-seed N --graphs 1`, and a script."""
 
 import math
 import random
+import re
 from typing import Any, NamedTuple
 
+import fuser
 import numpy as np
 import pytest
 import torch
@@ -205,13 +207,28 @@ class Builder:
         return [output.value for output in outputs]
 
 
-def failure_of(device, seed):
+def compile_generic(fd):
+    """The variant that assumes nothing of sizes or strides, and has no guards."""
+    text, count = re.subn(
+        r"^(\) -> .*) \{$",
+        r"\1 attributes {fuser.generic} {",
+        fd.mlir(),
+        flags=re.MULTILINE,
+    )
+    assert count == 1
+    return fuser.compile(text)
+
+
+def failure_of(device, seed, generic):
     with FusionDefinition() as fd:
         builder = Builder(fd, seed)
         expected = builder.build()
     try:
-        for got, want in zip(device.run(fd, *builder.inputs), expected, strict=True):
-            np.testing.assert_array_equal(got.double().numpy(), want, strict=True)
+        function = compile_generic(fd) if generic else fd
+        outputs = function.execute([device.put(x) for x in builder.inputs])
+        for got, want in zip(outputs, expected, strict=True):
+            got = torch.as_tensor(got).cpu().double().numpy()
+            np.testing.assert_array_equal(got, want, strict=True)
     except (AssertionError, FuserError) as error:
         return f"seed {seed}: {error}\n{fd.repro_script_for(builder.inputs)}"
     return None
@@ -226,6 +243,8 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seeds", batches, ids=lambda batch: f"from{batch[0]}")
 
 
-def test_random_graphs(device, seeds):
-    if failures := [f for seed in seeds if (f := failure_of(device, seed))]:
+@pytest.mark.parametrize("variant", ["guarded", "generic"])
+def test_random_graphs(device, seeds, variant):
+    generic = variant == "generic"
+    if failures := [f for seed in seeds if (f := failure_of(device, seed, generic))]:
         pytest.fail("\n".join(failures), pytrace=False)

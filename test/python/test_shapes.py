@@ -193,6 +193,31 @@ def test_a_slice_of_an_empty_axis_does_not_broadcast(device):
         device.compute(build, torch.ones(0), torch.ones(3))
 
 
+def test_an_empty_value_is_shared_with_a_normalization(device):
+    def build(o, x, y, z):
+        padded = o.pad(x * y - z, [4, 1, 1, 1], 3)
+        centred = padded - o.min(padded, [1], True)
+        return o.cat([centred, padded], 0)
+
+    def oracle(x, y, z):
+        padded = F.pad(x * y - z, [4, 1, 1, 1], value=3)
+        return torch.cat([padded - padded.amin(1, True), padded])
+
+    device.check(build, oracle, *(torch.randn(0, 3) for _ in range(3)))
+
+
+def test_a_stride_that_only_a_predicated_load_needs(device):
+    def build(o, x, y):
+        z = o.cat([x, x], 1) + y
+        return z - o.min(z, [1], True)
+
+    def oracle(x, y):
+        z = torch.cat([x, x], 1) + y
+        return z - z.amin(1, True)
+
+    device.check(build, oracle, torch.randn(2, 2)[:, :1], torch.randn(2))
+
+
 def test_sizes_as_run_time_arguments(device):
     def build(o, x, a, b):
         return o.slice(o.reshape(x, [a, b]), [1, 0], [99, b]) + 1

@@ -47,7 +47,7 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket) {
     // Then no vector crosses the tensor's end, and loads need no branch.
     // Asking doubles the variants, which short rows do not repay.
     if (!bucket.isAtMost(ceilDiv(asSize(rows.width + (lanes - 1)), lanes),
-                         kBlock))
+                         4 * kBlock))
       bucket.isWholeMultiple(rows.count * rows.width, lanes);
   } else {
     // The columns come in runs, such as the planes of one channel.
@@ -71,10 +71,11 @@ Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
 LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
                                 int64_t perThread, Heuristics &heuristics) {
   // Each step is another variant. Those between the powers of two spare idle
-  // threads, at widths such as 768.
+  // threads, at widths such as 768. Short rows of odd widths do without.
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, limit)) {
-    if (step >= kWarp * perThread && perThread % 4 == 0)
+    if (step >= kWarp * perThread && perThread % 4 == 0 &&
+        (heuristics.at("align") == 1 || step > kBlock))
       steps.push_back(step / 4 * 3);
     steps.push_back(step);
   }
