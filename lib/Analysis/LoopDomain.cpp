@@ -144,8 +144,12 @@ SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
       std::tie(index, indices[split.getInner()]) =
           splitIndex(index, getExtent(split.getInner()));
     } else if (auto merge = dyn_cast<MergeOp>(op)) {
+      // On an axis of one element, an index that is not 0 reads nothing.
+      auto at = [&](Value iter) {
+        return indices.lookup(iter) * (getExtent(iter).is(1) ? 0 : 1);
+      };
       index =
-          linearize({index, indices.lookup(merge.getInner())},
+          linearize({at(merge.getOuter()), at(merge.getInner())},
                     {getExtent(merge.getOuter()), getExtent(merge.getInner())});
     } else if (auto align = dyn_cast<AlignOp>(op)) {
       index = index + getShift(align, indices.lookup(align.getRow()));

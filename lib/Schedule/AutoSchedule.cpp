@@ -143,7 +143,15 @@ static size_t countUnitAxes(Schedule &schedule) {
 
 LogicalResult fuser::autoSchedule(Schedule &schedule) {
   DeviceAttr device = DeviceAttr::lookup(schedule.getFunction());
-  // A guard may pin an extent to 1, and so change what the choice was made for.
+  // Guards can change what a choice was made for. They may pin an extent to 1,
+  // or rewrite the factors of two products that were known to be equal.
+  auto isStale = [&](const Choices::value_type &choice) {
+    return !std::get<const Scheduler *>(choice)
+                ->getObjection(
+                    {std::get<KernelOp>(choice), schedule.getSizes()},
+                    schedule.getBucket())
+                .empty();
+  };
   FailureOr<Choices> choices;
   size_t before = 0;
   size_t after = countUnitAxes(schedule);
@@ -153,7 +161,7 @@ LogicalResult fuser::autoSchedule(Schedule &schedule) {
       return failure();
     schedule.commitGuards();
     before = std::exchange(after, countUnitAxes(schedule));
-  } while (after > before);
+  } while (after > before || llvm::any_of(*choices, isStale));
 
   for (auto &[kernel, scheduler, heuristics] : *choices) {
     if (!isProvable(schedule, kernel, *scheduler, heuristics)) {

@@ -159,3 +159,14 @@ func.func @fallback(%x: tensor<4xf32>, %y: tensor<6xf32>) -> (tensor<4xf32>, ten
   }
   return %0#0, %0#1 : tensor<4xf32>, tensor<6xf32>
 }
+
+// The joined axis has one element, so each row stays in its block.
+// CHECK-LABEL: func @cat_of_scanned_rows(
+// CHECK: scheduler = "sort"
+// CHECK-NOT: fuser.kernel
+func.func @cat_of_scanned_rows(%x: tensor<1x?x?x4xf32>) -> tensor<4x?x?x2xf32> attributes {fuser.generic} {
+  %0 = fuser.scan add %x axis 2 : tensor<1x?x?x4xf32> -> tensor<1x?x?x4xf32>
+  %1 = fuser.permute %0 order [3, 1, 2, 0] : tensor<1x?x?x4xf32> -> tensor<4x?x?x1xf32>
+  %2 = fuser.cat %1, %1 axis 3 : (tensor<4x?x?x1xf32>, tensor<4x?x?x1xf32>) -> tensor<4x?x?x2xf32>
+  return %2 : tensor<4x?x?x2xf32>
+}

@@ -218,6 +218,18 @@ def test_a_stride_that_only_a_predicated_load_needs(device):
     device.check(build, oracle, torch.randn(2, 2)[:, :1], torch.randn(2))
 
 
+def test_outputs_whose_equal_sizes_a_guard_rewrites(device):
+    def build(o, x, y):
+        z = o.reshape(x, [3, 2, -1]) + y
+        return z, o.reshape(z, [-1]) * 2, o.reshape(x, [-1]) + o.reshape(z, [-1])
+
+    def oracle(x, y):
+        z = x.reshape(3, 2, -1) + y
+        return z, z.flatten() * 2, x.flatten() + z.flatten()
+
+    device.check(build, oracle, torch.randn(3, 6, 8), torch.randn(3, 2, 24))
+
+
 def test_sizes_as_run_time_arguments(device):
     def build(o, x, a, b):
         return o.slice(o.reshape(x, [a, b]), [1, 0], [99, b]) + 1
