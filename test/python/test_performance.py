@@ -1,0 +1,95 @@
+# What the kernels' speed rests on, as far as it shows without a GPU.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import re
+import subprocess
+
+import fuser
+import pytest
+import torch
+from fuser_bench.cases import ALL_CASES, MAIN_GROUPS
+from support import assert_matches, define
+
+CASES = {name: case for name, case in ALL_CASES.items() if case.group in MAIN_GROUPS}
+
+
+def at_full_size(name):
+    """A benchmark case and its arguments, whose memory is never touched."""
+    case = CASES[name]
+    tensors = [
+        torch.empty(
+            shape, dtype=torch.float32 if i in case.workload.wide_inputs else case.dtype
+        )
+        for i, shape in enumerate(case.workload.shapes(case.shape))
+    ]
+    return case.define(tensors), case.arguments(tensors)
+
+
+def traffic_of(build, *inputs, chip="sm_90"):
+    """The output, and the traffic of each tensor in global and in shared memory."""
+    with fuser.Simulator(traffic=True, chip=chip) as simulator:
+        (y,) = define(build, *inputs, contiguous=True).execute(list(inputs))
+    return y, *(
+        [entry for entry in simulator.traffic if entry.memory == memory]
+        for memory in ("global", "shared")
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_benchmark_case_is_one_tuned_kernel(name):
+    fd, arguments = at_full_size(name)
+    (segment,) = fd.explain(arguments, chip="sm_90").segments
+    assert segment["scheduler"] != "fallback"
+
+
+@pytest.mark.parametrize("label", ["bias_gelu", "layer_norm", "rms_norm", "softmax"])
+def test_the_main_job_moves_128_bits_and_does_not_spill(label, tmp_path):
+    fd, arguments = at_full_size(f"{label}-bf16-16384x4096")
+    ptx = fd.ptx(arguments, chip="sm_90")
+    accesses = re.findall(r"\b(?:ld|st)\.global\S*", ptx)
+    assert accesses
+    assert all(access.endswith((".v4.b32", ".v2.b64")) for access in accesses)
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    command = ["ptxas", "-v", "-arch=sm_90", "kernel.ptx", "-o", "kernel.cubin"]
+    report = subprocess.run(
+        command, cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    assert " 0 bytes spill stores" in report.stderr
+
+
+@pytest.mark.parametrize(
+    ("width", "chip", "memory"),
+    [
+        (4096, "sm_90", "registers"),
+        (32768, "sm_90", "registers"),
+        (32768, "sm_80", "shared"),
+        (2**19, "sm_90", "shared"),
+    ],
+)
+def test_a_normalized_row_is_read_once(width, chip, memory):
+    x = torch.randn(2, width, dtype=torch.bfloat16)
+    y, in_global, in_shared = traffic_of(lambda o, x: o.softmax(x), x, chip=chip)
+    assert_matches(y, x.double().softmax(-1), scale=1 / width)
+    assert sum(entry.bytes_read for entry in in_global) == x.nbytes
+    staged = sum(entry.bytes_written for entry in in_shared)
+    assert (staged >= x.nbytes) == (memory == "shared")
+
+
+def test_odd_rows_move_mostly_in_vectors():
+    x = torch.randn(8, 4095)
+    y, in_global, _ = traffic_of(lambda o, x: o.softmax(x), x)
+    assert_matches(y, x.double().softmax(-1), scale=1 / 4095)
+    # One element for each thread would take this many requests to load alone.
+    assert sum(entry.requests for entry in in_global) < x.numel() / 32
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_transpose_is_coalesced_and_free_of_bank_conflicts(dtype):
+    x = torch.randn(128, 192, dtype=dtype)
+    y, in_global, in_shared = traffic_of(
+        lambda o, x: o.cast(o.neg(o.permute(x, [1, 0])), x.dtype), x
+    )
+    assert_matches(y, -x.double().T)
+    assert in_shared
+    for entry in in_global + in_shared:
+        assert entry.transactions == entry.ideal_transactions, entry
