@@ -7,7 +7,14 @@
 
 # Makes `target` use the header, precompiled with the further flags given.
 function(fuser_use_precompiled_header target)
+  if(FUSER_STOCK_BINDINGS)
+    return()
+  endif()
+  set(source ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
   if(NOT FUSER_PCH_DIR OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # The sources then see the same declarations as in the build that is tested.
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include \"${source}\">")
     return()
   endif()
 
@@ -19,7 +26,6 @@ function(fuser_use_precompiled_header target)
     list(APPEND flags -isystem ${dir})
   endforeach()
 
-  set(source ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(READ ${source} text)
   string(SHA1 key "${text};${flags};${CMAKE_CXX_COMPILER_VERSION}")

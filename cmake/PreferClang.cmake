@@ -1,7 +1,9 @@
 # Picks Clang 22 and lld where they are installed, unless a compiler has been
 # chosen. Debian's MLIR was built with them, and they build Fuser much sooner.
 
-if(DEFINED CMAKE_CXX_COMPILER OR DEFINED ENV{CXX} OR DEFINED CMAKE_TOOLCHAIN_FILE)
+# pip's build sets CXX to the compiler that built Python, which is no choice.
+if(DEFINED CMAKE_CXX_COMPILER OR DEFINED CMAKE_TOOLCHAIN_FILE
+   OR (DEFINED ENV{CXX} AND NOT SKBUILD))
   return()
 endif()
 
