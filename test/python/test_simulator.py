@@ -134,7 +134,15 @@ def test_a_bad_seed_is_refused():
         fuser.Simulator(seed=-1)
 
 
-def test_ctrl_c_stops_a_simulation():
+@pytest.fixture
+def interruptible():
+    """A background job starts with SIGINT ignored, and Python leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_stops_a_simulation(interruptible):
     def endless(ops, x):
         return ops.sum(ops.sin(ops.expand(x, [2**20, 2**20])), dims=[0, 1])
 
