@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from fuser_bench import main, report
+from fuser_bench import main, report, supervisor
 from fuser_bench.cases import ALL_CASES, CASES
 from support import ROOT
 
@@ -85,22 +85,51 @@ def test_an_unknown_case_is_an_error():
         main.main(["nothing"])
 
 
-def test_the_run_goes_on_after_a_lost_worker(monkeypatch, capfd):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_the_run_goes_on_after_a_lost_worker(monkeypatch, capfd, jobs):
     """The stand-in for the worker dies on any case of SwiGLU, and hangs on rotary."""
     worker = """
 import json, os, sys, time
-job = json.load(sys.stdin)
-for name, _ in job["tasks"]:
-    if "swiglu" in name:
+answers = json.loads(sys.stdin.readline())["descriptor"]
+os.write(answers, b"{}\\n")
+for task in sys.stdin:
+    if "swiglu" in task:
         sys.exit(1)
-    time.sleep(1000 * ("rotary" in name))
-    os.write(job["descriptor"], b'{"us": 12.5, "bytes_per_s": 1e12}\\n')
+    time.sleep(1000 * ("rotary" in task))
+    os.write(answers, b'{"us": 12.5, "bytes_per_s": 1e12}\\n')
 """
-    monkeypatch.setattr(main, "_WORKER", ["-c", worker])
-    monkeypatch.setattr(main, "_START_SECONDS", 1)
+    monkeypatch.setattr(supervisor, "_WORKER", ["-c", worker])
     arguments = ["--device=sim", "--groups=pointwise", "--systems=fuser", "--timeout=2"]
-    assert main.main(arguments) == 1
+    assert main.main([*arguments, f"--jobs={jobs}"]) == 1
     printed = capfd.readouterr().out
     assert printed.count("12.5") == 2
     assert "the process died" in printed
     assert "no result after" in printed
+
+
+def test_stored_results_give_the_summary_and_the_plots(tmp_path, capsys):
+    def row(name, ours, inductor, eager):
+        times = {"fuser": ours, "inductor": inductor, "eager": eager}
+        systems = {system: {"us": us, "bytes": 3e7} for system, us in times.items()}
+        result = {"name": name, "group": ALL_CASES[name].group, "systems": systems}
+        report.summarize(result, 3e12)
+        return result
+
+    rows = [
+        row("softmax-f32-4x128256", 10, 40, 20),
+        row("sum_rows-f32-16384x4096", 10, 80, 90),
+        row("sweep_softmax-bf16-524288x256", 10, 20, 30),
+    ]
+    systems = list(rows[0]["systems"])
+    results = {"device": "a GPU", "copy_bytes_per_s": 3e12, "systems": systems}
+    path = tmp_path / "results.json"
+    path.write_text(json.dumps({**results, "cases": rows}))
+    assert main.main(["--load", str(path)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    (summary,) = (line for line in lines if "reductions and normalizations" in line)
+    assert summary.replace("|", "").split()[3:] == ["2", "4.00", "2.00", "5.66", "4.00"]
+
+    pytest.importorskip("matplotlib")
+    assert main.main(["--load", str(path), "--plots", str(tmp_path)]) == 0
+    assert ">Inductor<" in (tmp_path / "bandwidth.svg").read_text()
+    assert ">8.00<" in (tmp_path / "ratios.svg").read_text()

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,11 +12,11 @@ import torch
 from fuser import DataType, FusionDefinition
 
 from fuser_bench import workloads as w
+from fuser_bench.report import MAIN_GROUPS
 
 BF16, F32 = torch.bfloat16, torch.float32
 # One unit in bfloat16's last place; for float32, room for sums of 2^27 terms.
 TOLERANCE = {BF16: 2.0**-7, F32: 1e-4}
-MAIN_GROUPS = ("pointwise", "reductions", "normalizations", "order")
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -75,10 +76,12 @@ class Case:
     def expected(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         return as_list(self.workload.reference(*(x.double() for x in tensors)))
 
-    def bytes(self, tensors: list[torch.Tensor], expected: list[torch.Tensor]) -> int:
-        """The inputs and the outputs, once each."""
-        size = self.dtype.itemsize
-        written = (y.numel() * (size if y.is_floating_point() else 8) for y in expected)
+    def bytes(self, tensors: list[torch.Tensor], outputs: list[Any]) -> int:
+        """The inputs and the outputs, once each. Any system's index counts as int64."""
+        written = (
+            math.prod(y.shape) * (8 if "int" in str(y.dtype) else self.dtype.itemsize)
+            for y in outputs
+        )
         return sum(x.nbytes for x in tensors) + sum(written)
 
     def check(
@@ -153,6 +156,12 @@ _TABLE: dict[str, list[tuple[Any, ...]]] = {
         ("top100", w.TopK(100), F32, (1, 2**24), (1, 16384)),
         ("sort", w.Sort(), F32, (16384, 256), (6, 256)),
         ("sort", w.Sort(), F32, (64, 128256), (2, 4008)),
+    ],
+    "backward": [
+        ("rms_norm_backward", w.RmsNormBackward(), BF16, (32768, 1024), (24, 256)),
+        ("rms_norm_backward", w.RmsNormBackward(), BF16, (16384, 4096), (6, 1024)),
+        ("softmax_backward", w.SoftmaxBackward(), BF16, (16384, 4096), (3, 4096)),
+        ("softmax_backward", w.SoftmaxBackward(), BF16, (4096, 32768), (2, 8192)),
     ],
 }
 _SWEEP_WIDTHS = (

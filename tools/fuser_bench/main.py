@@ -1,4 +1,4 @@
-# The command line of fuser-bench, and the supervisor of its worker process.
+# The command line of fuser-bench.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
@@ -10,30 +10,24 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-import queue
-import signal
-import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fuser_bench import report
+from fuser_bench import report, supervisor
+from fuser_bench.supervisor import Task
 
 _DESCRIPTION = """Times Fuser beside its peers, after checking it against float64.
 A time is the sum of a call's kernels in the CUDA profiler, over 24 calls whose inputs
 are never in L2. The floor is the case's bytes over the copy bandwidth."""
 _DEFAULT_GROUPS = "host,pointwise,reductions,normalizations,order"
-_SYSTEMS = ("fuser", "fuser-static", *report.PEERS)
+_DEFAULT_SYSTEMS = ("fuser", *report.PEERS, *report.HAND_WRITTEN)
+_SYSTEMS = (*_DEFAULT_SYSTEMS, "fuser-static")
+_PACKAGES = ("mlir-fuser", "torch", "triton", "jax", "liger-kernel", "nvidia-cuda-cccl")
 _TRAINED = ("fuser", "eager", "inductor")
-# A worker's imports, and a whole model's compilation, come on top of --timeout.
-_START_SECONDS = 60
-_TRAINING_SECONDS = 240
-_WORKER = ("-m", "fuser_bench.worker")
-Task = tuple[str, str]
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -47,13 +41,14 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--groups",
         type=names,
         help=f"default {_DEFAULT_GROUPS}; also sweep (row widths), patterns (sorted, "
-        "reversed and equal keys), run_time_k, training, or all",
+        "reversed and equal keys), run_time_k, backward, training, or all",
     )
     add(
         "--systems",
         type=names,
-        default=["fuser", *report.PEERS],
-        help="default fuser,eager,inductor,jax; also fuser-static (static shapes)",
+        default=_DEFAULT_SYSTEMS,
+        help=f"default those of {','.join(_DEFAULT_SYSTEMS)} that are installed; also "
+        "fuser-static (static shapes)",
     )
     add(
         "--device",
@@ -63,6 +58,16 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--json", type=Path, help="write the results here, after every measurement")
     add("--reuse", type=Path, help="take the systems that are not run from this JSON")
+    add("--load", type=Path, help="run nothing, and report the results in this JSON")
+    add("--plots", type=Path, help="draw SVG plots into this folder (needs matplotlib)")
+    add("--kernels", action="store_true", help="also list each kernel's time")
+    add(
+        "--jobs",
+        type=int,
+        default=max((os.cpu_count() or 1) // 2, 1),
+        help="processes for Inductor's compilations; with 1, each system compiles on an "
+        "otherwise idle machine (default: half of the cores)",
+    )
     add("--no-graphs", action="store_true", help="skip the CUDA graph replays")
     add("--timeout", type=float, default=45, help="seconds for one measurement")
     add("--budget", type=float, help="report what is done after this many seconds")
@@ -72,6 +77,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error(
             f"unknown system {min(unknown)}; choose from {', '.join(_SYSTEMS)}"
         )
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if options.plots and not importlib.util.find_spec("matplotlib"):
+        parser.error("--plots needs the package matplotlib")
     return options
 
 
@@ -80,7 +89,6 @@ def _select(options: argparse.Namespace) -> dict[str, str]:
     from fuser_bench.cases import ALL_CASES
     from fuser_bench.training import MODELS
 
-    # Host time comes first, since the profiler slows launches once it has run.
     known = {"host": "host", **{name: case.group for name, case in ALL_CASES.items()}}
     known.update(dict.fromkeys(MODELS, "training"))
     groups = options.groups or _DEFAULT_GROUPS.split(",")
@@ -98,96 +106,25 @@ def _select(options: argparse.Namespace) -> dict[str, str]:
     return {n: known[n] for n in known if n in matched} if options.cases else selected
 
 
-def _environment(caches: str) -> dict[str, str]:
-    """Empty caches make every first call a cold one."""
-    tools = str(Path(__file__).parents[1])
-    path = os.pathsep.join(filter(None, (tools, os.environ.get("PYTHONPATH"))))
-    folders = (
-        "FUSER_CACHE_DIR",
-        "TORCHINDUCTOR_CACHE_DIR",
-        "TRITON_CACHE_DIR",
-        "CUDA_CACHE_PATH",
-    )
-    return {
-        **os.environ,
-        **{name: os.path.join(caches, name.lower()) for name in folders},
-        "PYTHONPATH": path,
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    }
+def _plan(groups: dict[str, str], options: argparse.Namespace) -> list[Task]:
+    """What each installed system can run of these cases."""
+    from fuser_bench.cases import ALL_CASES
+    from fuser_bench.hand_written import HAND_WRITTEN
 
+    def takes(system: str, name: str) -> bool:
+        if groups[name] == "training":
+            return system in _TRAINED
+        if system in HAND_WRITTEN:
+            is_case = options.device == "cuda" and name in ALL_CASES
+            return is_case and HAND_WRITTEN[system].takes(ALL_CASES[name])
+        return system != "jax" or bool(importlib.util.find_spec(system))
 
-@contextlib.contextmanager
-def _worker(
-    tasks: Sequence[Task], options: argparse.Namespace, caches: str
-) -> Iterator[queue.Queue[str]]:
-    """Starts a worker. Its results arrive as lines, and "" marks its end."""
-    reader, writer = os.pipe()
-    process = subprocess.Popen(
-        [sys.executable, *_WORKER],
-        stdin=subprocess.PIPE,
-        stdout=sys.stderr,
-        pass_fds=[writer],
-        env=_environment(caches),
-        text=True,
-        start_new_session=True,
-    )
-    os.close(writer)
-    lines: queue.Queue[str] = queue.Queue()
-
-    def relay() -> None:
-        with os.fdopen(reader) as events:
-            for line in events:
-                lines.put(line)
-        lines.put("")
-
-    threading.Thread(target=relay, daemon=True).start()
-    try:
-        assert process.stdin
-        job = {"device": options.device, "graphs": not options.no_graphs}
-        with process.stdin:
-            json.dump({**job, "descriptor": writer, "tasks": tasks}, process.stdin)
-        yield lines
-    finally:
-        # Inductor's compile processes are in the worker's group, and go with it.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def _run(
-    tasks: list[Task], options: argparse.Namespace, caches: str
-) -> Iterator[tuple[Task, dict[str, Any]]]:
-    """Yields each task's result, and starts a new worker when one is lost."""
-    deadline = time.monotonic() + (options.budget or 10**6)
-    while tasks:
-        with _worker(tasks, options, caches) as lines:
-            extra = _START_SECONDS
-            while tasks:
-                task = tasks[0]
-                limit = options.timeout + extra
-                limit += _TRAINING_SECONDS if task[0].startswith("train") else 0
-                try:
-                    line = lines.get(
-                        timeout=max(min(limit, deadline - time.monotonic()), 0)
-                    )
-                    result = json.loads(line) if line else {"error": "the process died"}
-                except queue.Empty:
-                    if time.monotonic() >= deadline:
-                        print(
-                            f"out of time; {len(tasks)} measurements left",
-                            file=sys.stderr,
-                        )
-                        return
-                    line, result = "", {"error": f"no result after {limit:.0f} s"}
-                extra = 0
-                yield tasks.pop(0), result
-                if not line or result.get("fatal"):
-                    break
+    return [Task(n, s) for n in groups for s in options.systems if takes(s, n)]
 
 
 def _versions() -> dict[str, str]:
     versions = {}
-    for package in ("mlir-fuser", "torch", "triton", "jax"):
+    for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     return versions
@@ -207,8 +144,76 @@ def _reuse(path: Path, rows: dict[str, Any], results: dict[str, Any]) -> None:
     results["reused"] = names
 
 
+def _measure(
+    groups: dict[str, str], options: argparse.Namespace
+) -> tuple[dict[str, Any], bool]:
+    """The results, and whether every measurement succeeded."""
+    tasks = _plan(groups, options)
+    rows: dict[str, Any] = {
+        name: {"name": name, "group": group, "systems": {}}
+        for name, group in groups.items()
+    }
+    results: dict[str, Any] = {
+        "versions": _versions(),
+        "systems": [s for s in options.systems if any(t.system == s for t in tasks)],
+        "jobs": options.jobs,
+        "cases": list(rows.values()),
+    }
+    if options.reuse:
+        _reuse(options.reuse, rows, results)
+    # The models need most of the memory, so their workers start when the others end.
+    rounds = [
+        [task for task in tasks if task.is_training == wanted]
+        for wanted in (False, True)
+    ]
+    if rounds[0]:
+        rounds[0].insert(0, Task("copy", ""))
+    left, failed, start = sum(map(len, rounds)), False, time.monotonic()
+    job = {"device": options.device, "graphs": not options.no_graphs}
+    deadline = start + (options.budget or 10**6)
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches,
+        contextlib.suppress(TimeoutError),
+    ):
+        settings = supervisor.Settings(
+            job, caches, options.jobs, options.timeout, deadline
+        )
+        for (name, system), result in (
+            done for each in rounds for done in supervisor.run(each, settings)
+        ):
+            left, failed = left - 1, failed or "error" in result
+            results["device"] = result.pop("device", results.get("device"))
+            if name == "copy":
+                results["copy_bytes_per_s"] = result.get("bytes_per_s")
+            else:
+                stamp = f"[{time.monotonic() - start:5.1f} s]"
+                outcome = "FAILED" if "error" in result else f"{result['us']:.1f} µs"
+                print(stamp, name, system, outcome, file=sys.stderr, flush=True)
+                rows[name]["systems"][system] = result
+                report.summarize(rows[name], results.get("copy_bytes_per_s"))
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=1))
+    if left:
+        print(f"out of time; {left} measurements left", file=sys.stderr)
+    return results, not failed and not left
+
+
+def _present(results: dict[str, Any], options: argparse.Namespace) -> None:
+    print(report.render(results, options.kernels))
+    if options.plots:
+        from fuser_bench import plots
+
+        plots.draw(results, options.plots)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(argv)
+    if options.load:
+        try:
+            _present(json.loads(options.load.read_text()), options)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            sys.exit(f"fuser-bench: error: cannot report {options.load}: {error!r}")
+        return 0
     if not importlib.util.find_spec("torch") or not importlib.util.find_spec("fuser"):
         sys.exit("fuser-bench: error: this Python needs the packages fuser and torch")
     groups = _select(options)
@@ -222,36 +227,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.exit(
             "fuser-bench: error: there is no GPU; --device sim tests the benchmark"
         )
-    systems = [s for s in options.systems if s != "jax" or importlib.util.find_spec(s)]
-    tasks = [
-        (name, system)
-        for name, group in groups.items()
-        for system in systems
-        if group != "training" or system in _TRAINED
-    ]
-    tasks.insert(sum(name == "host" for name, _ in tasks), ("copy", ""))
-    rows: dict[str, Any] = {
-        name: {"name": name, "group": group, "systems": {}}
-        for name, group in groups.items()
-    }
-    results: dict[str, Any] = {"versions": _versions(), "systems": systems}
-    results["cases"] = list(rows.values())
-    if options.reuse:
-        _reuse(options.reuse, rows, results)
-
-    failed = False
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches:
-        for (name, system), result in _run(tasks, options, caches):
-            failed |= "error" in result
-            outcome = "FAILED" if "error" in result else f"{result.get('us', 0):.1f} µs"
-            if name == "copy":
-                results["device"] = result.get("device")
-                results["copy_bytes_per_s"] = result.get("bytes_per_s")
-            else:
-                print(name, system, outcome, file=sys.stderr, flush=True)
-                rows[name]["systems"][system] = result
-                report.summarize(rows[name], results.get("copy_bytes_per_s"))
-            if options.json:
-                options.json.write_text(json.dumps(results, indent=1))
-    print(report.render(results))
-    return 1 if failed or tasks else 0
+    results, succeeded = _measure(groups, options)
+    _present(results, options)
+    return 0 if succeeded else 1

@@ -8,6 +8,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 PEERS = ("eager", "inductor", "jax")
+# These take only some cases, so each has a ratio of its own.
+HAND_WRITTEN = ("liger", "cub")
+LABELS = {
+    "fuser": "Fuser",
+    "fuser-static": "Fuser, static",
+    "eager": "eager",
+    "inductor": "Inductor",
+    "jax": "XLA",
+    "liger": "Liger",
+    "cub": "CUB",
+}
+# The groups of the main cases, and the family that each is averaged in.
+MAIN_GROUPS = {
+    "pointwise": "pointwise",
+    "reductions": "reductions and normalizations",
+    "normalizations": "reductions and normalizations",
+    "order": "top-k",
+}
 # About what the shortest kernel takes.
 MINIMUM_FLOOR_US = 2.0
 
@@ -26,8 +44,8 @@ def summarize(row: dict[str, Any], bandwidth: float | None) -> None:
         row["share_of_copy"] = row["floor_us"] / times["fuser"]
     if peers := [times[peer] for peer in PEERS if peer in times]:
         row["over_best_peer"] = min(peers) / times["fuser"]
-    if "inductor" in times:
-        row["over_inductor"] = times["inductor"] / times["fuser"]
+    for name in times.keys() & {"inductor", *HAND_WRITTEN}:
+        row[f"over_{name}"] = times[name] / times["fuser"]
 
 
 def _cell(value: float | None, form: str = ".1f", scale: float = 1) -> str:
@@ -37,6 +55,8 @@ def _cell(value: float | None, form: str = ".1f", scale: float = 1) -> str:
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """Leaves out the columns that are empty."""
     columns = [column for column in zip(header, *rows) if any(column[1:])]
+    if not columns:
+        return []
     widths = [max(3, *map(len, column)) for column in columns]
 
     def line(cells: Iterable[str]) -> str:
@@ -64,6 +84,7 @@ def _row(row: dict[str, Any], systems: Sequence[str]) -> list[str]:
         _cell(ours.get("launches"), "d"),
         _cell(row.get("share_of_copy"), ".0%"),
         _cell(row.get("over_best_peer"), ".2f"),
+        *(_cell(row.get(f"over_{name}"), ".2f") for name in HAND_WRITTEN),
     ]
 
 
@@ -71,7 +92,7 @@ def _means(rows: Sequence[dict[str, Any]]) -> str:
     parts = []
     for key, label in (
         ("over_best_peer", "the best peer"),
-        ("over_inductor", "Inductor"),
+        *((f"over_{name}", LABELS[name]) for name in ("inductor", *HAND_WRITTEN)),
     ):
         if ratios := [row[key] for row in rows if key in row]:
             mean = statistics.geometric_mean(ratios)
@@ -81,50 +102,115 @@ def _means(rows: Sequence[dict[str, Any]]) -> str:
     return f"Geometric mean: {', '.join(parts)}." if parts else ""
 
 
-def _medians(rows: Sequence[dict[str, Any]], systems: Sequence[str], key: str) -> str:
-    parts = []
-    for name in systems:
-        results = (row["systems"].get(name, {}) for row in rows)
-        if seconds := [r[key] for r in results if key in r]:
-            parts.append(f"{name} {statistics.median(seconds) * 1e3:.1f} ms")
-    return ", ".join(parts)
+def _cases(rows: Sequence[dict[str, Any]], systems: Sequence[str]) -> list[str]:
+    header = ["case", "MB", "floor", *(LABELS[name] for name in systems)]
+    header += ["graph", "launches", "of copy", "vs best"]
+    header += [f"vs {LABELS[name]}" for name in HAND_WRITTEN]
+    table = _table(header, [_row(row, systems) for row in rows])
+    return [*table, "", _means(rows)] if _means(rows) else table
 
 
-def render(results: dict[str, Any]) -> str:
+def _training(rows: Sequence[dict[str, Any]]) -> list[str]:
+    header = ["model", "system", "step, ms", "kernels, ms", "host, ms", "launches"]
+    body, notes = [], []
+    for row in rows:
+        for name, result in row["systems"].items():
+            times = (result.get(key) for key in ("us", "kernels_us", "host_us"))
+            body.append(
+                [
+                    row["name"],
+                    LABELS[name],
+                    *(_cell(us, ".2f", 1e-3) for us in times),
+                    _cell(result.get("launches"), "d"),
+                    _cell(result.get("first_call_s")),
+                ]
+            )
+        if "over_inductor" in row:
+            ours, theirs = (
+                row["systems"][name]["first_call_s"] for name in ("fuser", "inductor")
+            )
+            notes.append(
+                f"{row['name']}: {row['over_inductor']:.2f}x Inductor's speed, and a "
+                f"first step {theirs / ours:.1f}x sooner."
+            )
+    table = _table([*header, "first step, s"], body)
+    return [*table, "", *notes] if notes else table
+
+
+def _summary(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """Geometric means over each family of the main cases."""
+    families: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        if row["group"] in MAIN_GROUPS and "over_best_peer" in row:
+            family = MAIN_GROUPS[row["group"]]
+            is_sort = row["name"].startswith("sort")
+            families.setdefault("sort" if is_sort else family, []).append(row)
+    body = []
+    for family, members in families.items():
+        body.append([family, str(len(members))])
+        for name in ("best_peer", "inductor"):
+            ratios = [row[key] for row in members if (key := f"over_{name}") in row]
+            mean = statistics.geometric_mean(ratios) if ratios else None
+            body[-1] += [_cell(mean, ".2f"), _cell(min(ratios, default=None), ".2f")]
+    header = ["family", "cases", "vs best", "worst", "vs Inductor", "worst"]
+    return ["", "### geometric means", "", *_table(header, body)] if body else []
+
+
+def _first_calls(results: dict[str, Any]) -> list[str]:
+    """From a definition to its first result, in a process that has compiled before."""
+    # A pattern's kernels are those of an earlier case.
+    rows = [r for r in results["cases"] if r["group"] not in ("training", "patterns")]
+    body = []
+    for name in results["systems"]:
+        if name == "eager" or name in HAND_WRITTEN:
+            continue
+        found = [row["systems"].get(name, {}) for row in rows]
+        for key, cache in (("first_call_s", "cold"), ("cached_call_s", "from disk")):
+            if seconds := [result[key] for result in found if key in result]:
+                figures = statistics.median(seconds), min(seconds), max(seconds)
+                cells = (_cell(figure, scale=1e3) for figure in figures)
+                body.append([f"{LABELS[name]}, {cache}", *cells, str(len(seconds))])
+    if not body:
+        return []
+    header = ["first call", "median, ms", "least", "most", "cases"]
+    lines = ["", "### compilation", "", *_table(header, body)]
+    if results.get("jobs", 1) > 1 and "inductor" in results["systems"]:
+        lines += ["", f"Inductor compiled up to {results['jobs']} cases at once."]
+    return lines
+
+
+def _kernels(row: dict[str, Any]) -> list[str]:
+    lines = []
+    for system, result in row["systems"].items():
+        times: dict[str, list[float]] = {}
+        for name, us in result.get("kernels", ()):
+            times.setdefault(name, []).append(us)
+        body = [
+            [name, _cell(sum(us)), str(len(us)), _cell(min(us)), _cell(max(us))]
+            for name, us in sorted(times.items(), key=lambda item: -sum(item[1]))
+        ]
+        if body:
+            lines += ["", f"### kernels of {row['name']} under {LABELS[system]}", ""]
+            lines += _table(["kernel", "sum", "count", "least", "most"], body)
+    return lines
+
+
+def render(results: dict[str, Any], kernels: bool = False) -> str:
     rows, systems = results["cases"], results["systems"]
-    bandwidth = _cell(results.get("copy_bytes_per_s"), ".2f", 1e-12) or "?"
-    lines = [f"{results.get('device')}. Copy: {bandwidth} TB/s. Times in µs."]
+    bandwidth = _cell(results.get("copy_bytes_per_s"), ".2f", 1e-12)
+    copy = f" Copy: {bandwidth} TB/s." if bandwidth else ""
+    lines = [f"{results.get('device')}.{copy} Times in µs."]
+    if versions := results.get("versions"):
+        lines.append(", ".join(map(" ".join, versions.items())) + ".")
     if results.get("reused"):
         lines.append(f"From an earlier run: {', '.join(results['reused'])}.")
-    header = [
-        "case",
-        "MB",
-        "floor",
-        *systems,
-        "graph",
-        "launches",
-        "of copy",
-        "vs best",
-    ]
     for group in dict.fromkeys(row["group"] for row in rows):
         members = [row for row in rows if row["group"] == group]
         lines += ["", f"### {group}", ""]
-        lines += _table(header, [_row(row, systems) for row in members])
-        notes = [_means(members)]
-        if group == "training":
-            notes += [
-                f"First step of {row['name']}: {_medians([row], systems, 'first_call_s')}."
-                for row in members
-            ]
-        if any(notes):
-            lines += ["", *filter(None, notes)]
-    kernels = [row for row in rows if row["group"] != "training"]
-    for key, label in (
-        ("first_call_s", "First call"),
-        ("cached_call_s", "From the disk cache"),
-    ):
-        if medians := _medians(kernels, systems, key):
-            lines += ["", f"{label}, median: {medians}."]
+        lines += _training(members) if group == "training" else _cases(members, systems)
+    lines += [*_summary(rows), *_first_calls(results)]
+    for row in rows if kernels else ():
+        lines += _kernels(row)
     for row in rows:
         for name, result in row["systems"].items():
             for key in ("error", "graph_error"):

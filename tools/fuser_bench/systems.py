@@ -4,22 +4,33 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import fuser
 import torch
 
-from fuser_bench.cases import Case
+from fuser_bench.cases import ALL_CASES, Case
 from fuser_bench.timing import Call
 from fuser_bench.workloads import jax, jnp
 
 
 class Eager:
     can_capture = True
+    #: Whether it compiles while others do. The quick compilers wait for their turn.
+    compiles_ahead = False
+    is_checked = False
 
     def reset(self) -> None:
         """Forgets what it has compiled."""
+
+    def start(self, cases: Sequence[Case]) -> None:
+        """May begin to compile these."""
+
+    def check(self, case: Case, *compared: list[Any]) -> None:
+        """Takes the inputs, the outputs and the oracle's outputs."""
+        case.check(*compared)
 
     def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
         return case.workload.torch
@@ -36,8 +47,11 @@ class Eager:
 
 
 class Inductor(Eager):
-    def reset(self) -> None:
-        torch.compiler.reset()
+    compiles_ahead = True
+
+    def __init__(self) -> None:
+        # The cases of one workload share a function, and each stays compiled.
+        importlib.import_module("torch._dynamo").config.recompile_limit = len(ALL_CASES)
 
     def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
         return torch.compile(case.workload.torch, dynamic=False, fullgraph=True)
@@ -58,6 +72,8 @@ class Jax(Eager):
 
 
 class Fuser(Eager):
+    is_checked = True
+
     def __init__(self, static: bool = False) -> None:
         self._static = static
 

@@ -48,25 +48,37 @@ class Gpu:
         self._evictor.sum()
         self.synchronize()
 
+    def trace(self, call: Call) -> list[tuple[str, float]]:
+        """The kernels and copies of a call in order, as the CUDA profiler sees them."""
+        self.synchronize()
+        with profile(activities=[ProfilerActivity.CUDA]) as trace:
+            call()
+            self.synchronize()
+        # `trace.events()` would spend far longer on a tree of the host's calls.
+        events = trace.profiler.kineto_results.events()
+        return [
+            (event.name(), event.duration_ns() / 1e3)
+            for event in sorted(events, key=lambda event: event.start_ns())
+            if event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
+        ]
+
     def kernel_time(
         self, calls: Sequence[Call], wait: Callable[[Any], Any]
     ) -> dict[str, Any]:
-        """The sum of a call's kernels and copies, as the CUDA profiler sees them."""
+        """The sum of a call's kernels and copies."""
+
+        def rotate() -> None:
+            for number in range(CALLS):
+                result = calls[number % len(calls)]()
+            wait(result)
+
         for call in calls:
             wait(call())
         for _ in range(2):
             self._evict()
-            with profile(activities=[ProfilerActivity.CUDA]) as trace:
-                for number in range(CALLS):
-                    result = calls[number % len(calls)]()
-                wait(result)
-                self.synchronize()
             durations: dict[str, list[float]] = {}
-            for event in trace.events():
-                if event.device_type == DeviceType.CUDA:
-                    durations.setdefault(event.name, []).append(
-                        event.time_range.elapsed_us()
-                    )
+            for name, us in self.trace(rotate):
+                durations.setdefault(name, []).append(us)
             if durations and all(len(d) % CALLS == 0 for d in durations.values()):
                 break
         # Now and then the profiler loses a record, which must not flatter the time.
@@ -141,6 +153,9 @@ class Host:
 
     def copies(self, input_bytes: int) -> int:
         return 1
+
+    def trace(self, call: Call) -> list[tuple[str, float]]:
+        return [("everything", self.host_time(call))]
 
     def kernel_time(
         self, calls: Sequence[Call], wait: Callable[[Any], Any]

@@ -12,7 +12,10 @@ import torch
 from fuser_bench.timing import Clock
 
 MODELS = ("train-gpt2", "train-llama")
-_STEPS = 10
+_STEPS = 25
+# Both sides round to bfloat16, in other places. A gradient's error grows with depth.
+_LOSS_TOLERANCE = 2.0**-7
+_GRADIENT_TOLERANCE = 2.0**-3
 
 
 def build(name: str, small: bool) -> tuple[torch.nn.Module, torch.Tensor]:
@@ -43,37 +46,64 @@ def build(name: str, small: bool) -> tuple[torch.nn.Module, torch.Tensor]:
     )
 
 
-def measure(name: str, system: str, clock: Clock) -> dict[str, Any]:
+class Trainer:
     """Forward and backward under bfloat16 autocast, then PyTorch's fused AdamW."""
-    clock.release()
-    torch.compiler.reset()
-    with torch.device(clock.device):
-        model, tokens = build(name, clock.small)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
-    def loss_of(module: Any) -> torch.Tensor:
-        with torch.autocast(clock.device, torch.bfloat16):
-            return module(input_ids=tokens, labels=tokens).loss
+    def __init__(self, name: str, system: str, clock: Clock) -> None:
+        """Takes the first step, and checks its loss and gradients."""
+        self._clock = clock
+        with torch.device(clock.device):
+            model, self._tokens = build(name, clock.small)
+        self._optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+        self._run: Any = model
+        # This also loads cuBLAS's and cuDNN's kernels, for every system alike.
+        expected = [self._differentiate(), *(p.grad for p in model.parameters())]
+        model.zero_grad()
+        clock.release()
 
-    with torch.no_grad():
-        expected = loss_of(model).item()
-    compiled: Any = model
-    if system != "eager":
-        options = {"device": "sim"} if system == "fuser" and clock.small else None
-        compiled = torch.compile(model, backend=system, options=options)
-
-    def step() -> tuple[float, float]:
         start = time.perf_counter()
-        loss = loss_of(compiled)
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        if system != "eager":
+            options = {"device": "sim"} if system == "fuser" and clock.small else None
+            self._run = torch.compile(model, backend=system, options=options)
+        found = [self._differentiate(), *(p.grad for p in model.parameters())]
+        self._optimizer.step()
         clock.synchronize()
-        return time.perf_counter() - start, loss.item()
+        self._first_seconds = time.perf_counter() - start
 
-    first, loss = step()
-    if not abs(loss - expected) <= 2.0**-7 * expected:
-        raise ValueError(f"the loss is {loss}, but eager PyTorch's is {expected}")
-    steps = [step() for _ in range(1 if clock.small else _STEPS)]
-    seconds = statistics.median(seconds for seconds, _ in steps)
-    return {"us": seconds * 1e6, "first_call_s": first, "last_loss": steps[-1][1]}
+        names = ["the loss", *(f"{n}'s gradient" for n, _ in model.named_parameters())]
+        for what, got, want in zip(names, found, expected, strict=True):
+            error = float((got - want).norm() / want.norm())
+            if not error <= (_GRADIENT_TOLERANCE if want.ndim else _LOSS_TOLERANCE):
+                raise ValueError(f"{what} is {error:.1%} off eager PyTorch's")
+        model.zero_grad()
+
+    def _differentiate(self) -> torch.Tensor:
+        with torch.autocast(self._clock.device, torch.bfloat16):
+            loss = self._run(input_ids=self._tokens, labels=self._tokens).loss
+        loss.backward()
+        return loss.detach()
+
+    def _step(self) -> None:
+        self._differentiate()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def measure(self) -> dict[str, Any]:
+        """`us` is a step's wall time, and `host_us` the time until its last launch."""
+        clock, walls, hosts = self._clock, [], []
+        for _ in range(1 if clock.small else _STEPS):
+            clock.synchronize()
+            start = time.perf_counter()
+            self._step()
+            hosts.append(time.perf_counter() - start)
+            clock.synchronize()
+            walls.append(time.perf_counter() - start)
+        kernels = [(name[:120], us) for name, us in clock.trace(self._step)]
+        return {
+            "us": statistics.median(walls) * 1e6,
+            "host_us": statistics.median(hosts) * 1e6,
+            "kernels_us": sum(us for _, us in kernels),
+            "first_call_s": self._first_seconds,
+            "launches": len(kernels),
+            "kernels": kernels,
+        }

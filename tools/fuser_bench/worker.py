@@ -1,24 +1,27 @@
 # The process that measures. A fault may kill it, so it reports as it goes.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-"""Reads a job from standard input, and writes one line of JSON for each event to
-the descriptor that the job names."""
+"""Reads a job and then tasks from standard input, and answers each on the descriptor
+that the job names. Every message is one line of JSON."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import sys
 import time
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
 import fuser
 import torch
 
 from fuser_bench import training, workloads
-from fuser_bench.cases import ALL_CASES, F32, Case
+from fuser_bench.cases import ALL_CASES, F32, Case, as_list
+from fuser_bench.hand_written import HAND_WRITTEN
 from fuser_bench.systems import SYSTEMS, Eager, Fuser
 from fuser_bench.timing import Clock, Gpu, Host
 
@@ -47,6 +50,8 @@ class Bench:
     def __init__(self, clock: Clock, graphs: bool) -> None:
         self.clock = clock
         self.graphs = graphs
+        # What `compile` gave for each task, or its exception.
+        self._compiled: dict[tuple[str, str], Any] = {}
 
     def first_call(self, system: Eager, case: Case, tensors: list[Any]) -> Any:
         """The function, its outputs, and the seconds from its definition to them."""
@@ -62,6 +67,8 @@ class Bench:
 
     @functools.cache  # noqa: B019
     def system(self, name: str) -> Eager:
+        if name in HAND_WRITTEN:
+            return HAND_WRITTEN[name]()
         system = SYSTEMS[name]()
         # A failure here is not that of the case which happens to come first.
         with contextlib.suppress(fuser.FuserError):
@@ -69,15 +76,65 @@ class Bench:
         return system
 
     @functools.lru_cache(1)  # noqa: B019
-    def data(self, name: str) -> tuple[list[list[torch.Tensor]], list[torch.Tensor]]:
-        """Copies of a case's inputs, and the oracle's outputs for the first."""
+    def inputs(self, name: str) -> list[list[torch.Tensor]]:
+        """Copies of a case's inputs."""
         case, clock = ALL_CASES[name], self.clock
-        clock.release()
         torch.manual_seed(0)
         copies = [case.tensors(clock.device, clock.small)]
         count = clock.copies(sum(x.nbytes for x in copies[0]))
         copies += [case.tensors(clock.device, clock.small) for _ in range(count - 1)]
-        return copies, case.expected(copies[0])
+        return copies
+
+    def release(self) -> None:
+        """Gives the memory back, for the other workers."""
+        self.inputs.cache_clear()
+        self.clock.release()
+
+    def compile(self, name: str, system_name: str) -> Any:
+        """A trainer, or a case's checked function and the start of its result."""
+        if name in training.MODELS:
+            return training.Trainer(name, system_name, self.clock)
+        case, system = ALL_CASES[name], self.system(system_name)
+        tensors, result = self.inputs(name)[0], {}
+        disk_hits = fuser.cache_info().disk_hits
+        function, outputs, seconds = self.first_call(system, case, tensors)
+        if system.is_checked:
+            system.check(case, tensors, as_list(outputs), case.expected(tensors))
+        # An earlier case in the same bucket leaves its kernel on the disk.
+        if fuser.cache_info().disk_hits == disk_hits:
+            result["first_call_s"] = seconds
+        result["bytes"] = case.bytes(tensors, as_list(outputs))
+        del outputs
+        if isinstance(system, Fuser):
+            function, _, result["cached_call_s"] = self.first_call(
+                system, case, tensors
+            )
+        return function, result
+
+    def get_ready(self, tasks: Sequence[tuple[str, str]]) -> None:
+        """Does whatever may be done while other workers run."""
+        for name, system in tasks:
+            try:
+                if name in training.MODELS:
+                    # Eager PyTorch has nothing to compile, and needs the most memory.
+                    is_early = system != "eager"
+                    importlib.import_module("transformers.modeling_utils")
+                elif name in ALL_CASES:
+                    is_early = self.system(system).compiles_ahead
+                    own = (ALL_CASES[n] for n, s in tasks if s == system)
+                    self.system(system).start(list(own))
+                else:
+                    is_early = False
+                    if system:
+                        self.system(system)
+                if is_early:
+                    self._compiled[name, system] = self.compile(name, system)
+                    self.release()
+            except Exception as error:  # noqa: BLE001
+                self._compiled[name, system] = error
+        if any(name in ALL_CASES for name, _ in tasks):
+            # The profiler takes seconds to start.
+            self.clock.trace(lambda: torch.ones(1, device=self.clock.device))
 
     def host(self, name: str) -> dict[str, Any]:
         system, tensors = self.system(name), HOST_CASE.tensors(self.clock.device)
@@ -86,22 +143,11 @@ class Bench:
         call = system.bind(function, system.convert(HOST_CASE, tensors))
         return {"us": self.clock.host_time(call)}
 
-    def case(self, name: str, system_name: str) -> dict[str, Any]:
+    def case(
+        self, name: str, system_name: str, function: Any, result: dict[str, Any]
+    ) -> dict[str, Any]:
         case, system = ALL_CASES[name], self.system(system_name)
-        copies, expected = self.data(name)
-        result: dict[str, Any] = {"bytes": case.bytes(copies[0], expected)}
-        disk_hits = fuser.cache_info().disk_hits
-        function, outputs, seconds = self.first_call(system, case, copies[0])
-        if isinstance(system, Fuser):
-            case.check(copies[0], outputs, expected)
-        # An earlier case in the same bucket leaves its kernel on the disk.
-        if fuser.cache_info().disk_hits == disk_hits:
-            result["first_call_s"] = seconds
-        del outputs
-        if isinstance(system, Fuser):
-            function, _, result["cached_call_s"] = self.first_call(
-                system, case, copies[0]
-            )
+        copies = self.inputs(name)
         calls = [system.bind(function, system.convert(case, copy)) for copy in copies]
         result.update(self.clock.kernel_time(calls, system.wait))
         if self.graphs and system.can_capture:
@@ -115,35 +161,38 @@ class Bench:
         if name == "host":
             return self.host(system)
         if name == "copy":
-            return {
-                "bytes_per_s": self.clock.copy_bandwidth(),
-                "device": self.clock.name,
-            }
+            return {"bytes_per_s": self.clock.copy_bandwidth()}
+        compiled = self._compiled.pop((name, system), None)
+        if isinstance(compiled, Exception):
+            raise compiled
+        compiled = compiled or self.compile(name, system)
         if name in training.MODELS:
-            return training.measure(name, system, self.clock)
-        return self.case(name, system)
+            return compiled.measure()
+        return self.case(name, system, *compiled)
 
 
 def main() -> None:
-    job = json.load(sys.stdin)
+    job = json.loads(sys.stdin.readline())
     os.set_inheritable(job["descriptor"], False)
-    events = os.fdopen(job["descriptor"], "w", buffering=1)
+    answers = os.fdopen(job["descriptor"], "w", buffering=1)
     bench = Bench(Gpu() if job["device"] == "cuda" else Host(), job["graphs"])
-    for name, system in job["tasks"]:
+    bench.get_ready(job["ahead"])
+    print("{}", file=answers)
+    for line in sys.stdin:
+        name, system, keeps_inputs = json.loads(line)
         try:
             result = bench.measure(name, system)
         except Exception as error:  # noqa: BLE001
-            traceback.print_exc(limit=-3)
+            traceback.print_exc(limit=-5)
             result = {"error": f"{type(error).__name__}: {error}"}
         try:
             bench.clock.synchronize()
+            if not keeps_inputs:
+                bench.release()
         except RuntimeError as error:
             # The CUDA context is lost, and only a new process gets another.
             result = {"error": result.get("error", str(error)), "fatal": True}
-        print(json.dumps(result), file=events)
-        if "fatal" in result:
-            break
-    events.close()
+        print(json.dumps({**result, "device": bench.clock.name}), file=answers)
 
 
 if __name__ == "__main__":

@@ -286,6 +286,50 @@ class LayerNormBackward(Workload):
         return tuple(result.astype(x.dtype) for result in results)
 
 
+class RmsNormBackward(Workload):
+    wide_inputs = (2,)
+
+    def shapes(self, shape):
+        return [shape, shape, shape[:1], shape[1:]]
+
+    def fuser(self, ops, grad, x, rstd, weight):
+        rstd = ops.broadcast(rstd, [False, True])
+        normal, scaled = x * rstd, grad * weight
+        along = ops.mean(scaled * normal, 1, keepdim=True)
+        return rstd * (scaled - normal * along), ops.sum(grad * normal, 0)
+
+    def torch(self, grad, x, rstd, weight):
+        if not x.is_cuda:
+            return tuple(y.to(x.dtype) for y in self.reference(grad, x, rstd, weight))
+        return torch.ops.aten._fused_rms_norm_backward(
+            grad, x, weight.shape, rstd[:, None], weight, [True] * 2
+        )
+
+    def reference(self, grad, x, rstd, weight):
+        normal, scaled = x * rstd[:, None], grad * weight
+        along = (scaled * normal).mean(1, keepdims=True)
+        return rstd[:, None] * (scaled - normal * along), (grad * normal).sum(0)
+
+    def jax(self, *inputs):
+        results = self.reference(*map(f32, inputs))
+        return tuple(result.astype(inputs[0].dtype) for result in results)
+
+
+class SoftmaxBackward(Workload):
+    def shapes(self, shape):
+        return [shape, shape]
+
+    def fuser(self, ops, grad, y):
+        return y * (grad - ops.sum(grad * y, -1, keepdim=True))
+
+    def torch(self, grad, y):
+        return torch.ops.aten._softmax_backward_data(grad, y, -1, y.dtype)
+
+    def jax(self, grad, y):
+        along = (f32(grad) * f32(y)).sum(-1, keepdims=True)
+        return (f32(y) * (f32(grad) - along)).astype(y.dtype)
+
+
 class BatchNorm(Workload):
     def shapes(self, shape):
         return [shape, shape[1:2], shape[1:2]]
