@@ -2,13 +2,13 @@ add_subdirectory(Device)
 
 fuser_add_library(FuserRuntime
   SOURCES
-    Argument.cpp BuildId.cpp Call.cpp CallBinding.cpp Compilation.cpp
-    DiskCache.cpp Executor.cpp PlanEncoding.cpp PlanEvaluation.cpp
-    PlanTranslation.cpp Program.cpp ProgramCache.cpp Report.cpp
-    ScalarTranslation.cpp Signature.cpp
+    Argument.cpp Autotune.cpp BuildId.cpp Call.cpp CallBinding.cpp
+    Compilation.cpp DiskCache.cpp Executor.cpp PlanEncoding.cpp
+    PlanEvaluation.cpp PlanTranslation.cpp Program.cpp ProgramCache.cpp
+    Report.cpp ScalarTranslation.cpp Signature.cpp TestBench.cpp Tunings.cpp
   LINK
     FuserCompiler FuserDevice FuserDialect FuserSupport
-    MLIRArithDialect MLIRFuncDialect MLIRGPUDialect MLIRMathDialect
+    MLIRArithDialect MLIRAsmParser MLIRFuncDialect MLIRGPUDialect MLIRMathDialect
     MLIRMemRefDialect MLIRParser
   LLVM_COMPONENTS Support
 )

@@ -5,6 +5,8 @@
 
 #include "PlanTranslation.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "fuser/Schedule/Scheduler.h"
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -116,6 +118,14 @@ void Compilation::setExamples(ArrayRef<Argument> arguments) {
     if (example)
       function.setArgAttr(index, FuserDialect::kExample, example);
   }
+}
+
+Error Compilation::setHeuristics(StringRef text) {
+  Attribute heuristics = parseAttribute(text, module.getContext());
+  if (!heuristics)
+    return makeCompileError("cannot read the tuned heuristics " + text);
+  getFunction()->setAttr(kHeuristicsAttrName, heuristics);
+  return Error::success();
 }
 
 Error Compilation::run(ErrorKind kind,

@@ -21,6 +21,8 @@ public:
 
   void setDevice(const DeviceInfo &device);
   void setExamples(ArrayRef<Argument> arguments);
+  /// Takes the text of a `fuser.heuristics` attribute.
+  llvm::Error setHeuristics(StringRef text);
 
   llvm::Error runFront();
   Plan getChecks(const Signature &signature);

@@ -66,13 +66,14 @@ static std::string hash(ArrayRef<StringRef> parts) {
   return llvm::toHex(hasher.final<kHashBytes>(), /*LowerCase=*/true);
 }
 
-std::string DiskCache::getKey(const Source &source, const DeviceInfo &device) {
+std::string DiskCache::getKey(const Source &source, const DeviceInfo &device,
+                              StringRef topic) {
   std::string target =
       llvm::formatv("{0} {1} {2} {3} {4} {5}", device.chip, device.isSimulator,
                     device.driverVersion, device.numSMs,
                     device.sharedMemoryPerBlock, device.maxClusterSize);
   return hash({getBuildId(), target, device.name, source.name, source.function,
-               source.text});
+               source.text, topic});
 }
 
 template <typename Callback>
@@ -114,31 +115,46 @@ static std::string pack(StringRef key, StringRef plan, StringRef image) {
   return entry;
 }
 
+/// Whether the file is an intact entry, and `accept` takes it.
+static bool offer(StringRef path, StringRef key,
+                  function_ref<bool(StringRef, StringRef)> accept) {
+  if (!path.ends_with(kSuffix) || !fs::is_regular_file(path))
+    return false;
+  // Volatile means read, not mapped: a mapping faults if the file shrinks.
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/true,
+                                          /*IsVolatile=*/true);
+  if (!file)
+    return false;
+  auto parts = unpack((*file)->getBuffer(), key);
+  if (!parts)
+    (void)fs::remove(path);
+  if (!parts || !accept(parts->first, parts->second))
+    return false;
+  // Pruning takes the files that were touched longest ago.
+  utime(path.str().c_str(), nullptr);
+  return true;
+}
+
 bool DiskCache::find(StringRef key,
                      function_ref<bool(StringRef, StringRef)> accept) const {
-  if (!isEnabled())
-    return false;
   bool found = false;
-  forEachFile(folder + "/" + key, [&](StringRef path) {
-    if (found || !path.ends_with(kSuffix) || !fs::is_regular_file(path))
-      return;
-    // Volatile means read, not mapped: a mapping faults if the file shrinks.
-    auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                            /*RequiresNullTerminator=*/true,
-                                            /*IsVolatile=*/true);
-    if (!file)
-      return;
-    auto parts = unpack((*file)->getBuffer(), key);
-    if (!parts) {
-      (void)fs::remove(path);
-      return;
-    }
-    found = accept(parts->first, parts->second);
-    // Pruning takes the files that were touched longest ago.
-    if (found)
-      utime(path.str().c_str(), nullptr);
-  });
+  if (isEnabled())
+    forEachFile(folder + "/" + key, [&](StringRef path) {
+      found = found || offer(path, key, accept);
+    });
   return found;
+}
+
+void DiskCache::forEach(StringRef key,
+                        function_ref<void(StringRef, StringRef)> use) const {
+  if (isEnabled())
+    forEachFile(folder + "/" + key, [&](StringRef path) {
+      offer(path, key, [&](StringRef plan, StringRef image) {
+        use(plan, image);
+        return true;
+      });
+    });
 }
 
 /// Writes and closes `descriptor`. Returns false on failure.

@@ -4,6 +4,7 @@
 #include "fuser/Runtime/Program.h"
 
 #include "Compilation.h"
+#include "Tunings.h"
 #include "Variant.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/DiskCache.h"
@@ -14,6 +15,12 @@ using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 using llvm::Error;
 using llvm::Expected;
+
+Program::Program(Source text, Signature signature, CacheCounters *counters)
+    : source(std::move(text)), signature(std::move(signature)),
+      counters(counters), tunings(std::make_unique<Tunings>(source)) {}
+
+Program::~Program() = default;
 
 Expected<std::unique_ptr<Program>> Program::create(Source source,
                                                    CacheCounters *counters) {
@@ -28,16 +35,24 @@ Expected<std::unique_ptr<Program>> Program::create(Source source,
 // Compiling
 //===----------------------------------------------------------------------===//
 
+StringRef Program::findTuning(std::optional<ArrayRef<Argument>> arguments,
+                              const DeviceInfo *device) const {
+  if (!arguments || !device || PassContext::current())
+    return {};
+  tunings->load(*device);
+  return tunings->find(*arguments, *device);
+}
+
 Error Program::start(Compilation &compilation,
                      std::optional<ArrayRef<Argument>> arguments,
-                     const DeviceInfo *device) const {
+                     const DeviceInfo *device, StringRef tuning) const {
   if (Error error = compilation.parse(source).takeError())
     return error;
   if (arguments)
     compilation.setExamples(*arguments);
   if (device)
     compilation.setDevice(*device);
-  return Error::success();
+  return tuning.empty() ? Error::success() : compilation.setHeuristics(tuning);
 }
 
 /// The schedulers take the examples on trust, so the checks come first.
@@ -67,12 +82,25 @@ Error Program::selectFresh(const std::shared_ptr<Variant> &variant,
       plan.strings[missed->result]);
 }
 
-/// Selects a new variant, and returns the image that it has yet to load.
-Expected<std::string> Program::compile(ArrayRef<Argument> arguments,
-                                       Executor &executor, Call &call) const {
+static Error load(Variant &variant, StringRef image, Executor &executor) {
+  if (!variant.plan.kernels.empty())
+    if (Error error = executor.getDevice().load(image).moveInto(variant.module))
+      return error;
+  for (const std::string &name : variant.plan.kernels)
+    if (Error error = variant.module->getKernel(name).moveInto(
+            variant.kernels.emplace_back()))
+      return error;
+  variant.executor = &executor;
+  return Error::success();
+}
+
+Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
+                                             Executor &executor,
+                                             StringRef tuning,
+                                             Call &call) const {
   const DeviceInfo &device = executor.getInfo();
   Compilation compilation;
-  if (Error error = start(compilation, arguments, &device))
+  if (Error error = start(compilation, arguments, &device, tuning))
     return error;
   if (Error error = runFront(compilation, &call))
     return error;
@@ -86,22 +114,16 @@ Expected<std::string> Program::compile(ArrayRef<Argument> arguments,
     return error;
   if (Error error = selectFresh(variant, call))
     return error;
-  if (variant->plan.kernels.empty())
-    return "";
-  return executor.getDevice().assemble(compilation.getCode());
-}
-
-static Error load(Variant &variant, StringRef image, Executor &executor) {
-  variant.executor = &executor;
-  if (variant.plan.kernels.empty())
-    return Error::success();
-  if (Error error = executor.getDevice().load(image).moveInto(variant.module))
-    return error;
-  for (const std::string &name : variant.plan.kernels)
-    if (Error error = variant.module->getKernel(name).moveInto(
-            variant.kernels.emplace_back()))
+  variant->tuning = tuning;
+  Compiled compiled{"", compilation.getReport()};
+  if (!variant->plan.kernels.empty())
+    if (Error error = executor.getDevice()
+                          .assemble(compilation.getCode())
+                          .moveInto(compiled.image))
       return error;
-  return Error::success();
+  if (Error error = load(*variant, compiled.image, executor))
+    return error;
+  return compiled;
 }
 
 Expected<std::string> Program::emit(Form form,
@@ -112,7 +134,8 @@ Expected<std::string> Program::emit(Form form,
     if (Error error = call.bind(signature, *arguments))
       return error;
   Compilation compilation;
-  if (Error error = start(compilation, arguments, device))
+  if (Error error =
+          start(compilation, arguments, device, findTuning(arguments, device)))
     return error;
   if (form != Form::Input)
     if (Error error = runFront(compilation, arguments ? &call : nullptr))
@@ -137,7 +160,8 @@ Expected<Explanation> Program::explain(ArrayRef<Argument> arguments,
   Compilation compilation;
   if (Error error = explanation.call.bind(signature, arguments))
     return error;
-  if (Error error = start(compilation, arguments, device))
+  if (Error error =
+          start(compilation, arguments, device, findTuning(arguments, device)))
     return error;
   if (Error error = runFront(compilation, &explanation.call))
     return error;
@@ -173,9 +197,10 @@ Expected<bool> Program::prepareFromMemory(ArrayRef<Argument> arguments,
   if (PassContext::current())
     return false;
 
+  StringRef tuning = tunings->find(arguments, executor.getInfo());
   std::lock_guard lock(variantsMutex);
   for (auto next = variants.begin(); next != variants.end(); ++next) {
-    if ((*next)->executor != &executor)
+    if ((*next)->executor != &executor || (*next)->tuning != tuning)
       continue;
     Expected<bool> suits = call.select(*next);
     if (!suits)
@@ -203,8 +228,9 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
   if (!found || *found)
     return found.takeError();
 
+  StringRef tuning = findTuning(arguments, &executor.getInfo());
   DiskCache disk = isCaching ? DiskCache::fromEnvironment() : DiskCache();
-  std::string key = DiskCache::getKey(source, executor.getInfo());
+  std::string key = DiskCache::getKey(source, executor.getInfo(), tuning);
   // Whatever goes wrong with an entry, compiling again gives the right answer.
   auto succeeds = [](Error error) {
     return !llvm::errorToBool(std::move(error));
@@ -215,6 +241,7 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
       return false;
     auto variant = std::make_shared<Variant>();
     variant->plan = std::move(*plan);
+    variant->tuning = tuning;
     bool suits = false;
     return succeeds(call.select(variant).moveInto(suits)) && suits &&
            succeeds(load(*variant, image, executor));
@@ -226,16 +253,15 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
     return Error::success();
   }
 
-  Expected<std::string> image = compile(arguments, executor, call);
-  if (Error error =
-          image ? load(*call.variant, *image, executor) : image.takeError()) {
+  Expected<Compiled> compiled = compile(arguments, executor, tuning, call);
+  if (!compiled) {
     call.variant = nullptr;
-    return error;
+    return compiled.takeError();
   }
   if (counters)
     ++counters->compiles;
   if (isCaching) {
-    disk.store(key, call.variant->plan.serialize(), *image);
+    disk.store(key, call.variant->plan.serialize(), compiled->image);
     remember(call.variant);
   }
   return Error::success();
@@ -261,4 +287,5 @@ void Program::dropVariants() {
   std::vector<std::shared_ptr<Variant>> dropped;
   std::lock_guard lock(variantsMutex);
   dropped.swap(variants);
+  tunings->clear();
 }

@@ -13,6 +13,8 @@ class Executor;
 
 struct Variant {
   Plan plan;
+  /// The `fuser.heuristics` that the autotuner gave it, or empty.
+  std::string tuning;
   /// Null if the variant can only be inspected.
   Executor *executor = nullptr;
   /// Null if the plan launches nothing.

@@ -14,8 +14,6 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-static constexpr StringLiteral kHeuristics = "fuser.heuristics";
-
 ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
   static const Scheduler *const schedulers[] = {
       &getTransposeScheduler(),       &getPointwiseScheduler(),
@@ -99,12 +97,21 @@ static bool isProvable(Schedule &schedule, KernelOp kernel,
 using Choices =
     SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1>;
 
+/// The parameters that the function sets for its kernel of this number.
+static DictionaryAttr getOverrides(func::FuncOp function, size_t kernel) {
+  Attribute given = function->getAttr(kHeuristicsAttrName);
+  if (auto each = dyn_cast_if_present<ArrayAttr>(given))
+    given = kernel < each.size() ? each.getValue()[kernel] : nullptr;
+  return dyn_cast_if_present<DictionaryAttr>(given);
+}
+
 static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
   func::FuncOp function = schedule.getFunction();
-  auto overrides = function->getAttrOfType<DictionaryAttr>(kHeuristics);
   Choices choices;
-  for (KernelOp kernel :
-       llvm::make_filter_range(function.getOps<KernelOp>(), isUnscheduled)) {
+  for (auto [number, kernel] : llvm::enumerate(function.getOps<KernelOp>())) {
+    if (!isUnscheduled(kernel))
+      continue;
+    DictionaryAttr overrides = getOverrides(function, number);
     Fusion fusion(kernel, schedule.getSizes());
     std::string objection;
     const Scheduler *scheduler =
@@ -118,7 +125,7 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
         scheduler->getHeuristics(fusion, schedule.getBucket(), device);
     for (auto &[name, value] : heuristics) {
       auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr;
-      if (!given)
+      if (!given || given.getValue().trySExtValue() == value)
         continue;
       // All are extents, but for one switch.
       value = given.getValue().trySExtValue().value_or(-1);

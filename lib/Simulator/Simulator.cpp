@@ -75,6 +75,8 @@ public:
   Error synchronize(Stream) override { return Error::success(); }
   Error synchronize() override { return Error::success(); }
   Expected<double> measure(llvm::function_ref<Error()> work, Stream) override;
+  Expected<double> rate(llvm::function_ref<Error(Simulation *)> work,
+                        Stream) override;
   Expected<uint64_t> getCaptureId(Stream) override { return 0; }
 
   /// The states of a range of allocated memory; null for any other range.
@@ -244,6 +246,21 @@ Expected<double> Simulator::measure(llvm::function_ref<Error()> work, Stream) {
     return error;
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
       .count();
+}
+
+Expected<double> Simulator::rate(llvm::function_ref<Error(Simulation *)> work,
+                                 Stream) {
+  Simulation simulation;
+  simulation.checks = false;
+  simulation.recordTraffic = true;
+  simulation.print = [](StringRef) {};
+  if (Error error = work(&simulation))
+    return error;
+  uint64_t accesses = 0;
+  for (const KernelTraffic &kernel : simulation.traffic)
+    for (const BufferTraffic &buffer : kernel.buffers)
+      accesses += buffer.requests + buffer.transactions;
+  return static_cast<double>(accesses);
 }
 
 Expected<std::unique_ptr<DeviceModule>> Simulator::load(StringRef image) {

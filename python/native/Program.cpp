@@ -5,14 +5,18 @@
 #include "Errors.h"
 #include "Inputs.h"
 #include "Process.h"
+#include "PythonError.h"
 #include "Simulation.h"
+#include "fuser/Runtime/Autotune.h"
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Report.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -90,7 +94,9 @@ void Invocation::allocateWorkspace() {
 void Invocation::run(decltype(RunOptions::launcher) launcher) {
   options.launcher = launcher;
   if (model.place == kHost)
-    return simulate(call, addresses, options);
+    return simulate(options, [&](const RunOptions &simulated) {
+      return call.run(addresses, simulated);
+    });
 
   // Arrays of several frameworks share no stream, so each side waits.
   Device &device = executor.getDevice();
@@ -151,6 +157,8 @@ public:
                const std::optional<std::string> &chip);
   nb::object explain(nb::handle list, const std::optional<std::string> &chip);
   nb::object profile(nb::handle list, unsigned repeats, nb::handle like);
+  nb::dict autotune(nb::handle list, unsigned maxCandidates,
+                    nb::handle progress);
 
 private:
   std::shared_ptr<Program> program;
@@ -258,6 +266,53 @@ nb::object PyProgram::profile(nb::handle list, unsigned repeats,
   return result;
 }
 
+static nb::dict toDict(const TuningReport &report, const DeviceInfo &device) {
+  nb::list trials;
+  for (const Trial &trial : report.trials)
+    trials.append(nb::make_tuple(
+        trial.kernel, trial.parameters, toPython(getName(trial.outcome)),
+        trial.outcome == Trial::Outcome::Measured ? std::optional(trial.cost)
+                                                  : std::nullopt,
+        toPython(trial.problem)));
+  nb::dict result;
+  result["unit"] = device.isSimulator ? "accesses" : "seconds";
+  result["default"] = report.defaults;
+  result["best"] = report.best;
+  result["default_cost"] = report.defaultCost;
+  result["best_cost"] = report.bestCost;
+  result["trials"] = trials;
+  return result;
+}
+
+nb::dict PyProgram::autotune(nb::handle list, unsigned maxCandidates,
+                             nb::handle progress) {
+  Inputs inputs(program->getSignature(), list);
+  inputs.protectFromUpdates();
+  Executor &executor = inputs.getExecutor();
+  auto tell = [&](StringRef line) {
+    return callPython([&]() -> llvm::Error {
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+      progress(toPython(line));
+      return llvm::Error::success();
+    });
+  };
+  TuningReport report;
+  auto search = [&](const RunOptions &run) {
+    return runtime::autotune(*program, inputs.getArguments(), executor,
+                             {maxCandidates, run, tell})
+        .moveInto(report);
+  };
+  const Array &model = inputs.getModel();
+  if (model.place == kHost) {
+    simulate({}, search);
+  } else {
+    RunOptions run{model.framework->getStream(model)};
+    check(withoutGIL([&] { return search(run); }));
+  }
+  return toDict(report, executor.getInfo());
+}
+
 void python::bindProgram(nb::module_ &module) {
   nb::class_<PyProgram>(module, "Program")
       .def(nb::init<nb::handle, std::optional<std::string>,
@@ -269,6 +324,8 @@ void python::bindProgram(nb::module_ &module) {
            "chip"_a = nb::none())
       .def("explain", &PyProgram::explain, "inputs"_a.none(),
            "chip"_a = nb::none())
+      .def("autotune", &PyProgram::autotune, "inputs"_a.none(),
+           "max_candidates"_a, "progress"_a)
       .def("profile", &PyProgram::profile, "inputs"_a.none(), "repeats"_a = 20,
            "like"_a = nb::none());
 }

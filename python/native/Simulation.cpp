@@ -50,8 +50,9 @@ static void announceOnce() {
       "simulator, which is slow; pass CUDA arrays to use a GPU");
 }
 
-void python::simulate(runtime::Call &call, ArrayRef<void *> outputs,
-                      runtime::RunOptions options) {
+void python::simulate(
+    runtime::RunOptions options,
+    function_ref<llvm::Error(const runtime::RunOptions &)> work) {
   nb::object keepAlive = nb::borrow(current);
   SimulationSettings *settings = getSettings();
   Simulation simulation;
@@ -77,7 +78,7 @@ void python::simulate(runtime::Call &call, ArrayRef<void *> outputs,
 
   options.simulation = &simulation;
   options.trackWrites = simulation.checks;
-  llvm::Error error = withoutGIL([&] { return call.run(outputs, options); });
+  llvm::Error error = withoutGIL([&] { return work(options); });
 
   if (settings)
     llvm::append_range(settings->traffic, simulation.traffic);

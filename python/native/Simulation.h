@@ -14,9 +14,10 @@ runtime::Executor &getCurrentSimulator();
 /// Whether this thread's simulations look for faults.
 bool isSimulationChecked();
 
-/// Runs `call` without the GIL. Ctrl-C stops it.
-void simulate(runtime::Call &call, ArrayRef<void *> outputs,
-              runtime::RunOptions options);
+/// Adds this thread's simulation to `options`, and calls `work` with them and
+/// without the GIL. Ctrl-C stops it.
+void simulate(runtime::RunOptions options,
+              function_ref<llvm::Error(const runtime::RunOptions &)> work);
 
 } // namespace mlir::fuser::python
 

@@ -188,7 +188,7 @@ def test_profile():
 
 
 def test_running_out_of_memory():
-    huge = torch.ones(1, 1, device="cuda").expand(1 << 20, 1 << 20)
+    huge = torch.ones(1, 1, device="cuda").expand(1 << 19, 1 << 19)
     with pytest.raises(fuser.DeviceError) as caught:
         add_and_transpose().execute([huge, huge])
     assert isinstance(caught.value, torch.OutOfMemoryError)

@@ -63,10 +63,9 @@ static Expected<HostTensor> download(const Argument &value, ElementType type,
   return HostTensor::copyOf(view);
 }
 
-Expected<std::vector<HostTensor>> run::execute(Program &program,
-                                               ArrayRef<Argument> onHost,
-                                               Executor &executor,
-                                               const RunOptions &options) {
+Expected<std::vector<HostTensor>>
+run::execute(Program &program, ArrayRef<Argument> onHost, Executor &executor,
+             const RunOptions &options, const TuningOptions *tuning) {
   Device &device = executor.getDevice();
   Arena arena(device);
   SmallVector<Argument> arguments(onHost);
@@ -82,6 +81,11 @@ Expected<std::vector<HostTensor>> run::execute(Program &program,
               device.copyToDevice(tensor->data, source, size, nullptr))
         return error;
   }
+
+  if (tuning)
+    if (Error error =
+            autotune(program, arguments, executor, *tuning).takeError())
+      return error;
 
   Call call;
   if (Error error = program.prepare(arguments, executor, call))

@@ -5,15 +5,17 @@
 #define FUSER_RUN_EXECUTION_H
 
 #include "HostTensor.h"
-#include "fuser/Runtime/Program.h"
+#include "fuser/Runtime/Autotune.h"
 
 namespace mlir::fuser::run {
 
 /// Copies the arguments to the device, makes the call, and copies the results
-/// back. A scalar comes back as a tensor of rank 0.
+/// back. A scalar comes back as a tensor of rank 0. With `tuning`, it
+/// autotunes first.
 llvm::Expected<std::vector<HostTensor>>
 execute(runtime::Program &program, ArrayRef<runtime::Argument> arguments,
-        runtime::Executor &executor, const runtime::RunOptions &options);
+        runtime::Executor &executor, const runtime::RunOptions &options,
+        const runtime::TuningOptions *tuning);
 
 } // namespace mlir::fuser::run
 

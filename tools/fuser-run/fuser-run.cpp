@@ -64,6 +64,13 @@ struct Options {
           clEnumValN(Emit::PTX, "ptx", "The kernels in PTX"),
           clEnumValN(Emit::JSON, "json", "The PTX, and how to launch it")),
       cl::cat(category)};
+  cl::opt<bool> tune{"tune",
+                     cl::desc("Search the schedulers' parameters for these "
+                              "inputs first, and keep the best in the cache"),
+                     cl::cat(category)};
+  cl::opt<unsigned> tuneCandidates{
+      "tune-candidates", cl::desc("The most that --tune tries for each kernel"),
+      cl::init(TuningOptions().maxCandidates), cl::cat(category)};
 
   cl::opt<uint64_t> simSeed{
       "sim-seed", cl::desc("The seed for the simulator's order of threads"),
@@ -146,7 +153,19 @@ static Error runProgram(const Options &options, Program &program,
   run.simulation = &simulation;
   run.trackWrites = simulation.checks;
 
-  auto results = execute(program, arguments, executor, run);
+  // The report of the traffic is to be of the last run alone.
+  Simulation trials = simulation;
+  trials.recordTraffic = false;
+  trials.print = [](StringRef) {};
+  auto show = [](StringRef line) {
+    llvm::errs() << line << '\n';
+    return Error::success();
+  };
+  TuningOptions tuning{options.tuneCandidates, run, show};
+  tuning.run.simulation = &trials;
+
+  auto results = execute(program, arguments, executor, run,
+                         options.tune ? &tuning : nullptr);
   if (!results)
     return results.takeError();
   if (options.simTraffic)
@@ -160,6 +179,9 @@ static Error runProgram(const Options &options, Program &program,
 static Error runTool(const Options &options) {
   if (llvm::count(options.inputs, "-") + (options.file == "-") > 1)
     return makeInputError("standard input can be read only once");
+  if (options.tune && options.emit != Emit::Nothing)
+    return makeInputError(
+        "--tune runs the program, so it cannot go with --emit");
   auto file = readFile(options.file);
   if (!file)
     return withContext(options.file, file.takeError());

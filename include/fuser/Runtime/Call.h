@@ -94,6 +94,7 @@ public:
   llvm::Error run(ArrayRef<void *> outputs, const RunOptions &options);
 
 private:
+  friend class Autotuner;
   friend class Program;
 
   /// Validates the arguments, and puts them in the first registers.

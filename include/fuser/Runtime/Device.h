@@ -191,6 +191,15 @@ public:
   virtual llvm::Expected<double> measure(llvm::function_ref<llvm::Error()> work,
                                          Stream stream) = 0;
 
+  /// What `work` costs, for choosing between schedules; less is better. On a
+  /// GPU that is the median of its seconds, from cold caches. The simulator
+  /// counts its memory requests and their transactions, so `work` must launch
+  /// with the `Simulation` that it is given. It may be called many times.
+  virtual llvm::Expected<double>
+  rate(llvm::function_ref<llvm::Error(Simulation *)> work, Stream stream) {
+    return measure([&] { return work(nullptr); }, stream);
+  }
+
   /// Identifies the graph capture that `stream` is recording, uniquely in this
   /// process; 0 if there is none.
   virtual llvm::Expected<uint64_t> getCaptureId(Stream stream) = 0;

@@ -30,11 +30,16 @@ public:
 
   /// Reads `FUSER_CACHE_DIR` and `FUSER_CACHE_SIZE`.
   static DiskCache fromEnvironment();
-  static std::string getKey(const Source &source, const DeviceInfo &device);
+  /// `topic` sets apart what is not a variant with the default heuristics.
+  static std::string getKey(const Source &source, const DeviceInfo &device,
+                            StringRef topic = "");
 
   /// Offers each intact entry of `key` to `accept`, until that takes one.
   bool find(StringRef key,
             function_ref<bool(StringRef plan, StringRef image)> accept) const;
+  /// Hands each intact entry of `key` to `use`.
+  void forEach(StringRef key,
+               function_ref<void(StringRef plan, StringRef image)> use) const;
   void store(StringRef key, StringRef plan, StringRef image) const;
 
   bool isEnabled() const { return !folder.empty() && maxBytes > 0; }

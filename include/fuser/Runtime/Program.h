@@ -12,7 +12,9 @@
 
 namespace mlir::fuser::runtime {
 
+class Autotuner;
 class Compilation;
+class Tunings;
 
 struct Source {
   /// A module, as MLIR text or bytecode.
@@ -54,6 +56,7 @@ public:
   /// Parses and verifies `source`. `counters` must outlive the program.
   static llvm::Expected<std::unique_ptr<Program>>
   create(Source source, CacheCounters *counters = nullptr);
+  ~Program();
 
   const Source &getSource() const { return source; }
   const Signature &getSignature() const { return signature; }
@@ -79,23 +82,35 @@ public:
   void dropVariants();
 
 private:
-  Program(Source source, Signature signature, CacheCounters *counters)
-      : source(std::move(source)), signature(std::move(signature)),
-        counters(counters) {}
+  friend class Autotuner;
 
+  /// What a compilation leaves besides its variant.
+  struct Compiled {
+    std::string image;
+    llvm::json::Value report;
+  };
+
+  Program(Source source, Signature signature, CacheCounters *counters);
+
+  /// The autotuner's winner for this call; empty if there is none.
+  StringRef findTuning(std::optional<ArrayRef<Argument>> arguments,
+                       const DeviceInfo *device) const;
   llvm::Error start(Compilation &compilation,
                     std::optional<ArrayRef<Argument>> arguments,
-                    const DeviceInfo *device) const;
+                    const DeviceInfo *device, StringRef tuning) const;
   llvm::Error runFront(Compilation &compilation, Call *bound) const;
   llvm::Error selectFresh(const std::shared_ptr<Variant> &variant,
                           Call &call) const;
-  llvm::Expected<std::string> compile(ArrayRef<Argument> arguments,
-                                      Executor &executor, Call &call) const;
+  /// Makes and loads a variant, which `call`, already bound, then selects.
+  llvm::Expected<Compiled> compile(ArrayRef<Argument> arguments,
+                                   Executor &executor, StringRef tuning,
+                                   Call &call) const;
   void remember(std::shared_ptr<Variant> variant);
 
   const Source source;
   const Signature signature;
   CacheCounters *counters;
+  std::unique_ptr<Tunings> tunings;
 
   /// Held while compiling, so that threads that miss together compile once.
   std::mutex compileMutex;

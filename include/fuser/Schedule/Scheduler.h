@@ -40,6 +40,10 @@ private:
 /// A scheduler's parameters, by name. Any positive values give a right result.
 using Heuristics = std::map<std::string, int64_t, std::less<>>;
 
+/// A function's overrides of those parameters: a dictionary for all of its
+/// kernels, or an array with one for each.
+inline constexpr StringLiteral kHeuristicsAttrName = "fuser.heuristics";
+
 class Scheduler {
 public:
   virtual ~Scheduler() = default;

@@ -9,10 +9,12 @@
 #include "fuser/Runtime/Device.h"
 #include "fuser/Runtime/Error.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <mutex>
@@ -27,6 +29,8 @@ using llvm::Twine;
 /// Freed memory up to this size stays in the pool, so that a steady stream of
 /// calls never goes to the operating system.
 static constexpr uint64_t kPoolReserve = uint64_t{256} << 20;
+/// The median of so many runs repeats to about one percent.
+static constexpr size_t kRatedRuns = 21;
 
 namespace {
 
@@ -133,6 +137,8 @@ public:
   Error synchronize() override;
   Expected<double> measure(llvm::function_ref<Error()> work,
                            Stream stream) override;
+  Expected<double> rate(llvm::function_ref<Error(Simulation *)> work,
+                        Stream stream) override;
   Expected<uint64_t> getCaptureId(Stream stream) override;
 
 private:
@@ -518,6 +524,30 @@ Expected<double> CudaDevice::measure(llvm::function_ref<Error()> work,
   if (Error error = driver.check(result, "read a timer"))
     return error;
   return milliseconds / 1e3;
+}
+
+Expected<double> CudaDevice::rate(llvm::function_ref<Error(Simulation *)> work,
+                                  Stream stream) {
+  // Filling this much evicts the inputs from L2. It also keeps the GPU busy
+  // while the host enqueues the work, so that its latency is not counted.
+  size_t size = 4 * gpu.info.l2CacheSize;
+  Expected<void *> filler = allocate(size, stream);
+  if (!filler)
+    return filler.takeError();
+  llvm::scope_exit release([&] { deallocate(*filler, stream); });
+
+  std::array<double, kRatedRuns> seconds{};
+  for (double &run : seconds) {
+    Result result = gpu.run(
+        [&] { return driver.cuMemsetD8Async(*filler, 0, size, stream); });
+    if (Error error = driver.check(result, "evict the L2 cache"))
+      return error;
+    if (Error error =
+            measure([&] { return work(nullptr); }, stream).moveInto(run))
+      return error;
+  }
+  llvm::sort(seconds);
+  return seconds[kRatedRuns / 2];
 }
 
 Expected<uint64_t> CudaDevice::getCaptureId(Stream stream) {

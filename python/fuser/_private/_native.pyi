@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 """Failures are raised as the classes of `fuser._private.errors`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, final
 
 _Stage: TypeAlias = Literal["input", "front", "schedule", "gpu", "llvm", "ptx"]
@@ -76,6 +76,12 @@ class Program:
     def profile(
         self, inputs: Sequence[Any], repeats: int = 20, like: Any = None
     ) -> _Profile: ...
+    def autotune(
+        self,
+        inputs: Sequence[Any],
+        max_candidates: int,
+        progress: Callable[[str], object],
+    ) -> dict[str, Any]: ...
 
 # An op's name, a result's number and, for a kernel's input, that kernel's number.
 _Name: TypeAlias = tuple[str, int, int | None]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fuser._private import _native
+from fuser._private.autotune import Tuning, autotune
 from fuser._private.explanation import Explanation
 from fuser._private.module import source_of
 
@@ -31,6 +32,12 @@ class Function:
     def explain(self, inputs: Sequence[Any], chip: str | None = None) -> Explanation:
         """The segments, schedules, guards and launches for `inputs`, and why."""
         return Explanation([(self._program, inputs)], chip)
+
+    def autotune(
+        self, inputs: Sequence[Any], max_candidates: int = 64, progress: bool = True
+    ) -> Tuning:
+        """Tunes it as `FusionDefinition.autotune` does."""
+        return autotune([(self._program, inputs)], max_candidates, progress)
 
 
 def compile(module: Any, function: str | None = None) -> Function:

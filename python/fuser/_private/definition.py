@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fuser._private import builder, dtypes, frameworks, outputs, script, user_schedule
 from fuser._private import inputs as declare
+from fuser._private.autotune import Tuning, autotune
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.executable import Executable
@@ -336,6 +337,16 @@ class FusionDefinition:
 
         profiles = [profile(*call) for call in self._programs(inputs)]
         return profiles[0] if len(profiles) == 1 else profiles
+
+    def autotune(
+        self, inputs: Sequence[Any], max_candidates: int = 64, progress: bool = True
+    ) -> Tuning:
+        """Searches the schedulers' parameters, and keeps the best for such inputs.
+
+        It tries up to `max_candidates` for each kernel, and checks each one's results.
+        `progress` prints a line for each to standard error.
+        """
+        return autotune(self._programs(inputs), max_candidates, progress)
 
     def repro_script_for(self, inputs: Sequence[Any] | None = None) -> str:
         """A script that defines this fusion and runs it on inputs like these."""

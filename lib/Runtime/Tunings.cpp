@@ -1,0 +1,77 @@
+// The autotuner's winners for one program, in memory and on disk.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Tunings.h"
+
+#include "fuser/Runtime/DiskCache.h"
+#include "fuser/Support/Layout.h"
+#include "llvm/ADT/SmallString.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+using namespace mlir::fuser::runtime;
+
+/// All that a scheduler can learn of a call, as bytes.
+static SmallString<256> getSituation(ArrayRef<Argument> arguments,
+                                     const DeviceInfo &device) {
+  SmallString<256> bytes({device.name, device.chip});
+  auto append = [&](ArrayRef<int64_t> numbers) {
+    bytes.append(reinterpret_cast<const char *>(numbers.begin()),
+                 reinterpret_cast<const char *>(numbers.end()));
+  };
+  for (const Argument &argument : arguments) {
+    if (const auto *integer = std::get_if<int64_t>(&argument))
+      append(*integer);
+    if (const auto *tensor = std::get_if<TensorRef>(&argument)) {
+      append(tensor->sizes);
+      append(tensor->strides);
+      append(static_cast<int64_t>(llvm::MinAlign(
+          reinterpret_cast<uintptr_t>(tensor->data), kMaxAccessBytes)));
+    }
+  }
+  return bytes;
+}
+
+/// On disk, a situation takes the place of a plan, and a tuning of its image.
+static std::string getKey(const Source &source, const DeviceInfo &device) {
+  return DiskCache::getKey(source, device, "tunings");
+}
+
+void Tunings::insert(StringRef situation, StringRef tuning) {
+  bySituation[situation] = texts.insert(tuning).first->getKey();
+  isEmpty = false;
+}
+
+void Tunings::load(const DeviceInfo &device) {
+  std::string key = getKey(source, device);
+  std::lock_guard lock(mutex);
+  if (loadedKeys.insert(key).second)
+    DiskCache::fromEnvironment().forEach(
+        key, [&](StringRef situation, StringRef tuning) {
+          insert(situation, tuning);
+        });
+}
+
+StringRef Tunings::find(ArrayRef<Argument> arguments,
+                        const DeviceInfo &device) {
+  if (isEmpty)
+    return {};
+  std::lock_guard lock(mutex);
+  return bySituation.lookup(getSituation(arguments, device));
+}
+
+void Tunings::store(ArrayRef<Argument> arguments, const DeviceInfo &device,
+                    StringRef tuning) {
+  load(device);
+  SmallString<256> situation = getSituation(arguments, device);
+  DiskCache::fromEnvironment().store(getKey(source, device), situation, tuning);
+  std::lock_guard lock(mutex);
+  insert(situation, tuning);
+}
+
+void Tunings::clear() {
+  std::lock_guard lock(mutex);
+  isEmpty = true;
+  loadedKeys.clear();
+  bySituation.clear();
+}
