@@ -4,6 +4,7 @@
 import runpy
 
 import fuser
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -179,3 +180,14 @@ def test_the_repro_script_runs(device, tmp_path):
     assert repr(script["fd"]) == repr(fd)
     for got, want in zip(script["fd"].execute(inputs), fd.execute(inputs), strict=True):
         assert torch.equal(got, want)
+
+
+def test_a_script_makes_numpy_inputs_of_any_type(tmp_path):
+    x = np.ones((4, 3), ml_dtypes.float8_e5m2)[::-1, ::2]
+    with FusionDefinition() as fd:
+        fd.add_output(fd.define_tensor([-1, -1], dtype=x.dtype) * 2)
+    (tmp_path / "repro.py").write_text(fd.repro_script_for([x]))
+    script = runpy.run_path(str(tmp_path / "repro.py"))
+    (made,), (doubled,) = script["inputs"], script["outputs"]
+    assert (made.dtype, made.strides) == (x.dtype, x.strides)
+    assert np.array_equal(doubled, made.astype(np.float32) * 2)

@@ -290,6 +290,11 @@ def test_inverse_error_functions_in_the_tails(device):
     device.check(build, oracle, x[-4:].float(), scale=0)
 
 
+def test_lgamma_at_its_farthest_poles(device):
+    x = torch.tensor([-1.7e308, -1e306, -(2.0**53)], dtype=torch.float64)
+    device.check(lambda o, x: o.lgamma(x), torch.lgamma, x)
+
+
 @pytest.mark.filterwarnings("ignore:Casting complex")
 @pytest.mark.parametrize("dtype", DTYPES + WIDE_UNSIGNED, ids=str)
 def test_cast_to_every_type(device, dtype):

@@ -176,7 +176,8 @@ def _log_gamma(x: Element) -> Element:
     sine = abs(((x - x.math("roundeven")) * math.pi).math("sin"))
     reflected = math.log(math.pi) - size.math("log") - sine.math("log") - result
     result = select(x.eq(1) | x.eq(2), 0, select(x < 0, reflected, result))
-    return select(size.eq(math.inf), math.inf, result)
+    is_pole = (x <= 0) & sine.eq(0)
+    return select(is_pole | size.eq(math.inf), math.inf, result)
 
 
 def lgamma(x: Element) -> Element:

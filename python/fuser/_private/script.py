@@ -49,9 +49,9 @@ def make(shape, strides, offset, dtype, low=None, high=None):
     size = offset + 1 + sum(max(n - 1, 0) * max(s, 0) for n, s in zip(shape, strides))
     data = rng.standard_normal(size) if low is None else rng.integers(low, high + 1, size)
 """
-_NUMPY_VIEW = """    data = data.astype(getattr(ml_dtypes, dtype, dtype))[offset:]
+_NUMPY_VIEW = """    data = data.astype(getattr(ml_dtypes, dtype, dtype))
     steps = [stride * data.itemsize for stride in strides]
-    return np.lib.stride_tricks.as_strided(data, shape, steps)
+    return np.ndarray(shape, data.dtype, data, offset * data.itemsize, steps)
 """
 _TORCH_VIEW = """    data = torch.from_numpy(data).to({device!r}, getattr(torch, dtype))
     return data.as_strided(shape, strides, offset)
