@@ -1,0 +1,106 @@
+# A slice of the differential fuzzer, and the fuzzer's own tests.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import os
+import runpy
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from fuser import DataType
+from fuser._private.ops import elementwise, table
+from fuser_fuzz import arrays, data, estimate, script, trial, workers
+from fuser_fuzz.case import Array, Case, Output, Ref, Step, TensorInput
+from fuser_fuzz.reference import Reference
+from fuser_fuzz.shrink import shrink
+from support import ROOT
+
+SEEDS_PER_TEST = 25
+
+
+def attempt(task, device="sim"):
+    return trial.attempt(task, device, 50_000, lambda case: None)
+
+
+@pytest.mark.parametrize("first", range(0, 150, SEEDS_PER_TEST))
+def test_seeds(device, first):
+    outcomes = {
+        s: attempt(s, device.name) for s in range(first, first + SEEDS_PER_TEST)
+    }
+    assert {seed: o.failure for seed, o in outcomes.items() if o.failure} == {}
+    assert sum(o.tally["fusions"] for o in outcomes.values()) > SEEDS_PER_TEST / 2
+
+
+def test_the_reference_has_every_op():
+    assert [name for name in table.OPS if not hasattr(Reference(), name)] == []
+
+
+def test_the_bound_follows_the_arithmetic():
+    ops = Reference()
+    x = estimate.given(np.array([1.0, 3.0]), DataType.Float)
+    assert not ops.sum(ops.mul(x, x), [0]).error
+    root = ops.sqrt(x)
+    assert (0 < root.error).all() and (root.error < 1e-6).all()
+    assert ops.eq(ops.mul(root, root), x).unknown.all()
+    assert not ops.lt(root, 2).error.any()
+
+
+@pytest.mark.parametrize("dtype", [DataType.Float8_e5m2, DataType.UInt64], ids=str)
+def test_pytorch_gets_the_same_inputs(dtype):
+    for layout in range(40):
+        strided = data.make(dtype, Array((3, layout % 4, 2), "whole", 0, layout))
+        tensor = arrays.view(*strided, "cpu")
+        assert torch.is_tensor(tensor)
+        assert arrays.to_numpy(tensor).tobytes() == strided.view().tobytes()
+
+
+def test_a_wrong_op_is_caught_and_shrunk_to_a_script(sim, monkeypatch, tmp_path):
+    nodes = {
+        0: TensorInput(DataType.Half, (Array((37, 64), "unit", 0, 1),)),
+        1: Step("exp", [Ref(0)]),
+        2: Step("sub", [Ref(1), 3]),
+        3: Step("sum", [Ref(2), [1], False]),
+    }
+    case, path = Case(0, nodes, (Output(Ref(3)), Output(Ref(1))), 1), tmp_path / "a.py"
+    assert attempt(case).failure == ""
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            table.OPS["sub"], "function", lambda lhs, rhs: elementwise.add(lhs, rhs)
+        )
+        small = shrink(attempt(case), attempt, seconds=600)
+        tensor, step = small.case.nodes.values()
+        assert (tensor.calls[0].shape, step.op) == ((2, 2), "sub")
+        script.write(small.case, "sim", small.failure, path)
+        with pytest.raises(AssertionError, match="wrong value: 4 of 4"):
+            runpy.run_path(path)
+    script.write(case, "sim", "", path)
+    runpy.run_path(str(path))
+
+
+def test_a_crash_and_a_hang_are_outcomes():
+    def behave(task, announce):
+        if task == 0:
+            os.write(2, b"last words")
+            os._exit(3)
+        time.sleep(1000 * (task == 1))
+        return trial.Outcome()
+
+    worker = workers.Worker(behave, timeout=2)
+    results = workers.run_all([worker], range(3), float("inf"))
+    assert [outcome.failure for _, outcome in results] == [
+        "the process ended with 3: last words",
+        "no result after 2 s",
+        "",
+    ]
+    worker.stop()
+
+
+def test_the_command_line(tmp_path):
+    options = ["--count=4", "--jobs=2", "--elements=5000", f"--out={tmp_path}"]
+    command = [sys.executable, ROOT / "tools/fuser-fuzz", *options]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.startswith("4 seeds: ")

@@ -1,0 +1,181 @@
+# Runs one case through Fuser, and judges what comes back.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import fuser
+
+from fuser_fuzz import arrays, data, script
+from fuser_fuzz.case import Case, ScalarInput, Step
+from fuser_fuzz.generator import generate
+from fuser_fuzz.reference import INVALID, Evaluation
+from fuser_fuzz.schedules import RandomSchedule
+
+#: Asking how a call was compiled costs a third of compiling it.
+EXPLAIN_EVERY = 5
+_FILE = "<fusion>"
+_LOCATED = re.compile(rf"{_FILE}:\d+: error: ")
+
+
+@dataclasses.dataclass
+class Outcome:
+    case: Case | None = None
+    failure: str = ""
+    #: What it reached: ops, types, schedulers and so on.
+    tally: collections.Counter[str] = dataclasses.field(
+        default_factory=collections.Counter
+    )
+
+    @property
+    def signature(self) -> str:
+        """What failures with one cause tend to share."""
+        line = self.failure.partition("\n")[0]
+        if wrong := re.search(r"wrong \w+|other bits", line):
+            return wrong[0]
+        return re.sub(r"kernel \w+|\[.*?\]|tensor<.*?>|-?\d+", "", line)[:120]
+
+
+def _reach(fd: Any, inputs: list[Any], sorts: bool) -> Iterator[str]:
+    """The schedulers, levels of reduction and sort algorithms that a call used."""
+    explanation = fd.explain(inputs)
+    for segment in explanation.segments:
+        if scheduler := segment.get("scheduler"):
+            yield f"scheduler {scheduler}"
+        if re.search(r"\b(splits|blocks)=(?!1\b)", segment.get("heuristics", "")):
+            yield "level grid"
+    for kernel in explanation.kernels:
+        if max(kernel.cluster) > 1:
+            yield "level cluster"
+        if kernel.cooperative:
+            yield "level cooperative"
+    if sorts:
+        ir = fd.scheduled_fusion_ir_for(inputs)
+        yield from (
+            f"sort {name}" for name in re.findall("with (network|select|radix)", ir)
+        )
+
+
+class _Trial:
+    def __init__(
+        self, case: Case, device: str, announce: Callable[[Case], None]
+    ) -> None:
+        self.case, self.device, self.announce = case, device, announce
+        self.tally = collections.Counter[str]()
+        self.scope: dict[str, Any] = {"__name__": "fusion"}
+
+    def run(self, source: str) -> None:
+        exec(compile(source, _FILE, "exec"), self.scope)  # noqa: S102
+
+    def draw_schedule(self) -> None:
+        """Gives the fusion a method that draws its statements once, and then replays them."""
+
+        def record(primitive: str) -> None:
+            schedule = (*self.case.schedule, primitive)
+            self.case = dataclasses.replace(self.case, schedule=schedule)
+            self.announce(self.case)
+            self.run(script.statement(primitive))
+
+        def schedule() -> None:
+            self.scope["s"] = sched = self.scope["fd"].sched
+            if self.case.schedule:
+                self.run("\n".join(map(script.statement, self.case.schedule)))
+            else:
+                RandomSchedule(sched, self.case.seed, record).draw()
+
+        self.scope["fd"].schedule = schedule
+
+    def execute(self, call: int, seed: int) -> dict[str, list[Any]]:
+        inputs = [
+            node.calls[call]
+            if isinstance(node, ScalarInput)
+            else arrays.view(*data.make(node.dtype, node.calls[call]), self.device)
+            for node in script.inputs_of(self.case).values()
+        ]
+        options = {} if self.case.is_generic else {"device": self.device}
+        with fuser.Simulator(seed=seed, chip=self.case.chip):
+            outputs = self.scope["fd"].execute(inputs, **options)
+            fuser.synchronize()
+            if seed == self.case.seed and seed % EXPLAIN_EVERY == 0:
+                sorts = (
+                    bool(self.ops() & {"sort", "argsort", "topk"})
+                    and not self.case.is_generic
+                )
+                self.tally.update(set(_reach(self.scope["fd"], inputs, sorts)))
+        return {"inputs": inputs, "outputs": outputs}
+
+    def check(self, call: int, evaluation: Evaluation) -> None:
+        case, checks = self.case, script.checks_of(self.case)
+        try:
+            results = self.execute(call, case.seed)
+        except fuser.FuserError as error:
+            is_refusal = isinstance(error, fuser.ScheduleError) and _LOCATED.match(
+                str(error)
+            )
+            if not (self.case.schedule and is_refusal):
+                raise
+            self.tally["refusals"] += 1
+            return
+        for among, position, ref in checks:
+            want = evaluation[ref]
+            arrays.expect(
+                results[among][position], want.dtype.value, want.value, want.error
+            )
+            self.tally["elements"] += want.value.size
+            self.tally["exact"] += int((want.error == 0).sum())
+            self.tally["unbounded"] += int(want.unknown.sum())
+            self.tally[f"type {want.dtype.value}"] += 1
+        self.tally["calls"] += 1
+        if case.seed % 4 == 0 and not any(n.endswith("_like") for n in self.ops()):
+            again = self.execute(call, case.seed + 1)
+            for among, position, _ in checks:
+                a, b = (arrays.to_numpy(r[among][position]) for r in (results, again))
+                if a.tobytes() != b.tobytes():
+                    raise AssertionError("other bits when the call is made again")
+
+    def ops(self) -> set[str]:
+        return {node.op for node in self.case.nodes.values() if isinstance(node, Step)}
+
+
+def attempt(
+    task: Case | int, device: str, elements: int, announce: Callable[[Case], None]
+) -> Outcome:
+    """Tries a case, or that of a seed. `announce` hears of it before Fuser can crash."""
+    case, is_scheduled = (
+        generate(task, elements) if isinstance(task, int) else (task, False)
+    )
+    announce(case)
+    try:
+        evaluations = [Evaluation.of(case, call) for call in range(case.calls)]
+    except INVALID:
+        # Shrinking tries such cases.
+        return Outcome(case)
+    trial, failure = _Trial(case, device, announce), ""
+    try:
+        trial.run(script.definition(case))
+        if is_scheduled:
+            trial.draw_schedule()
+        for call, evaluation in enumerate(evaluations):
+            trial.check(call, evaluation)
+    except (AssertionError, fuser.FuserError) as error:
+        failure = f"{type(error).__name__}: {error}"
+    except Exception as error:  # noqa: BLE001
+        failure = f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
+    if trial.tally["calls"]:
+        mode = (
+            "random"
+            if trial.case.schedule
+            else "generic"
+            if case.is_generic
+            else "automatic"
+        )
+        trial.tally.update(
+            ["fusions", f"schedule {mode}", *(f"op {n}" for n in trial.ops())]
+        )
+    return Outcome(trial.case, failure, trial.tally)
