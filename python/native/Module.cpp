@@ -6,6 +6,9 @@
 using namespace mlir::fuser::python;
 
 NB_MODULE(_native, module) {
+  // Frameworks keep compiled functions until the process ends, which is no
+  // leak.
+  nanobind::set_leak_warnings(false);
   bindPasses(module);
   bindProcess(module);
   bindProgram(module);
