@@ -75,6 +75,39 @@ def test_a_normalized_row_is_read_once(width, chip, memory):
     assert (staged >= x.nbytes) == (memory == "shared")
 
 
+def biased(ops, grad):
+    """A gradient with a batch axis, and its sum as a linear layer's bias takes it."""
+    rows = ops.reshape(grad, [-1, grad.size(2)])
+    return grad, ops.reshape(ops.sum(rows, [0], keepdim=True), [-1])
+
+
+def centered(ops, x):
+    return x - ops.mean(x, [2], keepdim=True)
+
+
+@pytest.mark.parametrize("shape", [(3, 50, 96), (4, 16, 64), (8, 256, 64)], ids=str)
+@pytest.mark.parametrize(
+    ("build", "oracle"),
+    [
+        (lambda o, x: o.tanh(x), torch.tanh),
+        (centered, lambda x: x - x.mean(2, keepdim=True)),
+    ],
+    ids=["pointwise", "normalization"],
+)
+def test_a_sum_of_merged_rows_joins_their_kernel(build, oracle, shape):
+    x = torch.randn(shape)
+    fd = define(lambda o, x: biased(o, build(o, x)), x)
+    with fuser.Simulator(traffic=True) as simulator:
+        y, total = fd.execute([x])
+    assert_matches(y, oracle(x.double()))
+    assert_matches(total, oracle(x.double()).sum((0, 1)), scale=45)
+    assert {entry.launch for entry in simulator.traffic} == {0}
+    # In the other shapes, spare threads add loads.
+    if shape == (8, 256, 64):
+        (read,) = (entry for entry in simulator.traffic if entry.tensor == "T0")
+        assert read.bytes_read == x.nbytes
+
+
 def test_odd_rows_move_mostly_in_vectors():
     x = torch.randn(8, 4095)
     y, in_global, _ = traffic_of(lambda o, x: o.softmax(x), x)

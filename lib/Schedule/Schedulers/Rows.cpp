@@ -96,6 +96,18 @@ auto Rows::findLeadingRows(ArrayRef<Expr> shape) const -> std::optional<Place> {
   }
 }
 
+/// The last axes, if they number the rows and the others the columns.
+auto Rows::findTrailingRows(ArrayRef<Expr> shape) const
+    -> std::optional<Place> {
+  ExprContext &context = fusion.sizes.getContext();
+  for (size_t first : llvm::seq(shape.size()))
+    if (context.getProduct(shape.take_front(first)) == width &&
+        context.getProduct(shape.drop_front(first)) == count)
+      return Place{llvm::to_vector(llvm::seq<int64_t>(first, shape.size())),
+                   context.getConstant(1)};
+  return std::nullopt;
+}
+
 static bool isLeading(ArrayRef<int64_t> axes, ArrayRef<Expr> shape) {
   return llvm::is_sorted(axes) &&
          (axes.empty() ||
@@ -146,7 +158,7 @@ void Rows::visit(Operation *node) {
 }
 
 void Rows::visitColumnwise(Operation *node) {
-  if (!isa<MapOp, CopyOp, RetypeOp, BroadcastOp, SqueezeOp>(
+  if (!isa<MapOp, CopyOp, RetypeOp, BroadcastOp, SqueezeOp, ReshapeOp>(
           Fusion::getOp(node)))
     return refuse(node, "rearranges a sum over the rows");
   columnwise.insert(node);
@@ -164,8 +176,14 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
     return !place || (ArrayRef(place->axes) == axes && place->repeat.is(1));
   };
 
-  if (mayMix && extents == domain && reduced == rowAxes && !reduced.empty() &&
-      hasRows(reduced)) {
+  // A reshape may have merged or split the axes of the rows.
+  bool reducesRows = extents == domain
+                         ? reduced == rowAxes
+                         : isLeading(rowAxes, domain) &&
+                               isLeading(reduced, extents) &&
+                               getProduct(extents, reduced, sizes) == count &&
+                               getProduct(extents, kept, sizes) == width;
+  if (mayMix && reducesRows && !reduced.empty() && hasRows(reduced)) {
     std::swap(member.rows, member.columns);
     member.isColumnwise = isMixed = true;
     columnwise.insert(node);
@@ -205,6 +223,8 @@ void Rows::addOutput(Operation *node) {
     place = Place{rowAxes, sizes.getContext().getConstant(1)};
   else if (isLeading(rowAxes, domain))
     place = findLeadingRows(shape);
+  else if (isLeading(getAxes(reference, IterKind::Reduction, sizes), domain))
+    place = findTrailingRows(shape);
   if (!place)
     return refuse(node, "does not have the reductions' rows");
   member.rows = place->axes;

@@ -78,6 +78,7 @@ private:
   std::optional<Place> carry(TensorOpInterface op, unsigned operand,
                              const Place &from);
   std::optional<Place> findLeadingRows(ArrayRef<Expr> shape) const;
+  std::optional<Place> findTrailingRows(ArrayRef<Expr> shape) const;
   void addOutput(Operation *node);
   void refuse(Operation *node, const Twine &why);
 
