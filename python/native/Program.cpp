@@ -153,6 +153,7 @@ public:
             std::optional<std::string> name);
 
   nb::list call(nb::handle list, nb::handle like);
+  void prepare(const nb::sequence &examples, std::optional<int> gpu);
   nb::str emit(const std::string &stage, nb::handle list,
                const std::optional<std::string> &chip);
   nb::object explain(nb::handle list, const std::optional<std::string> &chip);
@@ -184,6 +185,35 @@ nb::list PyProgram::call(nb::handle list, nb::handle like) {
   Invocation invocation(*program, inputs);
   invocation.run();
   return invocation.takeResults(list);
+}
+
+static Argument readExample(const Parameter &parameter, nb::handle example) {
+  if (!parameter.isTensor)
+    return isFloat(parameter.type) ? Argument(nb::cast<double>(example))
+                                   : Argument(nb::cast<int64_t>(example));
+  // Only the alignment of an address matters.
+  constexpr uintptr_t kAligned = 4096;
+  TensorRef tensor{
+      parameter.type,
+      llvm::bit_cast<void *>(kAligned + nb::cast<uintptr_t>(example[2]) *
+                                            getByteWidth(parameter.type))};
+  for (nb::handle size : example[0])
+    tensor.sizes.push_back(nb::cast<int64_t>(size));
+  for (nb::handle stride : example[1])
+    tensor.strides.push_back(nb::cast<int64_t>(stride));
+  return tensor;
+}
+
+void PyProgram::prepare(const nb::sequence &examples, std::optional<int> gpu) {
+  const Signature &signature = program->getSignature();
+  check(signature.checkCount(nb::len(examples)));
+  SmallVector<Argument> arguments;
+  for (auto [index, parameter] : llvm::enumerate(signature.arguments))
+    arguments.push_back(readExample(parameter, examples[index]));
+  Executor &executor = gpu ? getGPU(*gpu) : getCurrentSimulator();
+  Call call;
+  check(
+      withoutGIL([&] { return program->prepare(arguments, executor, call); }));
 }
 
 /// The inputs' own device, unless another chip is asked for.
@@ -320,6 +350,7 @@ void python::bindProgram(nb::module_ &module) {
            "source"_a, "function"_a = nb::none(), "name"_a = nb::none())
       .def("__call__", &PyProgram::call, "inputs"_a.none(),
            "like"_a = nb::none())
+      .def("prepare", &PyProgram::prepare, "examples"_a, "gpu"_a.none())
       .def("emit", &PyProgram::emit, "stage"_a, "inputs"_a = nb::none(),
            "chip"_a = nb::none())
       .def("explain", &PyProgram::explain, "inputs"_a.none(),

@@ -1,6 +1,7 @@
 # torch.compile(backend="fuser") on small functions, forward and backward.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import fuser
 import pytest
 import torch
 import torch.nn.functional as F
@@ -65,6 +66,11 @@ FUNCTIONS = {
         torch.cat([(x + 1).chunk(2, 1)[1], -y.T.reshape(4, 6)[:, :2]], 1).flip(0) * 2,
         F.pad(torch.stack([x, y]).exp().unbind(1)[2], [1, 2]).repeat(2, 1).tril(),
     ),
+    "layer_norms": lambda x, y: (
+        F.layer_norm(x, [6]),
+        F.layer_norm(x, [4, 6], y),
+        F.layer_norm(x.T.view(3, 2, 4), [2, 4], bias=y[:2, :4]),
+    ),
     "order": lambda x, y: (*(x * 2).topk(3), *(y + 1).sort(0, descending=True)),
     "sources": lambda x, y: (
         x * torch.arange(2, 14, 2, device=x.device) + torch.ones_like(y) * y
@@ -79,6 +85,26 @@ def test_functions_fuse_whole(device, name):
     )
     assert [report.kind for report in reports] == ["forward", "backward"]
     assert left(reports) <= {"_to_copy", "lift_fresh_copy"}
+
+
+def test_integer_indices_fuse(device):
+    def function(x, rows, columns):
+        return x[rows] + 1, x[:, rows, columns[:, None]] * 2, x[rows, :, rows]
+
+    inputs = torch.randn(3, 4, 5), torch.tensor([2, -3, 0]), torch.tensor([4, -1]).int()
+    for dynamic in (False, True):
+        (report,) = check(device, function, *inputs, backward=False, dynamic=dynamic)
+        assert [why for _, why in report.left] == [
+            "the indices are masks, or are not adjacent"
+        ]
+
+
+def test_an_index_outside_its_own_axis_faults(device):
+    compiled, _ = device.compile(lambda x, i, j: x[i, j])
+    inputs = torch.ones(3, 4), torch.tensor([0]), torch.tensor([5])
+    with pytest.raises(fuser.KernelFault):
+        compiled(*map(device.put, inputs))
+        fuser.synchronize()
 
 
 def test_the_rest_is_left_to_pytorch_with_a_reason(device):

@@ -57,6 +57,13 @@ class Program:
         self, source: str | bytes, function: str | None = None, name: str | None = None
     ) -> None: ...
     def __call__(self, inputs: Sequence[Any], like: Any = None, /) -> list[Any]: ...
+    def prepare(self, examples: Sequence[Any], gpu: int | None) -> None:
+        """Compiles the variant that such inputs would need, and runs nothing.
+
+        A tensor is given as its sizes, its strides and its offset in elements from
+        an aligned address. Without `gpu`, the variant is the simulator's.
+        """
+
     def emit(
         self,
         stage: _Stage,

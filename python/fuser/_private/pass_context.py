@@ -76,6 +76,10 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+def is_entered() -> bool:
+    return bool(_thread.entered)
+
+
 class PassContext:
     """Instruments and settings for the passes that this thread runs inside `with`.
 

@@ -6,15 +6,18 @@ makes a graph that calls those and leaves the other nodes to PyTorch."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import difflib
 import functools
+import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fuser._private.errors import DefinitionError
@@ -54,6 +57,18 @@ class Options:
         return options
 
 
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Tracing makes millions of objects that live on, and scanning them is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Backend:
     __name__ = "fuser"
 
@@ -67,6 +82,7 @@ class Backend:
         chosen = Options.parse(mode, options or {})
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 
+        @_no_garbage_collection()
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
             run, report = rewrite(
                 graph, kind, "cpu" if chosen.device == "sim" else "cuda"
@@ -80,14 +96,18 @@ class Backend:
             run._boxed_call = True  # type: ignore[attr-defined]
             return run
 
-        return aot_autograd(
+        compiler = aot_autograd(
             fw_compiler=functools.partial(compile_graph, "forward"),
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
             decompositions=decompositions.table(),
             partition_fn=min_cut_rematerialization_partition,
             keep_inference_input_mutations=True,
-        )(module, example_inputs)
+        )
+        # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.
+        generators = config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs)
+        with generators, _no_garbage_collection():
+            return compiler(module, example_inputs)
 
     def reset(self) -> None:
         """`torch.compiler.reset()` calls this."""

@@ -27,8 +27,8 @@ hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward hub
 huber_loss_backward leaky_relu leaky_relu_backward linalg_vector_norm log_sigmoid_backward
 log_sigmoid_forward logaddexp logit masked_fill mish mish_backward mse_loss
 mse_loss_backward nan_to_num nansum native_batch_norm native_batch_norm_backward
-native_dropout_backward native_group_norm native_group_norm_backward native_layer_norm
-native_layer_norm_backward nll_loss2d_forward nll_loss_forward rsub sgn sigmoid_backward
+native_dropout_backward native_group_norm native_group_norm_backward
+nll_loss2d_forward nll_loss_forward rsub sgn sigmoid_backward
 silu_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward softshrink
 stack std std_mean tanh_backward threshold_backward xlogy
 """
@@ -74,11 +74,12 @@ def _nll_loss_backward(
         grad = grad / total_weight
     elif reduction == 0 and axis:
         grad = grad.unsqueeze(axis)
-    if weight is not None:
-        grad = grad * weight.view(per_class)
     target = target.unsqueeze(axis) if axis else target
+    counts = target != ignore_index
+    if weight is not None:
+        grad = grad * torch.embedding(weight[:, None], target * counts).squeeze(-1)
     classes = torch.arange(scores.shape[axis], device=scores.device).view(per_class)
-    return torch.where((classes == target) & (target != ignore_index), -grad, 0)
+    return torch.where(classes == target, torch.where(counts, -grad, 0), 0)
 
 
 def _split_with_sizes(x: torch.Tensor, sizes: Sequence[int], dim: int = 0) -> Any:

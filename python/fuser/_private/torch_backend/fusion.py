@@ -3,45 +3,31 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch.fx.experimental import symbolic_shapes
 
-from fuser._private import builder, dtypes, inputs
+from fuser._private import _native, builder, dtypes, inputs
 from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import Location
 from fuser._private.torch_backend.lowerings import LOWERINGS, VIEWS, Context
+from fuser._private.torch_backend.nodes import (
+    describe,
+    is_plain,
+    location_of,
+    outside_inputs,
+    tensors_of,
+    value_of,
+)
 from fuser._private.values import Tensor, publish
 
 UPDATE = torch.ops.aten.copy_.default
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-
-
-def value_of(node: fx.Node) -> Any:
-    """The fake tensors or symbolic number that tracing found."""
-    return node.meta.get("val")
-
-
-def tensors_of(node: fx.Node) -> list[torch.Tensor]:
-    value = value_of(node)
-    values = value if isinstance(value, tuple | list) else [value]
-    return [x for x in values if isinstance(x, torch.Tensor)]
-
-
-def location_of(node: fx.Node) -> Location:
-    frames = _FRAME.findall(node.stack_trace or "")
-    users = [frame for frame in frames if not frame[0].startswith(_TORCH)]
-    file, line = (users or frames or [("<torch.compile>", 0)])[-1]
-    return Location(file, int(line))
 
 
 def _examples(numbers: Sequence[Any]) -> list[int]:
@@ -75,10 +61,7 @@ class Fusion:
     """`arguments` are the nodes that it reads, and `outputs` those that it gives."""
 
     def __init__(self, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> None:
-        inside = set(nodes)
-        read = dict.fromkeys(
-            x for n in nodes for x in n.all_input_nodes if x not in inside
-        )
+        self._read = outside_inputs(nodes)
         self.outputs = outputs
         self.arguments: list[fx.Node] = []
         self.device = tensors_of(nodes[0])[0].device
@@ -89,7 +72,7 @@ class Fusion:
         with self.definition:
             self._graph = self.definition._open()
             self._graph.origin = self._graph.location = location_of(nodes[0])
-            for node in sorted(read, key=lambda node: not tensors_of(node)):
+            for node in sorted(self._read, key=lambda node: not tensors_of(node)):
                 self._values[node] = self._declare(node)
             for node in nodes:
                 self._graph.origin = location_of(node)
@@ -168,26 +151,52 @@ class Fusion:
             x = fd.ops.set(x)
         fd.add_output(x, stride_order=_layout(fake)[0])
 
-    def function(self, name: str) -> Callable[..., list[Any]]:
-        """Takes the values of `arguments`. Those of `outputs` lead its result."""
-        executable, device = self.definition._finished(), self.device
-        program = executable.steps[0].program
-        is_random = any(a.source is None for a in self._graph.arguments)
-        has_tensor = any(
-            x.device == device for n in self.arguments for x in tensors_of(n)
-        )
+    def arguments_of(self, nodes: Sequence[fx.Node]) -> list[fx.Node]:
+        """What to pass for a group with the same `structure` as its own."""
+        theirs = dict(zip(self._read, outside_inputs(nodes), strict=True))
+        return [theirs[node] for node in self.arguments]
 
-        def call(*arguments: Any) -> list[Any]:
-            if is_random:
-                return program(
-                    (*arguments, torch.randint(2**63 - 1, (), device=device))
-                )
-            if has_tensor:
-                return program(arguments)
+    @property
+    def is_random(self) -> bool:
+        return any(argument.source is None for argument in self._graph.arguments)
+
+    @property
+    def program(self) -> _native.Program:
+        return self.definition._finished().steps[0].program
+
+    @functools.cached_property
+    def function(self) -> Callable[..., list[Any]]:
+        """Takes the values of `arguments`, and then a seed if `is_random`.
+
+        Those of `outputs` lead its result.
+        """
+        program, device = self.program, self.device
+
+        def fusion(*arguments: Any) -> list[Any]:
+            return program(arguments)
+
+        def source(*arguments: Any) -> list[Any]:
             return program(arguments, torch.empty(0, device=device))
 
-        call.__name__ = call.__qualname__ = name
-        return call
+        devices = {x.device for node in self.arguments for x in tensors_of(node)}
+        return fusion if self.is_random or device in devices else source
+
+    def examples(self) -> list[Any] | None:
+        """The traced arguments as `Program.prepare` takes them, if all are known."""
+        examples = [self._example(value_of(node)) for node in self.arguments]
+        seeds = [((), (), 0)] * self.is_random
+        return None if None in examples else examples + seeds
+
+    def _example(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value.node.hint
+        if value.device != self.device:
+            return 0
+        numbers = (*value.shape, *value.stride(), value.storage_offset())
+        *hints, offset = (n if isinstance(n, int) else n.node.hint for n in numbers)
+        if None in (*hints, offset):
+            return None
+        return hints[: value.ndim], hints[value.ndim :], offset
 
 
 def _static_shape(x: torch.Tensor) -> list[int]:
@@ -195,8 +204,13 @@ def _static_shape(x: torch.Tensor) -> list[int]:
     return [-1 if n is None else n for n in known]
 
 
-def obstacle(node: fx.Node, device_type: str) -> str | None:
-    """Why no fusion can hold `node`. Defining one is the surest way to know."""
+def obstacle(
+    node: fx.Node, device_type: str, known: dict[Hashable, str | None]
+) -> str | None:
+    """Why no fusion can hold `node`. Defining one is the surest way to know.
+
+    `known` keeps what came of that, for other nodes of the same graph.
+    """
     if node.target not in LOWERINGS:
         return "Fuser has no such op"
     results = tensors_of(node)
@@ -205,7 +219,7 @@ def obstacle(node: fx.Node, device_type: str) -> str | None:
             f"it does not run on the {'simulator' if device_type == 'cpu' else 'GPU'}"
         )
     for x in results + [x for n in node.all_input_nodes for x in tensors_of(n)]:
-        if x.is_complex() or x.layout is not torch.strided or x.is_nested or x.is_neg():
+        if not is_plain(x):
             return "it has a complex, sparse or nested tensor"
     if node.target is UPDATE and node.args[0].op != "placeholder":
         return "it writes to a tensor that is not an input"
@@ -213,8 +227,23 @@ def obstacle(node: fx.Node, device_type: str) -> str | None:
     is_dense = all(_layout(x)[1] for x in results)
     if is_fresh and not is_dense and any(map(_shows_strides, node.users)):
         return "its result must have strides that are not dense"
-    try:
-        Fusion([node], [])
-    except DefinitionError as error:
-        return str(error).partition("error: ")[2] or str(error)
-    return None
+    key = structure([node], [])
+    if key not in known:
+        try:
+            Fusion([node], [])
+            known[key] = None
+        except DefinitionError as error:
+            known[key] = str(error).partition("error: ")[2] or str(error)
+    return known[key]
+
+
+def structure(nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> Hashable:
+    """Equal for groups that would define the same fusion, as a model's layers do."""
+    everything = [*outside_inputs(nodes), *nodes]
+    names = {node: f"%{number}" for number, node in enumerate(everything)}
+    return (
+        tuple(describe(value_of(node)) for node in everything),
+        tuple((node.target, location_of(node)) for node in nodes),
+        repr(fx.node.map_arg([(n.args, n.kwargs) for n in nodes], names.__getitem__)),
+        tuple(names[node] for node in outputs),
+    )

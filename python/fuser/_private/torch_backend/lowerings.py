@@ -6,7 +6,7 @@ leaves the node to PyTorch. Its result need not have the node's dtype."""
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -351,6 +351,39 @@ def _softmax(c, x, dim, half_to_float):
     return c.ops.softmax(x, dim)
 
 
+# Layer norm is traced whole. That is quicker, and the backward pass then reads the
+# input, which a residual connection stores anyway, and not a normalized copy of it.
+def _last_axes(x: Tensor, shape: Sequence[Any]) -> range:
+    return range(x.ndim - len(shape), x.ndim)
+
+
+def _widened(c: Context, x: Tensor) -> Any:
+    return c.ops.cast(x, dtypes.compute_type(x.dtype))
+
+
+@lowers("native_layer_norm.default", REDUCTIONS)
+def _layer_norm(c, x, shape, weight, bias, eps):
+    x = _widened(c, x)
+    variance, mean = c.ops.var_mean(x, _last_axes(x, shape), 0, True)
+    scale = c.ops.rsqrt(variance + eps)
+    y = (x - mean) * scale
+    y = y if weight is None else y * weight
+    return y if bias is None else y + bias, mean, scale
+
+
+@lowers("native_layer_norm_backward.default", REDUCTIONS)
+def _layer_norm_backward(c, grad, x, shape, mean, scale, weight, bias, wanted):
+    axes, grad = _last_axes(x, shape), _widened(c, grad)
+    if mean.ndim != x.ndim:
+        raise DefinitionError("the statistics have another rank than the input")
+    normal = (x - mean) * scale
+    scaled = grad if weight is None else grad * weight
+    along, shift = (c.ops.mean(y, axes, True) for y in (scaled * normal, scaled))
+    rows = range(axes.start)
+    sums = (c.ops.sum(y, rows) if rows else y for y in (grad * normal, grad))
+    return scale * (scaled - shift - normal * along), *sums
+
+
 @lowers("cumsum.default", REDUCTIONS)
 def _cumsum(c, x, dim, dtype=None):
     return c.ops.cumsum(_accumulated(c, x), dim)
@@ -379,6 +412,29 @@ def _gather(c, x, dim, index, sparse_grad=False):
 @lowers("index_select.default")
 def _index_select(c, x, dim, index):
     return c.ops.index_select(x, index, dim)
+
+
+@lowers("index.Tensor")
+def _index(c, x, indices):
+    """Adjacent integer indices, as one index into their merged axes."""
+    axes = [axis for axis, index in enumerate(indices) if index is not None]
+    first, end = axes[0], axes[-1] + 1
+    if len(axes) != end - first or any(
+        indices[axis].dtype not in (DataType.Int, DataType.Int32) for axis in axes
+    ):
+        raise DefinitionError("the indices are masks, or are not adjacent")
+    position, count, is_inside = 0, 1, True
+    for axis in axes:
+        index, size = c.ops.cast(indices[axis], DataType.Int), x.size(axis)
+        index = c.ops.where(index < 0, index + size, index)
+        is_inside = (index >= 0) & (index < size) & is_inside
+        position, count = position * size + index, count * size
+    sizes = list(x.shape)
+    merged = c.ops.reshape(x, [*sizes[:first], count, *sizes[end:]])
+    # Any index outside its own axis must fault.
+    position = c.ops.where(is_inside, position, -1)
+    taken = c.ops.index_select(merged, c.ops.reshape(position, [-1]), first)
+    return c.ops.reshape(taken, [*sizes[:first], *position.shape, *sizes[end:]])
 
 
 @lowers("embedding")

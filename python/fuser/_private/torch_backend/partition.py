@@ -10,22 +10,17 @@ import heapq
 import operator
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from typing import Any
 
 from torch import fx
 
-from fuser._private.torch_backend.fusion import tensors_of
 from fuser._private.torch_backend.lowerings import REDUCTIONS, VIEWS
+from fuser._private.torch_backend.nodes import tensors_of, writes
 
 Dependencies = dict[fx.Node, list[fx.Node]]
 
 
-def _schema(node: fx.Node) -> Any:
-    return getattr(node.target, "_schema", None)
-
-
 def _may_alias_input(node: fx.Node) -> bool:
-    schema = _schema(node)
+    schema = getattr(node.target, "_schema", None)
     is_alias = schema and any(result.alias_info for result in schema.returns)
     return bool(is_alias) or node.target in VIEWS or node.target is operator.getitem
 
@@ -41,7 +36,7 @@ def find_dependencies(graph: fx.Graph) -> Dependencies:
         bases = list(dict.fromkeys(base[x] for x in operands))
         base[node] = bases[0] if bases and _may_alias_input(node) else node
         before[node] = operands + [writer[x] for x in bases if x in writer]
-        if _schema(node) and _schema(node).is_mutable:
+        if writes(node):
             first = node.args[0]
             written = (
                 [base[first]] if node.target.__name__.startswith("copy_") else bases
@@ -62,8 +57,7 @@ def _assign_levels(
 
     def gap(first: fx.Node, second: fx.Node) -> int:
         # What reads an updated input cannot be in the fusion that updates it.
-        is_write = _schema(first) and _schema(first).is_mutable
-        return int(first in fusible and (second not in fusible or bool(is_write)))
+        return int(first in fusible and (second not in fusible or writes(first)))
 
     for node in nodes:
         level[node] = max((level[x] + gap(x, node) for x in before[node]), default=0)

@@ -4,17 +4,37 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Collection, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import torch
 from torch import fx
 
+from fuser._private import pass_context
 from fuser._private.definition import FusionDefinition
-from fuser._private.torch_backend import partition
-from fuser._private.torch_backend.fusion import UPDATE, Fusion, obstacle, tensors_of
+from fuser._private.errors import FuserError
+from fuser._private.torch_backend import matmuls, partition, simplify
+from fuser._private.torch_backend.fusion import UPDATE, Fusion, obstacle, structure
 from fuser._private.torch_backend.lowerings import VIEWS
+from fuser._private.torch_backend.nodes import tensors_of
+
+aten = torch.ops.aten
+# The same ops through bindings that take half the host's time.
+_QUICKER = {
+    aten.addmm.default: torch.addmm,
+    aten.bmm.default: torch.bmm,
+    aten.mm.default: torch.mm,
+    aten.mm.dtype: torch.mm,
+    aten.permute.default: torch.permute,
+    aten.t.default: torch.t,
+    aten.unsqueeze.default: torch.unsqueeze,
+    aten.view.default: torch.Tensor.view,
+}
 
 
 @dataclasses.dataclass
@@ -58,22 +78,113 @@ def _boundary(group: Sequence[fx.Node]) -> tuple[list[fx.Node], list[fx.Node]]:
     )
 
 
+def _compile_all(fusions: Collection[Fusion]) -> None:
+    """Compiles for the traced inputs in parallel, where calls would take turns."""
+
+    def prepare(fusion: Fusion, examples: list[Any]) -> None:
+        # The call will raise it again, with the user's stack.
+        with contextlib.suppress(FuserError):
+            fusion.program.prepare(examples, fusion.device.index)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        largest_first = sorted(fusions, key=lambda f: -len(f.definition.mlir()))
+        tasks = [
+            pool.submit(prepare, fusion, examples)
+            for fusion in largest_first
+            if (examples := fusion.examples()) is not None
+        ]
+    for task in tasks:
+        task.result()
+
+
+def _draw_seeds(count: int, device: torch.device) -> Sequence[torch.Tensor]:
+    return torch.randint(2**63 - 1, (count,), device=device).unbind()
+
+
+class _Caller:
+    """Builds the graph that calls the fusions."""
+
+    def __init__(self, old: fx.Graph) -> None:
+        self.graph = fx.Graph()
+        #: The fusion of each structure, and that of each call.
+        self.distinct: dict[Hashable, Fusion] = {}
+        self.called: list[Fusion] = []
+        # One launch draws the seeds of all the fusions on a device.
+        self._seeds: dict[torch.device, fx.Node] = {}
+        inputs = self.graph.placeholder("inputs")
+        self._copies = {
+            node: self._item(inputs, number)
+            for number, node in enumerate(old.find_nodes(op="placeholder"))
+        }
+        self.graph.call_method("clear", (inputs,))
+
+    def _item(self, items: fx.Node, number: int) -> fx.Node:
+        return self.graph.call_function(operator.getitem, (items, number))
+
+    def _seed(self, device: torch.device) -> fx.Node:
+        if device not in self._seeds:
+            self._seeds[device] = self.graph.call_function(_draw_seeds, (0, device))
+        seeds = self._seeds[device]
+        seeds.update_arg(0, seeds.args[0] + 1)
+        return self._item(seeds, seeds.args[0] - 1)
+
+    def copy(self, node: fx.Node) -> None:
+        copy = self._copies[node] = self.graph.node_copy(node, self._copies.__getitem__)
+        copy.target = _QUICKER.get(copy.target, copy.target)
+
+    def call(self, group: list[fx.Node]) -> None:
+        outputs, views = _boundary(group)
+        key = structure(group, outputs)
+        if key not in self.distinct:
+            self.distinct[key] = Fusion(group, outputs)
+        fusion = self.distinct[key]
+        self.called.append(fusion)
+
+        copies = self._copies
+        arguments = [copies[x] for x in fusion.arguments_of(group)]
+        if fusion.is_random:
+            arguments.append(self._seed(fusion.device))
+        call = self.graph.call_function(fusion.function, tuple(arguments))
+        copies.update((node, self._item(call, n)) for n, node in enumerate(outputs))
+        for node in views:
+            self.copy(node)
+        copies.update((n, copies[n.args[0]]) for n in group if n.target is UPDATE)
+
+
 def rewrite(
     module: fx.GraphModule, kind: str, device_type: str
 ) -> tuple[Callable[[list[Any]], Any], Report]:
     """A function that empties its list of inputs, so that each is freed early."""
-    old = module.graph
-    calls = [node for node in old.nodes if node.op == "call_function"]
+    graph = module.graph
+    simplify.skip_idle_views(graph)
+    simplify.skip_one_hot_sums(graph)
+    matmuls.pad_to_alignment(graph, device_type)
+    matmuls.absorb_casts(graph)
+
+    known: dict[Hashable, str | None] = {}
     obstacles = {
-        node: None if node.target is operator.getitem else obstacle(node, device_type)
-        for node in calls
+        n: None if n.target is operator.getitem else obstacle(n, device_type, known)
+        for n in graph.nodes
+        if n.op == "call_function"
     }
-    before = partition.find_dependencies(old)
+    before = partition.find_dependencies(graph)
     supported = {node for node, why in obstacles.items() if why is None}
-    groups = partition.find_groups(old, supported, before)
+    groups = partition.find_groups(graph, supported, before)
+
+    caller = _Caller(graph)
+    for unit in partition.in_order(graph, groups, before):
+        if not isinstance(unit, fx.Node):
+            caller.call(unit)
+        elif unit.op not in ("placeholder", "output"):
+            caller.copy(unit)
+    caller.copy(graph.output_node())
+    # Under a context of the user's, each call compiles anew.
+    if not pass_context.is_entered():
+        _compile_all(caller.distinct.values())
+
     report = Report(
         kind,
-        fusions=[],
+        fusions=[fusion.definition for fusion in caller.called],
         fused=[n.target for group in groups for n in group if not _is_bookkeeping(n)],
         left=[
             (n.target, why)
@@ -81,30 +192,5 @@ def rewrite(
             if why and not _is_bookkeeping(n)
         ],
     )
-
-    new = fx.Graph()
-    inputs = new.placeholder("inputs")
-    placeholders = old.find_nodes(op="placeholder")
-    copies = {
-        node: new.call_function(operator.getitem, (inputs, number))
-        for number, node in enumerate(placeholders)
-    }
-    new.call_method("clear", (inputs,))
-    for unit in partition.in_order(old, groups, before):
-        if isinstance(unit, fx.Node):
-            if unit.op not in ("placeholder", "output"):
-                copies[unit] = new.node_copy(unit, copies.__getitem__)
-            continue
-        outputs, views = _boundary(unit)
-        fusion = Fusion(unit, outputs)
-        function = fusion.function(f"fusion_{len(report.fusions)}")
-        report.fusions.append(fusion.definition)
-        call = new.call_function(function, tuple(copies[x] for x in fusion.arguments))
-        for number, node in enumerate(outputs):
-            copies[node] = new.call_function(operator.getitem, (call, number))
-        for node in views:
-            copies[node] = new.node_copy(node, copies.__getitem__)
-        copies.update((n, copies[n.args[0]]) for n in unit if n.target is UPDATE)
-    new.node_copy(old.find_nodes(op="output")[0], copies.__getitem__)
-    forward = fx.GraphModule(module, new).forward
+    forward = fx.GraphModule(module, caller.graph).forward
     return lambda inputs: forward(inputs), report

@@ -1,0 +1,146 @@
+# Gives PyTorch's matrix products the operands and results that suit them.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import torch
+from torch import fx
+
+from fuser._private.torch_backend.nodes import (
+    describe,
+    insert_before,
+    replace,
+    value_of,
+    writes,
+)
+
+aten = torch.ops.aten
+_NARROW = (torch.bfloat16, torch.float16)
+# cuBLAS's fast kernels need rows that start on 16-byte boundaries. Without those, a
+# product takes several times as long.
+_ALIGNMENT = 8
+# Padding copies each operand and the result. That pays from so many multiplications
+# for each element, in a product that takes longer than the extra launches.
+_LEAST_INTENSITY = 256
+_LEAST_MULTIPLICATIONS = 2**30
+
+
+def _is_column_major(x: torch.Tensor) -> bool:
+    return isinstance(x.stride(0), int) and x.stride(0) == 1
+
+
+def _shortfall(size: int | torch.SymInt) -> int:
+    return -size % _ALIGNMENT if isinstance(size, int) else 0
+
+
+def _is_worth_padding(*sizes: int | torch.SymInt) -> bool:
+    m, k, n = (size if isinstance(size, int) else size.node.hint or 0 for size in sizes)
+    elements = m * k + k * n + m * n
+    return m * k * n >= max(_LEAST_INTENSITY * elements, _LEAST_MULTIPLICATIONS)
+
+
+class _Padder:
+    def __init__(self) -> None:
+        # The two products of a backward pass share their padded gradient.
+        self._made: dict[tuple[fx.Node, tuple[int, ...]], fx.Node] = {}
+
+    def _pad(self, product: fx.Node, x: fx.Node, *extra: int) -> fx.Node:
+        """`x` with so many zeros after each of its last axes."""
+        if not any(extra):
+            return x
+        if value_of(x).ndim == 2 and _is_column_major(value_of(x)):
+            is_view = x.target is aten.t.default
+            rows = x.args[0] if is_view else insert_before(product, aten.t.default, x)
+            padded = self._pad_rows(product, rows, extra[::-1])
+            return insert_before(product, aten.t.default, padded)
+        return self._pad_rows(product, x, extra)
+
+    def _pad_rows(
+        self, product: fx.Node, x: fx.Node, extra: tuple[int, ...]
+    ) -> fx.Node:
+        if (x, extra) not in self._made:
+            widths = [width for after in reversed(extra) for width in (0, after)]
+            pad = aten.constant_pad_nd.default
+            self._made[x, extra] = insert_before(product, pad, x, widths)
+        return self._made[x, extra]
+
+    def visit(self, product: fx.Node) -> None:
+        *bias, left, right = product.args
+        a, b = value_of(left), value_of(right)
+        (m, k), n = a.shape, b.shape[1]
+        if any(describe(value_of(x).shape) != describe([n]) for x in bias):
+            return
+        if a.dtype not in _NARROW or not _is_worth_padding(m, k, n):
+            return
+        # Only the sizes of contiguous axes matter. The result is row-major.
+        is_k_inner = not _is_column_major(a) or _is_column_major(b)
+        more_m = _shortfall(m) if _is_column_major(a) else 0
+        more_k, more_n = _shortfall(k) if is_k_inner else 0, _shortfall(n)
+        if not (more_m or more_k or more_n):
+            return
+        result = insert_before(
+            product,
+            product.target,
+            *(self._pad(product, x, more_n) for x in bias),
+            self._pad(product, left, more_m, more_k),
+            self._pad(product, right, more_k, more_n),
+            **product.kwargs,
+        )
+        for axis, (size, more) in enumerate(((m, more_m), (n, more_n))):
+            if more:
+                result = insert_before(
+                    product, aten.slice.Tensor, result, axis, 0, size
+                )
+        if more_m or more_n:
+            # A fusion that reads this copy never stores it.
+            dense = torch.contiguous_format
+            result = insert_before(
+                product, aten.clone.default, result, memory_format=dense
+            )
+        replace(product, result)
+
+
+def pad_to_alignment(graph: fx.Graph, device_type: str) -> None:
+    """Pads large products with odd sizes, such as that of a vocabulary of 50,257."""
+    padder = _Padder()
+    for node in list(graph.nodes):
+        if writes(node):
+            padder = _Padder()
+        is_product = node.target in (aten.mm.default, aten.addmm.default)
+        if is_product and all(_is_dense_on(x, device_type) for x in node.args):
+            padder.visit(node)
+
+
+def _is_dense_on(node: fx.Node, device_type: str) -> bool:
+    x = value_of(node)
+    return x.device.type == device_type and x.layout is torch.strided
+
+
+def _can_widen(device: torch.device) -> bool:
+    return (
+        hasattr(aten.mm, "dtype")
+        and device.type == "cuda"
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+    )
+
+
+def absorb_casts(graph: fx.Graph) -> None:
+    """Has cuBLAS write float32 where a kernel would only convert to that.
+
+    Under autocast, this is the gradient of every weight.
+    """
+    for product in graph.find_nodes(op="call_function", target=aten.mm.default):
+        if len(product.users) != 1:
+            continue
+        (cast,) = product.users
+        narrow, wide = value_of(product), value_of(cast)
+        if (
+            cast.target is aten._to_copy.default
+            and all(user.op == "output" for user in cast.users)
+            and all(_is_dense_on(x, "cuda") for x in product.args)
+            and (narrow.dtype in _NARROW and wide.dtype is torch.float32)
+            and narrow.device == wide.device
+            and _can_widen(wide.device)
+        ):
+            widened = insert_before(product, aten.mm.dtype, *product.args, wide.dtype)
+            replace(cast, widened)

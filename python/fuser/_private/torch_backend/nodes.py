@@ -1,0 +1,97 @@
+# What tracing left on the nodes of an FX graph, and new nodes that have the same.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
+
+from fuser._private.graph import Location
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def value_of(node: fx.Node) -> Any:
+    """The fake tensors or symbolic number that tracing found."""
+    return node.meta.get("val")
+
+
+def tensors_of(node: fx.Node) -> list[torch.Tensor]:
+    value = value_of(node)
+    values = value if isinstance(value, tuple | list) else [value]
+    return [x for x in values if isinstance(x, torch.Tensor)]
+
+
+def writes(node: fx.Node) -> bool:
+    """Whether it changes one of its operands."""
+    return hasattr(node.target, "_schema") and node.target._schema.is_mutable
+
+
+def is_plain(x: torch.Tensor) -> bool:
+    """Whether sizes and strides say where its real elements are."""
+    return x.layout is torch.strided and not (
+        x.is_complex() or x.is_nested or x.is_neg()
+    )
+
+
+def location_of(node: fx.Node) -> Location:
+    return _innermost_user_frame(node.stack_trace or "")
+
+
+@functools.lru_cache(1024)
+def _innermost_user_frame(trace: str) -> Location:
+    frames = _FRAME.findall(trace)
+    users = [frame for frame in frames if not frame[0].startswith(_TORCH)]
+    file, line = (users or frames or [("<torch.compile>", 0)])[-1]
+    return Location(file, int(line))
+
+
+def describe(value: Any) -> Hashable:
+    """Equal for traced values that no compiler can tell apart. It adds no guard."""
+    if isinstance(value, torch.Tensor):
+        numbers = (*value.shape, *value.stride(), value.storage_offset())
+        return value.dtype, value.device, describe(numbers)
+    if isinstance(value, tuple | list):
+        return tuple(x if type(x) is int else describe(x) for x in value)
+    return value.node.expr if isinstance(value, _SYMBOLIC) else repr(value)
+
+
+def outside_inputs(nodes: Sequence[fx.Node]) -> list[fx.Node]:
+    inside = set(nodes)
+    read = (x for node in nodes for x in node.all_input_nodes if x not in inside)
+    return list(dict.fromkeys(read))
+
+
+def insert_before(place: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
+    """A new op on tensors, which takes its source line from `place`."""
+    with place.graph.inserting_before(place):
+        node = place.graph.call_function(target, args, kwargs)
+    args, kwargs = fx.node.map_arg((args, kwargs), value_of)
+    with enable_python_dispatcher():
+        node.meta.update(val=target(*args, **kwargs), stack_trace=place.stack_trace)
+    return node
+
+
+def erase_if_unused(node: fx.Node) -> None:
+    """Erases a pure op that nothing reads, and those that only it read."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        is_op = node.op == "call_function" and not node._erased
+        if is_op and not node.users and not node.is_impure():
+            pending += node.all_input_nodes
+            node.graph.erase_node(node)
+
+
+def replace(old: fx.Node, new: fx.Node) -> None:
+    old.replace_all_uses_with(new)
+    erase_if_unused(old)

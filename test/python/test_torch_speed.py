@@ -1,0 +1,168 @@
+# What a training step's speed under torch.compile rests on, without timing it.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import fuser
+import pytest
+import torch
+import torch.nn.functional as F
+from fuser._private.torch_backend import matmuls
+from support import assert_matches
+from torch.utils._python_dispatch import TorchDispatchMode
+
+aten = torch.ops.aten
+
+
+class Products(TorchDispatchMode):
+    """Records the operands and the result of each matrix product."""
+
+    def __init__(self):
+        super().__init__()
+        self.matrices = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        if op.overloadpacket in (aten.mm, aten.addmm):
+            self.matrices += [x for x in (*args, result) if getattr(x, "ndim", 0) == 2]
+        return result
+
+    @classmethod
+    def ignore_compile_internals(cls):
+        return True
+
+
+def small_integers(*shape):
+    """Their products and sums are exact in bfloat16."""
+    return torch.randint(-2, 3, shape).bfloat16()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_odd_products_are_padded(device, monkeypatch, transposed):
+    monkeypatch.setattr(matmuls, "_LEAST_INTENSITY", 0)
+    monkeypatch.setattr(matmuls, "_LEAST_MULTIPLICATIONS", 0)
+    weight = small_integers(9, 13).T if transposed else small_integers(13, 9)
+    inputs = small_integers(11, 9), weight, small_integers(13)
+    grad = small_integers(11, 13)
+
+    def step(function, convert):
+        leaves = [convert(x).detach().requires_grad_() for x in inputs]
+        y = function(*leaves)
+        return y, *torch.autograd.grad(y, leaves, convert(grad))
+
+    compiled, _ = device.compile(lambda x, w, b: F.linear(x, w, b))
+    step(compiled, device.put)
+    with Products() as products:
+        results = step(compiled, device.put)
+    assert len(products.matrices) == 9
+    assert all(max(x.stride()) % 8 == 0 for x in products.matrices)
+    for got, want in zip(results, step(F.linear, torch.Tensor.double), strict=True):
+        assert torch.equal(got.cpu().double(), want)
+        assert got.stride() == want.stride()
+
+
+def test_small_products_are_not_padded(sim):
+    compiled, reports = sim.compile(lambda x, y: x @ y)
+    compiled(small_integers(11, 9), small_integers(9, 13))
+    assert not reports[0].fusions
+
+
+def test_a_weight_gradient_needs_no_cast(cuda):
+    x, weight = (torch.randint(-30, 30, (64, 64), device="cuda") for _ in range(2))
+    x, weight = x.bfloat16(), weight.float().requires_grad_()
+    compiled, reports = cuda.compile(lambda x, w: F.linear(x, w.bfloat16()))
+    (grad,) = torch.autograd.grad(compiled(x, weight), weight, x)
+    assert torch.equal(grad.double(), x.double().T @ x.double())
+    assert not reports[1].fusions
+
+
+def test_the_gradient_of_cross_entropy_is_pointwise(sim):
+    x, labels = torch.randn(4, 40, requires_grad=True), torch.tensor([39, -100, 0, 7])
+    compiled, reports = sim.compile(lambda x, labels: F.cross_entropy(x, labels))
+    (grad,) = torch.autograd.grad(compiled(x, labels), x)
+    (want,) = torch.autograd.grad(F.cross_entropy(x.double(), labels), x)
+    assert_matches(grad, want)
+    assert aten.sum.dim_IntList not in reports[1].fused
+
+
+def test_a_one_hot_sum_misses_an_index_out_of_range(sim):
+    def function(index, x):
+        hits = torch.arange(5) == index
+        varied = torch.where(hits, x * torch.arange(5), 0)
+        return torch.where(hits, x, 0).sum(1, True), varied.sum(1, True)
+
+    inputs = torch.tensor([[-1], [0], [4], [5]]), torch.randn(4, 1)
+    compiled, reports = sim.compile(function)
+    assert all(map(torch.equal, compiled(*inputs), function(*inputs)))
+    assert reports[0].fused.count(aten.sum.dim_IntList) == 1
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = torch.nn.LayerNorm(32)
+        self.up, self.down = torch.nn.Linear(32, 64), torch.nn.Linear(64, 32)
+
+    def forward(self, x):
+        return x + self.down(F.gelu(self.up(self.norm(x))))
+
+
+def step_of(sim, depth):
+    """The launches, the bytes saved for the backward pass, and the compilations."""
+    model = torch.nn.Sequential(*(Block() for _ in range(depth)))
+    parameters = {p.data_ptr() for p in model.parameters()}
+    saved = {}
+
+    def save(x):
+        if x.data_ptr() not in parameters:
+            saved[x.data_ptr()] = x.nbytes
+        return x
+
+    fuser.clear_cache()
+    before = fuser.cache_info()
+    with fuser.Simulator(traffic=True) as simulator:
+        with torch.autograd.graph.saved_tensors_hooks(save, lambda x: x):
+            y = sim.compile(model)[0](torch.randn(2, 8, 32, requires_grad=True))
+        y.backward(torch.ones_like(y))
+    after = fuser.cache_info()
+    launches = len({entry.launch for entry in simulator.traffic})
+    # Every call finds its kernels ready.
+    assert after.hits - before.hits >= launches - 2
+    return launches, sum(saved.values()), after.variants
+
+
+def test_what_one_more_layer_costs(sim):
+    shallow, deep = step_of(sim, 3), step_of(sim, 4)
+    launches, saved, variants = (b - a for a, b in zip(shallow, deep))
+    # A norm and an activation in each pass, which take in the biases' gradients.
+    assert launches == 4
+    # For each of 16 rows: the norm's input, statistics and result, and GELU's two.
+    assert saved == 16 * (32 + 2 + 32 + 2 * 64) * 4
+    assert variants == 0
+
+
+def test_fusions_that_differ_in_a_constant_are_not_shared(sim):
+    def function(x):
+        results = []
+        for factor in (0.0, -0.0, 1, 2):
+            x = x.flip(0).digamma()
+            results.append(x * factor)
+            x = x.abs() + 1
+        return results
+
+    x = torch.rand(3) + 2
+    for got, want in zip(sim.compile(function)[0](x), function(x), strict=True):
+        assert_matches(got, want.double())
+        assert torch.equal(got.signbit(), want.signbit())
+
+
+def test_layers_that_share_a_fusion_draw_their_own_numbers(device):
+    def function(x):
+        masks = []
+        for _ in range(3):
+            masks.append(torch.rand_like(x) < x * 0 + 0.5)
+            x = (masks[-1] + 1.0).digamma()
+        return masks
+
+    compiled, reports = device.compile(function)
+    masks = compiled(device.put(torch.ones(100)))
+    assert len({tuple(mask.tolist()) for mask in masks}) == 3
+    assert len(set(reports[0].fusions)) < len(reports[0].fusions)
