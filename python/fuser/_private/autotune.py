@@ -56,7 +56,7 @@ def autotune(
 
     parts = [p.autotune(arguments, max_candidates, show) for p, arguments in programs]
     default: list[dict[str, int]] = []
-    trials = []
+    trials: list[Trial] = []
     for part in parts:
         trials += (Trial(len(default) + k, *rest) for k, *rest in part["trials"])
         default += part["default"]
