@@ -35,7 +35,8 @@ function(fuser_use_precompiled_header target)
   if(NOT ready)
     # Fails when the file is missing, or older than the system's headers.
     execute_process(
-      COMMAND ${CMAKE_CXX_COMPILER} ${flags} -verify-pch ${header}.pch
+      COMMAND ${CMAKE_CXX_COMPILER} ${flags} -include-pch ${header}.pch
+              -fsyntax-only -x c++ /dev/null
       RESULT_VARIABLE stale OUTPUT_QUIET ERROR_QUIET)
     if(stale)
       message(STATUS "Precompiling MLIR's headers")
