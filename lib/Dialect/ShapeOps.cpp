@@ -409,10 +409,10 @@ SmallVector<int64_t> CatOp::getAxisMap(unsigned /*operand*/,
 
 /// Where an operand starts along the joined axis.
 static Expr getStart(CatOp op, unsigned operand, const Sizes &sizes) {
-  Expr start = sizes.getContext().getConstant(0);
+  SmallVector<Term> terms;
   for (Value input : op.getInputs().take_front(operand))
-    start = start + sizes.getShape(input)[op.getAxis()];
-  return start;
+    llvm::append_range(terms, sizes.getShape(input)[op.getAxis()].getTerms());
+  return sizes.getContext().getSum(terms);
 }
 
 SmallVector<Expr> CatOp::getDomain(const Sizes &sizes) {

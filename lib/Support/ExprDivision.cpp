@@ -34,17 +34,18 @@ static Expr divideTerm(ExprContext &context, Term term, Term divisor) {
 /// each term that is visibly a multiple.
 static std::pair<Expr, Expr> peelMultiples(Expr dividend, Expr divisor) {
   ExprContext &context = dividend.getContext();
-  Expr quotient = context.getConstant(0);
   if (divisor.getTerms().size() != 1)
-    return {quotient, dividend};
+    return {context.getConstant(0), dividend};
   Term unit = divisor.getTerms()[0];
+  SmallVector<Term, 8> terms;
   for (Term term : dividend.getTerms()) {
     if (term.factors.empty() && unit.factors.empty() && unit.coefficient > 0)
-      quotient = quotient +
-                 llvm::divideFloorSigned(term.coefficient, unit.coefficient);
+      terms.push_back(
+          {llvm::divideFloorSigned(term.coefficient, unit.coefficient), {}});
     else if (Expr part = divideTerm(context, term, unit))
-      quotient = quotient + part;
+      llvm::append_range(terms, part.getTerms());
   }
+  Expr quotient = context.getSum(terms);
   return {quotient, dividend - quotient * divisor};
 }
 
