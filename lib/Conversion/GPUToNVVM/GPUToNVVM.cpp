@@ -24,6 +24,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace mlir::fuser {
@@ -69,7 +70,31 @@ static void translateAttributes(gpu::GPUFuncOp kernel) {
                                        {"fuser-shared", shared})));
 }
 
+/// Lowering an `scf` op moves the rest of its block to a new one. Going
+/// backwards moves each op once, where a conversion would take time and memory
+/// quadratic in the length of an unrolled kernel.
+static void lowerStructuredControlFlow(gpu::GPUModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
+      ops.push_back(op);
+  });
+  PatternRewriter rewriter(module.getContext());
+  for (Operation *op : llvm::reverse(ops)) {
+    rewriter.setInsertionPoint(op);
+    // The conversion reports whatever is left.
+    (void)applicator.matchAndRewrite(op, rewriter);
+  }
+}
+
 static LogicalResult convert(gpu::GPUModuleOp module) {
+  lowerStructuredControlFlow(module);
   MLIRContext *context = module.getContext();
   LLVMTypeConverter converter(context);
   configureGpuToNVVMTypeConverter(converter);
