@@ -106,6 +106,11 @@ static std::string read(const dlpack::Tensor &source, Array &array,
     tensor.strides.assign(source.strides, source.strides + source.rank);
   else
     tensor.makeRowMajor();
+  // CuPy divides a negative stride in bytes as if it were unsigned. Addresses
+  // wrap around, so the stride in bytes is the one that counts.
+  uint64_t width = getByteWidth(*type);
+  for (int64_t &stride : tensor.strides)
+    stride = static_cast<int64_t>(stride * width) / static_cast<int64_t>(width);
   if (!source.data && tensor.getNumElements() != 0)
     return "has no memory of its own";
   tensor.data = static_cast<char *>(source.data) + source.byteOffset;

@@ -1,6 +1,7 @@
 # The arrays that calls take and return, in each library that runs on the host.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import ctypes
 import gc
 import sys
 
@@ -119,6 +120,30 @@ def test_static_sizes_are_checked():
     )
     with pytest.raises(fuser.InputError, match="extent 6 on axis 1 .* declares 5"):
         function(matrix())
+
+
+def test_a_negative_stride_as_cupy_exports_it():
+    class Exporter:
+        array = matrix()[::-1]
+
+        def __dlpack_device__(self):
+            return (1, 0)
+
+        def __dlpack__(self, stream):
+            capsule = self.array.__dlpack__()
+            signature = ctypes.PYFUNCTYPE(
+                ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+            )
+            get = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+            strides = ctypes.c_void_p.from_address(get(capsule, b"dltensor") + 32)
+            ctypes.c_int64.from_address(strides.value).value = (2**64 - 24) // 4
+            return capsule
+
+    guards = elementwise().explain([matrix(), matrix()[::-1]]).guards
+    assert elementwise().explain([matrix(), Exporter()]).guards == guards
+    np.testing.assert_array_equal(
+        elementwise()(matrix(), Exporter())[0], matrix() + Exporter.array
+    )
 
 
 def test_torch_tensors_that_cannot_be_read():
