@@ -17,8 +17,8 @@
 using namespace mlir::fuser;
 using namespace mlir::fuser::cuda;
 
-/// CUDA 12.0 is the first release with every function and attribute in use.
-static constexpr int kOldestVersion = 12000;
+/// CUDA 12.1 is the first release that reads PTX 8.1, the oldest that we emit.
+static constexpr int kOldestVersion = 12010;
 
 static std::atomic<bool> forked;
 
