@@ -40,11 +40,13 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserLowerSort());
   pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createConvertFuserToGPU());
-  if (options.stopAfter == Stage::GPU)
-    return;
+  if (options.stopAfter == Stage::Binary)
+    buildKernelPipeline(pm, options.format);
+}
 
+void fuser::buildKernelPipeline(OpPassManager &pm, KernelFormat format) {
   pm.addPass(createFuserGPUToNVVM());
-  pm.addPass(createFuserEmitPTX({options.format}));
+  pm.addPass(createFuserEmitPTX({format}));
 }
 
 void fuser::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {

@@ -3,11 +3,16 @@
 
 #include "Compilation.h"
 
+#include "Parallel.h"
 #include "PlanTranslation.h"
+#include "fuser/Compiler/PassContext.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "fuser/Runtime/Interrupt.h"
 #include "fuser/Schedule/Scheduler.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Pass/Pass.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -130,15 +135,30 @@ Error Compilation::setHeuristics(StringRef text) {
 
 Error Compilation::run(ErrorKind kind,
                        function_ref<void(OpPassManager &)> build) {
-  Error error = llvm::handleErrors(
-      runPasses(module.get(), build), [&](const PassFailure &failure) {
+  // After an interruption, the remaining passes are skipped.
+  Error interruption = Error::success();
+  enablePassVetoes(*module.getContext(), [&](function_ref<void()> runAction,
+                                             const tracing::Action &action) {
+    if (!isa<PassExecutionAction>(action) ||
+        (!interruption && !(interruption = InterruptScope::check())))
+      runAction();
+  });
+  Error result = runPasses(module.get(), build);
+  enablePassVetoes(*module.getContext());
+  if (interruption) {
+    llvm::consumeError(std::move(result));
+    return interruption;
+  }
+
+  Error error =
+      llvm::handleErrors(std::move(result), [&](const PassFailure &failure) {
         std::string text = module.takeDiagnostics();
         // A user's mistake needs no reproducer.
         if (kind == ErrorKind::Compile || text.empty())
           text += (text.empty() ? "" : "\n") + failure.message();
         return makeError(kind, text);
       });
-  if (!error && !getFunction())
+  if (!error && !functionName.empty() && !getFunction())
     return makeCompileError("the pipeline lost the function @" + functionName);
   return error;
 }
@@ -151,11 +171,87 @@ Plan Compilation::getChecks(const Signature &signature) {
   return translateChecks(getFunction(), signature);
 }
 
+ErrorKind Compilation::getBackErrorKind() const {
+  return isUserScheduled ? ErrorKind::Schedule : ErrorKind::Compile;
+}
+
 Error Compilation::runBack(KernelFormat format, Stage stopAfter) {
-  return run(isUserScheduled ? ErrorKind::Schedule : ErrorKind::Compile,
-             [&](OpPassManager &pm) {
-               buildBackPipeline(pm, {chip, format, stopAfter});
-             });
+  return run(getBackErrorKind(), [&](OpPassManager &pm) {
+    buildBackPipeline(pm, {chip, format, stopAfter});
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Compiling kernels side by side
+//===----------------------------------------------------------------------===//
+
+/// A module cannot be interrupted, and each costs a few milliseconds to set up.
+static constexpr size_t kMaxKernelsPerModule = 8;
+
+std::vector<std::string>
+Compilation::dealKernels(ArrayRef<std::string> kernels) {
+  size_t count = std::clamp(
+      getNumCores(), llvm::divideCeil(kernels.size(), kMaxKernelsPerModule),
+      kernels.size());
+  auto containers = module.get().getOps<gpu::GPUModuleOp>();
+  // Instruments expect to see each pass once, on the whole module.
+  if (count == 1 || PassContext::current() ||
+      !llvm::hasSingleElement(containers))
+    return {};
+  gpu::GPUModuleOp container = *containers.begin();
+  llvm::StringMap<size_t> partOf;
+  for (auto [index, name] : llvm::enumerate(kernels))
+    partOf[name] = index % count;
+
+  std::vector<std::string> parts(count);
+  for (auto [number, bytecode] : llvm::enumerate(parts)) {
+    OwningOpRef<ModuleOp> part = ModuleOp::create(module.get().getLoc());
+    part.get()->setAttrs(module.get()->getAttrDictionary());
+    auto builder = OpBuilder::atBlockBegin(part->getBody());
+    builder.createBlock(
+        &builder.cloneWithoutRegions(container).getBodyRegion());
+    for (Operation &op : container.getOps()) {
+      auto kernel = dyn_cast<gpu::GPUFuncOp>(op);
+      if (!kernel || !kernel.isKernel() ||
+          partOf.lookup(kernel.getName()) == number)
+        builder.clone(op);
+    }
+    llvm::raw_string_ostream os(bytecode);
+    if (failed(writeBytecodeToFile(*part, os)))
+      return {};
+  }
+  return parts;
+}
+
+Expected<std::string> Compilation::buildImage(Device &device) {
+  if (Error error = run(getBackErrorKind(), [&](OpPassManager &pm) {
+        buildKernelPipeline(pm, device.getInfo().isSimulator
+                                    ? KernelFormat::Bitcode
+                                    : KernelFormat::PTX);
+      }))
+    return error;
+  return device.assemble(getCode());
+}
+
+Expected<std::vector<std::string>>
+Compilation::buildImages(ArrayRef<std::string> kernels, Device &device) {
+  if (kernels.empty())
+    return std::vector<std::string>();
+  std::vector<std::string> parts = dealKernels(kernels);
+  std::vector<std::string> images(std::max<size_t>(parts.size(), 1));
+  // Bytecode takes each part to a context of its own, which needs no locks.
+  auto build = [&](size_t index) {
+    if (parts.empty())
+      return buildImage(device).moveInto(images[index]);
+    Compilation part;
+    part.isUserScheduled = isUserScheduled;
+    if (failed(part.module.parse(parts[index], "kernels")))
+      return part.takeDiagnostics(ErrorKind::Compile);
+    return part.buildImage(device).moveInto(images[index]);
+  };
+  if (Error error = runInParallel(images.size(), build))
+    return error;
+  return images;
 }
 
 //===----------------------------------------------------------------------===//

@@ -27,6 +27,10 @@ public:
   llvm::Error runFront();
   Plan getChecks(const Signature &signature);
   llvm::Error runBack(KernelFormat format, Stage stopAfter);
+  /// Goes on from `Stage::GPU` to the device's images, one for each module. The
+  /// `kernels` are dealt to the modules in turn, which compile side by side.
+  llvm::Expected<std::vector<std::string>>
+  buildImages(ArrayRef<std::string> kernels, Device &device);
 
   llvm::Expected<Plan> getPlan(const Signature &signature);
   /// The contents of the `gpu.binary`; empty if there are no kernels.
@@ -38,6 +42,10 @@ private:
   llvm::Error takeDiagnostics(ErrorKind kind);
   llvm::Error run(ErrorKind kind, function_ref<void(OpPassManager &)> build);
   func::FuncOp getFunction();
+  ErrorKind getBackErrorKind() const;
+  /// Returns the bytecode of each module; nothing if one is best.
+  std::vector<std::string> dealKernels(ArrayRef<std::string> kernels);
+  llvm::Expected<std::string> buildImage(Device &device);
 
   OwnedModule module;
   std::string functionName;

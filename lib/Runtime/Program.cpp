@@ -82,18 +82,6 @@ Error Program::selectFresh(const std::shared_ptr<Variant> &variant,
       plan.strings[missed->result]);
 }
 
-static Error load(Variant &variant, StringRef image, Executor &executor) {
-  if (!variant.plan.kernels.empty())
-    if (Error error = executor.getDevice().load(image).moveInto(variant.module))
-      return error;
-  for (const std::string &name : variant.plan.kernels)
-    if (Error error = variant.module->getKernel(name).moveInto(
-            variant.kernels.emplace_back()))
-      return error;
-  variant.executor = &executor;
-  return Error::success();
-}
-
 Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
                                              Executor &executor,
                                              StringRef tuning,
@@ -104,9 +92,7 @@ Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
     return error;
   if (Error error = runFront(compilation, &call))
     return error;
-  if (Error error = compilation.runBack(
-          device.isSimulator ? KernelFormat::Bitcode : KernelFormat::PTX,
-          Stage::Binary))
+  if (Error error = compilation.runBack(KernelFormat::PTX, Stage::GPU))
     return error;
 
   auto variant = std::make_shared<Variant>();
@@ -115,13 +101,12 @@ Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
   if (Error error = selectFresh(variant, call))
     return error;
   variant->tuning = tuning;
-  Compiled compiled{"", compilation.getReport()};
-  if (!variant->plan.kernels.empty())
-    if (Error error = executor.getDevice()
-                          .assemble(compilation.getCode())
-                          .moveInto(compiled.image))
-      return error;
-  if (Error error = load(*variant, compiled.image, executor))
+  auto images =
+      compilation.buildImages(variant->plan.kernels, executor.getDevice());
+  if (!images)
+    return images.takeError();
+  Compiled compiled{Variant::joinImages(*images), compilation.getReport()};
+  if (Error error = variant->load(compiled.image, executor))
     return error;
   return compiled;
 }
@@ -244,7 +229,7 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
     variant->tuning = tuning;
     bool suits = false;
     return succeeds(call.select(variant).moveInto(suits)) && suits &&
-           succeeds(load(*variant, image, executor));
+           succeeds(variant->load(image, executor));
   };
   if (disk.find(key, tryEntry)) {
     if (counters)

@@ -12,13 +12,18 @@ namespace mlir::fuser::runtime {
 class Executor;
 
 struct Variant {
+  /// Makes one string of the images of several modules.
+  static std::string joinImages(ArrayRef<std::string> images);
+  /// Takes such a string, and makes the variant fit to run.
+  llvm::Error load(StringRef images, Executor &owner);
+
   Plan plan;
   /// The `fuser.heuristics` that the autotuner gave it, or empty.
   std::string tuning;
   /// Null if the variant can only be inspected.
   Executor *executor = nullptr;
-  /// Null if the plan launches nothing.
-  std::unique_ptr<DeviceModule> module;
+  /// The plan's kernels are dealt to them in turn.
+  std::vector<std::unique_ptr<DeviceModule>> modules;
   /// One for each of `plan.kernels`.
   std::vector<DeviceKernel *> kernels;
 };

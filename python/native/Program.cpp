@@ -9,6 +9,7 @@
 #include "Simulation.h"
 #include "fuser/Runtime/Autotune.h"
 #include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Interrupt.h"
 #include "fuser/Runtime/Report.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -28,6 +29,22 @@ using namespace mlir::fuser::runtime;
 //===----------------------------------------------------------------------===//
 // Calls
 //===----------------------------------------------------------------------===//
+
+/// Runs Python's signal handlers, and returns what they raise.
+static llvm::Error checkSignals() {
+  return callPython([]() -> llvm::Error {
+    if (PyErr_CheckSignals() != 0)
+      throw nb::python_error();
+    return llvm::Error::success();
+  });
+}
+
+/// Calls `work`, which compiles, without the GIL. Ctrl-C stops it.
+template <typename Work>
+static auto interruptibly(Work &&work) {
+  InterruptScope scope(checkSignals);
+  return withoutGIL(work);
+}
 
 namespace {
 /// A call, with the memory that the inputs' framework has provided for it.
@@ -62,8 +79,8 @@ Invocation::Invocation(Program &program, const Inputs &inputs)
       inputs(inputs), model(inputs.getModel()) {
   ArrayRef<Argument> arguments = inputs.getArguments();
   if (!unwrap(program.prepareFromMemory(arguments, executor, call)))
-    check(
-        withoutGIL([&] { return program.prepare(arguments, executor, call); }));
+    check(interruptibly(
+        [&] { return program.prepare(arguments, executor, call); }));
 
   for (unsigned index = 0; index < call.getNumOutputs(); ++index) {
     TensorRef tensor = call.getOutput(index);
@@ -245,7 +262,7 @@ nb::str PyProgram::emit(const std::string &stage, nb::handle list,
     arguments = inputs.emplace(program->getSignature(), list).getArguments();
   const DeviceInfo *device = chooseDevice(inputs ? &*inputs : nullptr, chip);
   return toPython(unwrap(
-      withoutGIL([&] { return program->emit(*form, arguments, device); })));
+      interruptibly([&] { return program->emit(*form, arguments, device); })));
 }
 
 static nb::object fromJSON(const llvm::json::Value &value) {
@@ -266,7 +283,7 @@ nb::object PyProgram::explain(nb::handle list,
                               const std::optional<std::string> &chip) {
   Inputs inputs(program->getSignature(), list);
   const DeviceInfo *device = chooseDevice(&inputs, chip);
-  Explanation explanation = unwrap(withoutGIL(
+  Explanation explanation = unwrap(interruptibly(
       [&] { return program->explain(inputs.getArguments(), device); }));
   nb::object result = fromJSON(describe(explanation, *device));
   tidy(result["launches"]);
@@ -321,10 +338,8 @@ nb::dict PyProgram::autotune(nb::handle list, unsigned maxCandidates,
   Executor &executor = inputs.getExecutor();
   auto tell = [&](StringRef line) {
     return callPython([&]() -> llvm::Error {
-      if (PyErr_CheckSignals() != 0)
-        throw nb::python_error();
       progress(toPython(line));
-      return llvm::Error::success();
+      return checkSignals();
     });
   };
   TuningReport report;

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,20 @@ def test_guards_choose_among_the_entries_on_disk():
     assert [scale(x=x) for x in arrays] == [["compiles"]] * 3
     fuser.clear_cache()
     assert [scale(x=x) for x in arrays[::-1]] == [["disk_hits"]] * 3
+
+
+def test_the_modules_of_many_kernels_share_an_entry(cache):
+    arrays = [np.arange(n + 2, dtype=np.float32) for n in range(10)]
+    with fuser.FusionDefinition() as fd:
+        for n, x in enumerate(arrays):
+            fd.add_output(fd.ops.sum(fd.from_pytorch(x) + n, [0]))
+    assert len(fd.explain(arrays).kernels) == 10
+    disk_hits = fuser.cache_info().disk_hits
+    for _ in range(2):
+        assert fd.execute(arrays) == [(x + n).sum() for n, x in enumerate(arrays)]
+        fuser.clear_cache()
+    assert len(entries(cache)) == 1
+    assert fuser.cache_info().disk_hits == disk_hits + 1
 
 
 def test_chips_do_not_share_entries():
@@ -173,6 +188,21 @@ def test_processes_share_entries(cache):
     assert [child.wait() for child in children] == [0] * 4
     assert len(entries(cache)) == 3
     assert [scale(factor) for factor in range(2, 5)] == [["disk_hits"]] * 3
+
+
+def test_a_process_that_dies_in_the_middle_of_an_entry(cache):
+    # The limit on a file's size kills the child within its write.
+    script = f"""if True:
+        import numpy, fuser, resource, signal
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        fuser.compile({SCALE.format(factor=2)!r})(numpy.ones(64, "float32"))
+    """
+    child = subprocess.run([sys.executable, "-B", "-c", script], check=False)
+    assert child.returncode == -signal.SIGXFSZ
+    assert [file.stat().st_size for file in cache.glob("*/*")] == [1000]
+    assert scale() == ["compiles"]
 
 
 def test_the_report_of_the_environment(cache):

@@ -142,6 +142,23 @@ def interruptible():
     signal.signal(signal.SIGINT, previous)
 
 
+def test_ctrl_c_stops_a_compilation(interruptible):
+    links = (f"%v{i + 1} = math.erf %v{i} : tensor<?xf64>" for i in range(5000))
+    function = fuser.compile(
+        f"""func.func @f(%v0: tensor<?xf64>) -> tensor<?xf64> {{
+          {" ".join(links)}
+          return %v5000 : tensor<?xf64>
+        }}"""
+    )
+    compiles = fuser.cache_info().compiles
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        function(torch.ones(4, dtype=torch.float64))
+    assert fuser.cache_info().compiles == compiles
+    x = torch.ones(1)
+    assert define(lambda ops, x: -x, x).execute([x])[0].item() == -1
+
+
 def test_ctrl_c_stops_a_simulation(interruptible):
     def endless(ops, x):
         return ops.sum(ops.sin(ops.expand(x, [2**20, 2**20])), dims=[0, 1])

@@ -57,6 +57,9 @@ void buildFrontPipeline(OpPassManager &pm);
 /// Adds all that follows `buildFrontPipeline`.
 void buildBackPipeline(OpPassManager &pm, const PipelineOptions &options);
 
+/// Adds the passes that follow `Stage::GPU`, which touch only the kernels.
+void buildKernelPipeline(OpPassManager &pm, KernelFormat format);
+
 /// Adds both halves. This is `--fuser-to-ptx`.
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
 

@@ -113,7 +113,8 @@ private:
   std::unique_ptr<Tunings> tunings;
 
   /// Held while compiling, so that threads that miss together compile once.
-  std::mutex compileMutex;
+  /// A signal handler may call this program from an `InterruptScope`.
+  std::recursive_mutex compileMutex;
   std::mutex variantsMutex;
   /// For all devices, the most recently used first.
   std::vector<std::shared_ptr<Variant>> variants;
