@@ -60,6 +60,13 @@ size_t ProgramCache::getNumVariants() {
   return count;
 }
 
+size_t ProgramCache::getNumCompiled() {
+  std::lock_guard lock(mutex);
+  return llvm::count_if(programs, [](const std::shared_ptr<Program> &program) {
+    return program->getNumVariants() > 0;
+  });
+}
+
 void ProgramCache::clear() {
   Programs evicted;
   std::lock_guard lock(mutex);

@@ -3,7 +3,13 @@
 """Fuser compiles memory-bound tensor programs into fused GPU kernels."""
 
 from fuser import instruments, passes
-from fuser._private.compiled import cache_info, clear_cache, compile, synchronize
+from fuser._private.compiled import (
+    FusionCache,
+    cache_info,
+    clear_cache,
+    compile,
+    synchronize,
+)
 from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import (
@@ -35,6 +41,7 @@ __all__ = [
     "DefinitionError",
     "DeviceError",
     "FuserError",
+    "FusionCache",
     "FusionDefinition",
     "InputError",
     "KernelFault",

@@ -52,6 +52,7 @@ static nb::dict getCacheInfo() {
   info["hits"] = counters.hits.load();
   info["disk_hits"] = counters.diskHits.load();
   info["variants"] = getProgramCache().getNumVariants();
+  info["programs"] = getProgramCache().getNumCompiled();
   return info;
 }
 

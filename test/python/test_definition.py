@@ -191,3 +191,68 @@ def test_a_script_makes_numpy_inputs_of_any_type(tmp_path):
     (made,), (doubled,) = script["inputs"], script["outputs"]
     assert (made.dtype, made.strides) == (x.dtype, x.strides)
     assert np.array_equal(doubled, made.astype(np.float32) * 2)
+
+
+def accumulate(ops, acc, index, value):
+    return ops.index_put_accumulate(acc, index, ops.neg(value))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int16], ids=str)
+@pytest.mark.parametrize("shape", [(), (3,), (2, 0)], ids=str)
+def test_index_put_accumulate(device, dtype, shape):
+    acc, value = ((torch.randn(n, *shape) * 9).to(dtype) for n in (5, 6))
+    (total,) = device.check(
+        accumulate,
+        lambda acc, index, value: acc.index_add(0, index, -value),
+        *(acc, torch.tensor([4, 0, 4, 4, 1, 0]), value),
+        scale=20,
+    )
+    assert total.dtype is dtype
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy"])
+def test_index_put_accumulate_in_other_frameworks(library):
+    xp = pytest.importorskip(library)
+    arrays = np.ones(3, "f"), np.array([2, 0, 2], "i"), np.array([1, 2, 4], "f")
+    inputs = [xp.asarray(x) for x in arrays]
+    (total,) = define(accumulate, *arrays).execute(inputs)
+    assert (total.tolist(), inputs[0].tolist()) == ([-1, 1, -4], [1, 1, 1])
+
+
+def test_index_put_accumulate_checks_its_inputs(device):
+    acc, index, value = torch.ones(3, 2), torch.tensor([1, 3]), torch.ones(2, 2)
+    fd = define(accumulate, acc, index, value)
+    with pytest.raises(InputError, match="axis 0 of the values has size 1, but must"):
+        device.run(fd, acc, index, value[:1])
+    with pytest.raises(fuser.KernelFault):
+        device.run(fd, acc, index, value)
+        fuser.synchronize()
+
+
+def test_validate(device):
+    x = device.put(torch.randn(4, 50, dtype=torch.bfloat16))
+    fd = define(lambda o, x: (o.cast(o.softmax(x), x.dtype), o.argmax(x, 1)), x)
+    weights, places = x.double().softmax(1), x.argmax(1)
+    fd.validate([x], [weights, places])
+    fd.validate([x], [x.softmax(1), places.cpu().numpy()])
+    wrong = weights.clone()
+    wrong[2, 7] += 0.01
+    fd.validate([x], [wrong, places], atol=0.02)
+    for expected, message in (
+        ([wrong, places], r"output 0 is wrong in 1 of 200 .* at \[2, 7\]"),
+        ([weights, places + 1], "output 1 is wrong in 4 of 4"),
+        ([weights[0], places], r"has shape \[4, 50\], but should have \[50\]"),
+        ([weights], "a list of 2"),
+    ):
+        with pytest.raises(AssertionError, match=message):
+            fd.validate([x], expected)
+
+
+def test_the_fusion_cache_counts_distinct_fusions():
+    fuser.FusionCache.reset()
+    cache, x = fuser.FusionCache.get(), torch.ones(3)
+    for factor in (2, 3, 2):
+        define(lambda o, x, factor=factor: x * factor, x).execute([x])
+    assert cache.num_fusions() == 2
+    cache.reset()
+    assert cache.stats().startswith("0 fusions")

@@ -467,6 +467,10 @@ class _Generator:
             index = self.input([extents[axis]], rng.choice(_INDEX_TYPES), below=below)
             if (axis, len(extents)) == (0, 2):
                 return self.op("embedding_fwd", index, x)
+            if (axis, len(extents)) == (0, 3) and dtypes.is_float(self.dtype(x)):
+                self.check_size([below, *extents])
+                rows = self.input(extents, self.dtype(x))
+                return self.op("index_put_accumulate", x, index, rows)
             return self.op(name, x, index, axis)
         if name != "take_along_axis" and self.chance(0.2):
             extents = [tuple(m - m // 3 for m in n) for n in extents]
@@ -541,7 +545,8 @@ def _has_plain_types(case: Case, evaluation: Evaluation) -> bool:
     ops = {node.op for node in case.nodes.values() if isinstance(node, Step)}
     if any(out.alias for out in case.outputs):
         return False
-    return not ops & {"matmul", "linear", "rand_like", "randn_like"} and not any(
+    delegated = {"matmul", "linear", "index_put_accumulate"}
+    return not ops & {*delegated, "rand_like", "randn_like"} and not any(
         dtypes.is_complex(t) or dtypes.is_unsigned(t) and t is not DataType.Bool
         for t in types
     )

@@ -512,6 +512,16 @@ class Reference:
         y = self._affine(y, [channel], weight, bias)
         return y, *(self.squeeze(s, dims) for s in statistics)
 
+    def index_put_accumulate(
+        self, acc: Estimate, index: Estimate, value: Estimate
+    ) -> Estimate:
+        hits = np.arange(acc.shape[0])[:, None] == index.value
+        hits = hits.reshape(*hits.shape, *[1] * (len(acc.shape) - 1))
+        is_hit = estimate.given(hits, DataType.Bool)
+        terms = [_kept(acc, [1], True), self.where(is_hit, _kept(value, [0], True), 0)]
+        terms = [cast(term, dtypes.compute_type(acc.dtype)) for term in terms]
+        return cast(self.sum(self.cat(terms, 1), [1]), terms[0].dtype)
+
     def linear(self, x: Estimate, weight: Estimate) -> Estimate:
         if x.dtype is not weight.dtype or x.dtype not in (
             DataType.Float,

@@ -21,6 +21,8 @@ public:
 
   const CacheCounters &getCounters() const { return counters; }
   size_t getNumVariants();
+  /// The programs that have a variant.
+  size_t getNumCompiled();
   /// Programs that are in use stay valid, and start without variants again.
   void clear();
 

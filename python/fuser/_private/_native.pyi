@@ -164,7 +164,7 @@ def set_simulation(simulation: Simulation | None) -> Simulation | None:
     """
 
 def cache_info() -> dict[str, int]:
-    """Counts since the process began: compiles, hits, disk_hits and variants."""
+    """Counts of compiles, hits and disk_hits so far, and of variants and programs."""
 
 def clear_cache() -> None:
     """Forgets the variants that are in memory."""

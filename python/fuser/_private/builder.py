@@ -252,6 +252,20 @@ def iota(graph: Graph, shape: Sequence[Size], axis: int) -> TensorValue:
     return source(graph, DataType.Int, shape, f"fuser.iota {{}} axis {axis} :")
 
 
+def delegate(
+    call: Callable[..., Any], operands: Sequence[TensorValue], shape: Sequence[Size]
+) -> TensorValue:
+    """What the inputs' framework computes, in the type of the first operand."""
+    graph, dtype = operands[0].graph, operands[0].dtype
+    # Fresh sizes, so that later kernels need not look back at the operands.
+    result = TensorValue(
+        graph, dtype, [s if isinstance(s, int) else None for s in shape]
+    )
+    node = graph.add(call.__name__, result)
+    node.operands, node.call = list(operands), call
+    return result
+
+
 def squeeze(x: TensorValue, axes: Sequence[int]) -> TensorValue:
     for axis in axes:
         if x.static_shape[axis] not in (-1, 1):

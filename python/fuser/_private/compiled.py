@@ -69,6 +69,33 @@ def clear_cache() -> None:
     _native.clear_cache()
 
 
+class FusionCache:
+    """The variants in memory, under nvFuser's name. A process has one such cache."""
+
+    @staticmethod
+    def get(
+        max_fusions: int | None = None,
+        selected_device: int | None = None,
+        load_from_default_workspace: bool = True,
+    ) -> FusionCache:
+        """nvFuser's arguments are accepted, and have no effect."""
+        return FusionCache()
+
+    @staticmethod
+    def reset() -> None:
+        """The same as `clear_cache`."""
+        clear_cache()
+
+    def num_fusions(self) -> int:
+        """How many distinct fusions have a compiled variant in memory."""
+        return _native.cache_info()["programs"]
+
+    def stats(self) -> str:
+        return f"{self.num_fusions()} fusions, {cache_info()}"
+
+    __repr__ = stats
+
+
 def synchronize() -> None:
     """Waits for every device in use, and raises a pending `KernelFault`."""
     _native.synchronize()

@@ -7,7 +7,15 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from fuser._private import builder, dtypes, frameworks, outputs, script, user_schedule
+from fuser._private import (
+    builder,
+    dtypes,
+    frameworks,
+    outputs,
+    script,
+    user_schedule,
+    validation,
+)
 from fuser._private import inputs as declare
 from fuser._private.autotune import Tuning, autotune
 from fuser._private.dtypes import DataType
@@ -281,6 +289,23 @@ class FusionDefinition:
             return executable.run(inputs, device, choose)
         self._call = executable.fastest()
         return self._call(inputs) if device is None else executable.run(inputs, device)
+
+    def validate(
+        self,
+        inputs: Sequence[Any],
+        reference_outputs: Sequence[Any],
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        **options: Any,
+    ) -> None:
+        """Runs the fusion, and raises `AssertionError` unless it gives these outputs.
+
+        The default tolerances follow each output's type, and `atol` its magnitude.
+        """
+        validation.compare(
+            self.execute(inputs, **options), reference_outputs, rtol, atol
+        )
 
     def _has_schedule(self) -> bool:
         return callable(getattr(self, "schedule", None))

@@ -193,5 +193,5 @@ def _call_framework(node: Node, arrays: dict[Value, Any]) -> Any:
     assert node.call
     try:
         return node.call(*(arrays[x] for x in node.operands))
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{node.location}: error: {error}") from error

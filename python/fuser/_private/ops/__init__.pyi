@@ -140,6 +140,8 @@ class Operators:
         """`lhs > rhs`."""
     def imag(self, arg: _Operand) -> Any:
         """The imaginary part."""
+    def index_put_accumulate(self, acc: Tensor, index: Tensor, value: Tensor) -> Tensor:
+        """`acc`, with `value[i]` added to its row `index[i]`, by the inputs' framework."""
     def index_select(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """The slices along `dim` that a list of indices names."""
     def iota(self, length: Scalar | int, start: _Operand | None = None, step: _Operand | None = None, dtype: DataType = DataType.Int) -> Tensor:

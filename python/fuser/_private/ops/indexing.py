@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from fuser._private import builder, dtypes, sizes
+from fuser._private import builder, dtypes, frameworks, sizes
 from fuser._private.dtypes import DataType, Kind
 from fuser._private.errors import DefinitionError
 from fuser._private.ops.elementwise import choose_exactly
@@ -140,3 +140,31 @@ def scatter(
     zero = builder.constant(graph, 0)
     covered, result = (builder.pad(x, widths, zero) for x in (covered, result))
     return choose_exactly(covered, result, arg, arg.dtype)
+
+
+@indexing
+def index_put_accumulate(
+    acc: TensorValue, index: TensorValue, value: TensorValue
+) -> TensorValue:
+    """`acc`, with `value[i]` added to its row `index[i]`, by the inputs' framework."""
+    if index.rank != 1 or not acc.rank or value.rank != acc.rank:
+        raise DefinitionError(
+            "expected a list of indices between two tensors of one rank, but got "
+            f"{acc}, {index} and {value}"
+        )
+    if value.dtype is not acc.dtype:
+        raise DefinitionError(f"expected one type, but got {acc} and {value}")
+    graph, index = acc.graph, _as_indices(index)
+    for axis, wanted in enumerate([index.size(0), *acc.sizes[1:]]):
+        message = f"axis {axis} of the values has size {{0}}, but must have {{1}}"
+        sizes.check(graph, value.size(axis), "eq", wanted, message)
+    # A bad index faults here, and never reaches the framework.
+    rows = builder.cast(builder.iota(graph, acc.sizes[:1], 0), index.dtype)
+    index = take(rows, index, 0)
+    result = wide = dtypes.compute_type(acc.dtype)
+    if not dtypes.is_float(wide) and wide is not DataType.Int32:
+        # No framework adds every kind of integer.
+        wide = DataType.Int
+    operands = builder.cast(acc, wide), index, builder.cast(value, wide)
+    total = builder.delegate(frameworks.add_rows, operands, acc.sizes)
+    return builder.cast(total, result)

@@ -24,13 +24,7 @@ def _delegate(
             raise DefinitionError(f"expected one type, but got {dtype} and {x.dtype}")
     message = "cannot multiply rows of {0} elements by columns of {1}"
     sizes.check(graph, inner[0], "eq", inner[1], message)
-    # Fresh sizes, so that later kernels need not look back at the operands.
-    result = TensorValue(
-        graph, dtype, [s if isinstance(s, int) else None for s in shape]
-    )
-    node = graph.add(call.__name__, result)
-    node.operands, node.call = list(operands), call
-    return result
+    return builder.delegate(call, operands, shape)
 
 
 def _need_axes(*operands: TensorValue) -> None:

@@ -51,7 +51,6 @@ MISSING: dict[str, str] = {
     "cutlass_nvfp4_grouped_mm": "block-scaled types",
     "nv_block_quantize": "block-scaled types",
     "preprocess_grouped_matmul_input_sf": "block-scaled types",
-    "index_put_accumulate": "accumulating scatters",
 }
 
 
