@@ -181,11 +181,11 @@ static Expr getExtent(const Atom &atom) {
 /// An invariant value that `expr` never falls below, or null.
 static Expr getLowerBound(Expr expr) {
   ExprContext &context = expr.getContext();
-  Expr bound = context.getConstant(0);
+  SmallVector<Term, 8> bound;
   for (const Term &term : expr.getTerms()) {
     Expr least = context.getSum(term);
     if (least.isInvariant()) {
-      bound = bound + least;
+      bound.push_back(term);
       continue;
     }
     least = context.getConstant(std::min<int64_t>(term.coefficient, 0));
@@ -202,9 +202,9 @@ static Expr getLowerBound(Expr expr) {
       else
         return {};
     }
-    bound = bound + least;
+    llvm::append_range(bound, least.getTerms());
   }
-  return bound;
+  return context.getSum(bound);
 }
 
 bool fuser::isNonNegative(Expr expr) {
