@@ -6,10 +6,10 @@
 
 #include "fuser/Compiler/OwnedModule.h"
 
+#include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/Registration.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -48,22 +48,10 @@ std::string OwnedModule::takeDiagnostics() {
   return StringRef(std::exchange(diagnostics, {})).rtrim().str();
 }
 
-/// Undoes what editors on Windows do to a text file.
-static std::string decode(StringRef bytes) {
-  ArrayRef<char> raw(bytes.data(), bytes.size());
-  std::string text;
-  if (llvm::hasUTF16ByteOrderMark(raw) && bytes.size() % 2 == 0 &&
-      llvm::convertUTF16ToUTF8String(raw, text))
-    return text;
-  while (bytes.consume_front("\xEF\xBB\xBF"))
-    ;
-  return bytes.str();
-}
-
 LogicalResult OwnedModule::parse(StringRef bytes, StringRef name) {
   llvm::SourceMgr files;
   files.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(decode(bytes), name), SMLoc());
+      llvm::MemoryBuffer::getMemBufferCopy(decodeSource(bytes), name), SMLoc());
   OwningOpRef<ModuleOp> parsed = parseSourceFile<ModuleOp>(files, getContext());
   if (!parsed)
     return failure();

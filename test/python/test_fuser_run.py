@@ -136,6 +136,19 @@ def test_source_files(run, encode):
     np.testing.assert_array_equal(run(source, npy(X))[0], X)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_fuser_opt_is_as_careful_with_files(tmp_path, encoding):
+    file = tmp_path / "in place.mlir"
+    file.write_text(CUBE, encoding)
+    subprocess.run([BIN / "fuser-opt", file, "-o", file], check=True)
+    printed = file.read_text()
+    assert "func.func @f" in printed
+    failed = subprocess.run([BIN / "fuser-opt", "-o", file], input=b"?", check=False)
+    assert failed.returncode == 1
+    assert file.read_text() == printed
+    assert list(tmp_path.iterdir()) == [file]
+
+
 def test_standard_input(run):
     np.testing.assert_array_equal(run(CUBE, "-", stdin=npy(X))[0], X)
 

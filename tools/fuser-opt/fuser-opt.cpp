@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/Instruments.h"
 #include "fuser/Compiler/Registration.h"
 #include "fuser/TransformOps/Registration.h"
@@ -15,7 +16,6 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -127,17 +127,31 @@ private:
 };
 } // namespace
 
-/// What `MlirOptMain` does with a file, under a `PassContext`.
-static LogicalResult runInstrumented(StringRef inputName, StringRef outputName,
-                                     DialectRegistry &registry,
-                                     PassContext &context) {
-  std::string error;
-  std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputName, &error);
-  std::unique_ptr<llvm::ToolOutputFile> output =
-      input ? openOutputFile(outputName, &error) : nullptr;
-  if (!output)
-    orExit(llvm::createStringError(error));
+/// What `MlirOptMain` does with files, but the input may come from Windows, and
+/// a failure leaves an existing output as it was.
+static LogicalResult process(StringRef inputName, StringRef outputName,
+                             DialectRegistry &registry,
+                             const MlirOptMainConfig &config) {
+  std::string problem;
+  std::unique_ptr<llvm::MemoryBuffer> file = openInputFile(inputName, &problem);
+  if (!file)
+    orExit(llvm::createStringError(problem));
+  auto input = llvm::MemoryBuffer::getMemBufferCopy(
+      decodeSource(file->getBuffer()), file->getBufferIdentifier());
 
+  bool isDiagnosed = false;
+  Error error = replaceFile(outputName, [&](raw_ostream &os) {
+    isDiagnosed = failed(MlirOptMain(os, std::move(input), registry, config));
+    return isDiagnosed ? llvm::createStringError("") : Error::success();
+  });
+  if (error && !isDiagnosed)
+    orExit(llvm::createFileError(outputName, std::move(error)));
+  return failure(llvm::errorToBool(std::move(error)));
+}
+
+static LogicalResult processUnder(PassContext &context, StringRef inputName,
+                                  StringRef outputName,
+                                  DialectRegistry &registry) {
   const MlirOptMainConfig standard = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = standard;
   config.setPassPipelineSetupFn([&](PassManager &pm) {
@@ -149,11 +163,8 @@ static LogicalResult runInstrumented(StringRef inputName, StringRef outputName,
   });
 
   orExit(context.enter());
-  LogicalResult result =
-      MlirOptMain(output->os(), std::move(input), registry, config);
+  LogicalResult result = process(inputName, outputName, registry, config);
   orExit(context.exit());
-  if (succeeded(result))
-    output->keep();
   return result;
 }
 
@@ -170,13 +181,16 @@ int main(int argc, char **argv) {
   InstrumentFlags flags;
   auto [input, output] = registerAndParseCLIOptions(
       argc, argv, "Runs passes on Fuser's IR", registry);
-  std::optional<PassContext::Options> options = flags.getOptions();
-  if (!options)
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
 
   llvm::InitLLVM init(argc, argv);
+  std::optional<PassContext::Options> options = flags.getOptions();
+  if (!options)
+    return asMainReturnCode(process(input, output, registry, config));
   PassContext context(std::move(*options));
-  LogicalResult result = runInstrumented(input, output, registry, context);
+  LogicalResult result = processUnder(context, input, output, registry);
   flags.report();
   return asMainReturnCode(result);
 }

@@ -4,15 +4,13 @@
 #include "Outputs.h"
 
 #include "Formats.h"
+#include "fuser/Compiler/Files.h"
 #include "fuser/Runtime/Error.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Process.h"
-#include "llvm/Support/Signals.h"
 
 #include <cmath>
 
@@ -29,47 +27,12 @@ static constexpr int64_t kMaxElementsShown = 256, kEdgeElements = 3;
 // Saving
 //===----------------------------------------------------------------------===//
 
-static Error writeAll(llvm::raw_fd_ostream &os,
-                      function_ref<void(raw_ostream &)> write) {
-  write(os);
-  os.flush();
-  std::error_code failure = os.error();
-  os.clear_error();
-  return llvm::errorCodeToError(failure);
-}
-
-static Error replaceFile(StringRef path,
-                         function_ref<void(raw_ostream &)> write) {
-  // A pipe or a device must not be replaced, and needs no protection.
-  if (path == "-" || (fs::exists(path) && !fs::is_regular_file(path))) {
-    std::error_code failure;
-    llvm::raw_fd_ostream os(path, failure);
-    return failure ? llvm::errorCodeToError(failure) : writeAll(os, write);
-  }
-
-  // A link stays a link, and a file keeps its permissions.
-  SmallString<128> target;
-  if (fs::real_path(path, target))
-    target = path;
-  SmallString<128> partial = llvm::sys::path::parent_path(target);
-  llvm::sys::path::append(partial,
-                          llvm::formatv(".fuser-run-{0}.partial",
-                                        llvm::sys::Process::getProcessId()));
-  std::error_code failure;
-  llvm::raw_fd_ostream os(partial, failure);
-  if (failure)
-    return llvm::errorCodeToError(failure);
-  llvm::FileRemover remover(partial);
-  llvm::sys::RemoveFileOnSignal(partial);
-  if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
-    (void)fs::setPermissions(partial, *permissions);
-  if (Error error = writeAll(os, write))
-    return error;
-  return llvm::errorCodeToError(fs::rename(partial, target));
-}
-
 Error run::writeFile(StringRef path, function_ref<void(raw_ostream &)> write) {
-  return withContext("cannot write " + path, replaceFile(path, write));
+  return withContext("cannot write " + path,
+                     replaceFile(path, [&](raw_ostream &os) {
+                       write(os);
+                       return Error::success();
+                     }));
 }
 
 Error run::checkDestination(StringRef path, size_t numResults) {

@@ -1,0 +1,28 @@
+//===- Files.h - Users' files, read and written with care -------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FUSER_COMPILER_FILES_H
+#define FUSER_COMPILER_FILES_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+
+namespace mlir::fuser {
+
+/// Undoes what editors on Windows do to a text file: UTF-16, and a byte-order
+/// mark. Bytecode passes unchanged.
+std::string decodeSource(StringRef bytes);
+
+/// Replaces `path` only once `write` has succeeded and all is written. "-" is
+/// standard output.
+llvm::Error replaceFile(StringRef path,
+                        function_ref<llvm::Error(raw_ostream &)> write);
+
+} // namespace mlir::fuser
+
+#endif // FUSER_COMPILER_FILES_H
