@@ -10,11 +10,6 @@ using namespace mlir::fuser;
 
 #include "fuser/Dialect/FuserInterfaces.cpp.inc"
 
-SmallVector<Expr> Sizes::getAll(ArrayRef<OpFoldResult> sizes) const {
-  return llvm::map_to_vector(sizes,
-                             [&](OpFoldResult size) { return get(size); });
-}
-
 SmallVector<int64_t> fuser::detail::getIdentityMap(Value operand) {
   return llvm::to_vector(llvm::seq(getRank(operand)));
 }

@@ -25,7 +25,6 @@ public:
   /// The value of an index, or of an integer attribute.
   virtual Expr get(OpFoldResult size) const = 0;
 
-  SmallVector<Expr> getAll(ArrayRef<OpFoldResult> sizes) const;
   Expr getElementCount(Value tensor) const {
     return getContext().getProduct(getShape(tensor));
   }

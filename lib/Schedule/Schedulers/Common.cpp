@@ -36,6 +36,29 @@ Value fuser::getStoredTensor(Value output) {
   return output;
 }
 
+SmallVector<Expr> fuser::getDomain(Operation *node, const SizeAnalysis &sizes) {
+  return llvm::map_to_vector(
+      Fusion::getOp(node).getDomain(sizes),
+      [&](Expr extent) { return sizes.resolve(asSize(extent)); });
+}
+
+SmallVector<int64_t> fuser::getAxes(Operation *node, IterKind wanted,
+                                    const SizeAnalysis &sizes, bool all) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, kind, extent] : llvm::enumerate(
+           Fusion::getOp(node).getIterKinds(), getDomain(node, sizes)))
+    if (kind == wanted && (all || !extent.is(1)))
+      axes.push_back(static_cast<int64_t>(axis));
+  return axes;
+}
+
+std::string fuser::describeNode(Operation *node) {
+  std::string name = getTensorName(node->getResult(0));
+  return name.empty()
+             ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
+             : name;
+}
+
 SmallVector<Operation *> fuser::getOutputNodes(const Fusion &fusion) {
   llvm::SmallSetVector<Operation *, 4> nodes;
   for (Value output : fusion.getOutputs())
@@ -68,9 +91,7 @@ int64_t fuser::getLanes(ArrayRef<Value> tensors) {
 Probe::Probe(const Fusion &fusion, Operation *node) {
   const SizeAnalysis &sizes = fusion.sizes;
   TensorOpInterface op = Fusion::getOp(node);
-  extents = op.getDomain(sizes);
-  for (Expr &extent : extents)
-    extent = sizes.resolve(asSize(extent));
+  extents = getDomain(node, sizes);
   point = createVariables(extents);
   for (auto [axis, extent] : llvm::enumerate(extents))
     if (!extent.is(1))

@@ -54,6 +54,13 @@ int64_t getLanes(ArrayRef<Value> tensors);
 
 /// The tensor outside the kernel that an output is stored to.
 Value getStoredTensor(Value output);
+/// The extents of a node's domain, as they read under the guards.
+SmallVector<Expr> getDomain(Operation *node, const SizeAnalysis &sizes);
+/// The node's axes of one kind, without those of extent 1 unless `all`.
+SmallVector<int64_t> getAxes(Operation *node, IterKind wanted,
+                             const SizeAnalysis &sizes, bool all = false);
+/// The node's name in an objection.
+std::string describeNode(Operation *node);
 /// The nodes that give the outputs, each once.
 SmallVector<Operation *> getOutputNodes(const Fusion &fusion);
 
@@ -82,9 +89,6 @@ public:
   Recipe &then(function_ref<LogicalResult()> step) {
     ok = ok && succeeded(step());
     return *this;
-  }
-  int64_t getLoopCount() const {
-    return static_cast<int64_t>(schedule.getDomain(stage).getLoops().size());
   }
   operator LogicalResult() const { return success(ok); }
 

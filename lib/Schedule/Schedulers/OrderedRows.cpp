@@ -11,32 +11,8 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-static SmallVector<Expr> getDomain(Operation *node, const SizeAnalysis &sizes) {
-  return llvm::map_to_vector(
-      Fusion::getOp(node).getDomain(sizes),
-      [&](Expr extent) { return sizes.resolve(asSize(extent)); });
-}
-
 static SmallVector<Expr> pick(ArrayRef<Expr> extents, ArrayRef<int64_t> axes) {
   return llvm::map_to_vector(axes, [&](int64_t axis) { return extents[axis]; });
-}
-
-/// The iteration axes of a node whose extent is not 1.
-static SmallVector<int64_t> getRowAxes(Operation *node,
-                                       const SizeAnalysis &sizes) {
-  SmallVector<int64_t> axes;
-  for (auto [axis, kind, extent] : llvm::enumerate(
-           Fusion::getOp(node).getIterKinds(), getDomain(node, sizes)))
-    if (kind == IterKind::Iteration && !extent.is(1))
-      axes.push_back(int64_t(axis));
-  return axes;
-}
-
-std::string fuser::describeNode(Operation *node) {
-  std::string name = getTensorName(node->getResult(0));
-  return name.empty()
-             ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
-             : name;
 }
 
 OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
@@ -48,7 +24,7 @@ OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
     if (getOrderedAxis(Fusion::getOp(node)) &&
         (!leader || (sorts(node) && !sorts(leader))))
       leader = node;
-  rowAxes = getRowAxes(leader, sizes);
+  rowAxes = getAxes(leader, IterKind::Iteration, sizes);
   rowExtents = pick(getDomain(leader, sizes), rowAxes);
   count = sizes.getContext().getProduct(rowExtents);
   length = getRowLength(Fusion::getOp(leader), sizes);
@@ -114,7 +90,7 @@ void OrderedRows::addCollective(Operation *node,
   const SizeAnalysis &sizes = fusion.sizes;
   TensorOpInterface op = Fusion::getOp(node);
   SmallVector<Expr> domain = getDomain(node, sizes);
-  Axes own = getRowAxes(node, sizes);
+  Axes own = getAxes(node, IterKind::Iteration, sizes);
   if (pick(domain, own) != rowExtents || (carried && own != *carried))
     return refuse(node, "has other rows than " + describeNode(leader));
 

@@ -59,9 +59,6 @@ private:
   DenseSet<Operation *> followers;
 };
 
-/// The name of a node's result in an objection.
-std::string describeNode(Operation *node);
-
 } // namespace mlir::fuser
 
 #endif // FUSER_LIB_SCHEDULE_SCHEDULERS_ORDEREDROWS_H

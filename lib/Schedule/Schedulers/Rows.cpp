@@ -12,24 +12,6 @@ using namespace mlir::fuser;
 /// A block can write so many elements for a row, however short the row is.
 static constexpr int64_t kMaxSmallWidth = 1024;
 
-static SmallVector<Expr> getDomain(Operation *node, const SizeAnalysis &sizes) {
-  return llvm::map_to_vector(
-      Fusion::getOp(node).getDomain(sizes),
-      [&](Expr extent) { return sizes.resolve(asSize(extent)); });
-}
-
-/// The node's axes of one kind, without those of extent 1 unless `all`.
-static SmallVector<int64_t> getAxes(Operation *node, IterKind wanted,
-                                    const SizeAnalysis &sizes,
-                                    bool all = false) {
-  SmallVector<int64_t> axes;
-  for (auto [axis, kind, extent] : llvm::enumerate(
-           Fusion::getOp(node).getIterKinds(), getDomain(node, sizes)))
-    if (kind == wanted && (all || !extent.is(1)))
-      axes.push_back(static_cast<int64_t>(axis));
-  return axes;
-}
-
 static Expr getProduct(ArrayRef<Expr> shape, ArrayRef<int64_t> axes,
                        const Sizes &sizes) {
   return sizes.getContext().getProduct(
@@ -66,16 +48,9 @@ Rows::Rows(const Fusion &fusion, bool mayMix) : fusion(fusion), mayMix(mayMix) {
       addOutput(node);
 }
 
-static std::string describe(Operation *node) {
-  std::string name = getTensorName(node->getResult(0));
-  return name.empty()
-             ? "a " + Fusion::getOp(node)->getName().stripDialect().str()
-             : name;
-}
-
 void Rows::refuse(Operation *node, const Twine &why) {
   if (objection.empty())
-    objection = (describe(node) + " " + why).str();
+    objection = (describeNode(node) + " " + why).str();
 }
 
 /// The leading axes that number the rows. The last may run on into the columns.
@@ -197,7 +172,7 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
       if (!extents[axis].is(1))
         result.axes.push_back(static_cast<int64_t>(position));
   } else {
-    return refuse(node, "reduces other axes than " + describe(reference));
+    return refuse(node, "reduces other axes than " + describeNode(reference));
   }
   members.push_back(member);
 }
