@@ -1,6 +1,8 @@
 # torch.compile(backend="fuser") on small functions, forward and backward.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import gc
+
 import fuser
 import pytest
 import torch
@@ -272,3 +274,13 @@ def test_reduce_overhead_replays_cuda_graphs(cuda):
     assert len(masks) == 5
     assert list(cudagraph_trees.get_manager(0).get_roots())
     torch.compiler.reset()
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(sim, is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        check(sim, lambda x: x.sin(), torch.randn(3))
+        assert (gc.isenabled(), gc.get_freeze_count()) == (is_enabled, 0)
+    finally:
+        gc.enable()

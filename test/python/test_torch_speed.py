@@ -166,3 +166,18 @@ def test_layers_that_share_a_fusion_draw_their_own_numbers(device):
     masks = compiled(device.put(torch.ones(100)))
     assert len({tuple(mask.tolist()) for mask in masks}) == 3
     assert len(set(reports[0].fusions)) < len(reports[0].fusions)
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_equal_ops_run_once(sim, is_training):
+    def function(x):
+        noise = torch.rand_like(x) - torch.rand_like(x)
+        return x.digamma() * x.digamma(), x.polygamma(1), x.polygamma(1), noise
+
+    x = (torch.rand(5) + 2).requires_grad_(is_training)
+    compiled, reports = sim.compile(function)
+    square, first, second, noise = compiled(x)
+    assert_matches(square.detach(), x.detach().double().digamma() ** 2)
+    assert [op for op, _ in reports[0].left].count(aten.digamma.default) == 1
+    assert first.data_ptr() != second.data_ptr()
+    assert noise.all()

@@ -16,12 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend import cuda_graphs, decompositions
+from fuser._private.torch_backend import cuda_graphs, decompositions, simplify
 from fuser._private.torch_backend.rewrite import Report, rewrite
 
 # Whether each of torch.compile's modes asks for CUDA graphs.
@@ -66,12 +64,26 @@ def _no_garbage_collection() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            # This moves them to the oldest generation without a scan.
+            if not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
+
+
+def _split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """The forward and the backward graph, with the fewest bytes saved between them."""
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+    simplify.merge_equal_ops(joint.graph)
+    with config.patch(cse=False):
+        return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 class Backend:
     __name__ = "fuser"
 
+    @_no_garbage_collection()
     def __call__(
         self,
         module: fx.GraphModule,
@@ -79,6 +91,9 @@ class Backend:
         mode: str | None = None,
         options: dict[str, Any] | None = None,
     ) -> Callable[..., Any]:
+        # Its many imports are also quicker without the garbage collector.
+        from torch._dynamo.backends.common import aot_autograd
+
         chosen = Options.parse(mode, options or {})
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 
@@ -101,12 +116,11 @@ class Backend:
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
             decompositions=decompositions.table(),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=_split_passes,
             keep_inference_input_mutations=True,
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.
-        generators = config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs)
-        with generators, _no_garbage_collection():
+        with config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs):
             return compiler(module, example_inputs)
 
     def reset(self) -> None:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import re
 from collections.abc import Hashable, Sequence
@@ -14,6 +15,7 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 
 from fuser._private.graph import Location
+from fuser._private.torch_backend.lowerings import VIEWS
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -34,6 +36,12 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
 def writes(node: fx.Node) -> bool:
     """Whether it changes one of its operands."""
     return hasattr(node.target, "_schema") and node.target._schema.is_mutable
+
+
+def may_alias_input(node: fx.Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    is_alias = schema and any(result.alias_info for result in schema.returns)
+    return bool(is_alias) or node.target in VIEWS or node.target is operator.getitem
 
 
 def is_plain(x: torch.Tensor) -> bool:

@@ -14,15 +14,9 @@ from collections.abc import Container, Iterator, Sequence
 from torch import fx
 
 from fuser._private.torch_backend.lowerings import REDUCTIONS, VIEWS
-from fuser._private.torch_backend.nodes import tensors_of, writes
+from fuser._private.torch_backend.nodes import may_alias_input, tensors_of, writes
 
 Dependencies = dict[fx.Node, list[fx.Node]]
-
-
-def _may_alias_input(node: fx.Node) -> bool:
-    schema = getattr(node.target, "_schema", None)
-    is_alias = schema and any(result.alias_info for result in schema.returns)
-    return bool(is_alias) or node.target in VIEWS or node.target is operator.getitem
 
 
 def find_dependencies(graph: fx.Graph) -> Dependencies:
@@ -34,7 +28,7 @@ def find_dependencies(graph: fx.Graph) -> Dependencies:
     for node in graph.nodes:
         operands = node.all_input_nodes
         bases = list(dict.fromkeys(base[x] for x in operands))
-        base[node] = bases[0] if bases and _may_alias_input(node) else node
+        base[node] = bases[0] if bases and may_alias_input(node) else node
         before[node] = operands + [writer[x] for x in bases if x in writer]
         if writes(node):
             first = node.args[0]

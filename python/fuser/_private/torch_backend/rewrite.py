@@ -156,6 +156,8 @@ def rewrite(
 ) -> tuple[Callable[[list[Any]], Any], Report]:
     """A function that empties its list of inputs, so that each is freed early."""
     graph = module.graph
+    if kind == "inference":
+        simplify.merge_equal_ops(graph)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
     matmuls.pad_to_alignment(graph, device_type)

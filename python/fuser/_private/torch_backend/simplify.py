@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import operator
+
 import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -13,12 +15,45 @@ from fuser._private.torch_backend.nodes import (
     erase_if_unused,
     insert_before,
     is_plain,
+    may_alias_input,
     replace,
     value_of,
+    writes,
 )
 
 aten = torch.ops.aten
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
+
+
+def _is_repeatable(node: fx.Node) -> bool:
+    """Whether equal operands give it equal results."""
+    if node.op != "call_function" or node.meta.get("unbacked_bindings"):
+        return False
+    if isinstance(node.target, torch._ops.OpOverload):
+        is_random = torch.Tag.nondeterministic_seeded in node.target.tags
+        is_known = node.target.namespace in ("aten", "prims")
+        return is_known and not is_random and value_of(node) is not None
+    return node.target is operator.getitem or isinstance(value_of(node), torch.SymInt)
+
+
+def merge_equal_ops(graph: fx.Graph) -> None:
+    """PyTorch's own pass for this would import most of Inductor."""
+    # Each output keeps its own memory.
+    returned: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "output":
+            returned.update(node.all_input_nodes)
+        elif node in returned and may_alias_input(node):
+            returned.update(node.all_input_nodes[:1])
+    seen: dict[tuple[object, str], fx.Node] = {}
+    for node in list(graph.nodes):
+        if writes(node):
+            seen.clear()
+        elif node not in returned and _is_repeatable(node):
+            first = seen.setdefault((node.target, repr((node.args, node.kwargs))), node)
+            if first is not node:
+                node.replace_all_uses_with(first)
+                graph.erase_node(node)
 
 
 def _same_view(a: fx.Node, b: fx.Node) -> bool:
