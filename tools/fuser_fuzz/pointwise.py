@@ -237,10 +237,11 @@ def apply(name: str, *arguments: Estimate | complex, is_coarse: bool) -> Estimat
     if dtypes.kind(dtype).name[0].lower() not in rule.kinds:
         raise ValueError(f"{name} does not take {dtype}")
     if dtypes.kind(dtype) < Kind.FLOAT and rule.on_integers:
-        # A comparison with a scalar does not wrap it.
+        # A comparison wraps neither a scalar, nor a UInt64 beside a signed type.
+        is_wide = dtype is DataType.Int
         values = [
             x.value
-            if x.is_scalar and name in _COMPARISONS
+            if name in _COMPARISONS and (x.is_scalar or is_wide)
             else x.value.astype(dtype.value)
             for x in operands
         ]

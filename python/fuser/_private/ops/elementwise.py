@@ -14,7 +14,7 @@ from typing import Any
 from fuser._private import builder, complex_numbers, dtypes, formulas, sizes
 from fuser._private.complex_numbers import Complex, choose
 from fuser._private.dtypes import DataType, Kind
-from fuser._private.elements import select
+from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.graph import quote
 from fuser._private.ops.table import OPS, Op, Operand, op
@@ -82,6 +82,18 @@ def _on_sizes(name: str, operands: Sequence[Value]) -> ScalarValue | None:
     return result
 
 
+def _across_signs(compare: Callable[..., Element]) -> Callable[..., Element]:
+    """Compares a UInt64 with a signed integer, though no type holds both."""
+
+    def formula(*terms: Element) -> Element:
+        signed = next(x for x in terms if not x.is_unsigned)
+        if_negative = compare(*(x if x is signed else signed.like(0) for x in terms))
+        otherwise = compare(*(x.to(DataType.UInt64) for x in terms))
+        return select(signed < 0, if_negative, otherwise)
+
+    return formula
+
+
 # Each op as a function of IR values and numbers, for ops that are made of others.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
@@ -104,6 +116,12 @@ def _define(
         if size := _on_sizes(name, operands):
             return size
         dtype = promoted(rule, operands)
+        if (
+            rule is Promotion.COMPARE
+            and dtype is DataType.Int
+            and any(x.dtype is DataType.UInt64 for x in operands)
+        ):
+            return builder.apply(_across_signs(formula), *operands)
         converted = (complex_numbers.cast(x, dtype) for x in operands)
         return complex_numbers.apply(formula, *converted)
 
