@@ -4,6 +4,7 @@
 
 import itertools
 import math
+import operator
 
 import pytest
 import torch
@@ -333,6 +334,20 @@ def test_the_top_bit_of_an_unsigned_type_is_a_digit(device, dtype):
     )
 
 
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_uint64_compares_exactly_with_signed_integers(device, name):
+    large, signed = [0, 5, 2**63, 2**64 - 1], [-1, 5, 7, -1]
+    outputs = device.compute(
+        lambda o, x, y, n: [getattr(o, name)(*p) for p in ((x, y), (x, n), (-1, x))],
+        torch.tensor(large, dtype=torch.uint64),
+        torch.tensor(signed, dtype=torch.int8),
+        5,
+    )
+    pairs = ((large, signed), (large, [5] * 4), ([-1] * 4, large))
+    expected = [list(map(getattr(operator, name), *pair)) for pair in pairs]
+    assert [y.tolist() for y in outputs] == expected
+
+
 def test_promotion_is_pytorchs_but_for_narrow_floats():
     types = [torch.bool, *INTEGERS, *FLOATS, *COMPLEX]
     operands = [torch.ones([2] * rank, dtype=t) for t in types for rank in (0, 1)]
@@ -448,6 +463,15 @@ def test_shape_reduction_and_indexing_ops(device, dtype):
     rows = STRUCTURED if dtype.is_complex else STRUCTURED | ORDERED
     builders, oracles = ({name: row[i] for name, row in rows.items()} for i in (0, 1))
     check_all(device, builders, oracles, [x, INDEX])
+
+
+def test_bools_are_reduced_beside_other_states(device):
+    device.check(
+        lambda o, x: (o.var(x, [0]), o.any(x, [0])),
+        lambda x: (x.var(0), x.any(0)),
+        (torch.rand(5, 8, 8) < 0.2).float(),
+        static=True,
+    )
 
 
 def test_ops_on_a_tensor_without_axes(device):

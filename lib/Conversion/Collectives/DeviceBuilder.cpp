@@ -145,7 +145,10 @@ Vals unpackWords(ArrayRef<Val> words, TypeRange types) {
     unsigned width = getLaneWidth(type);
     SmallVector<Value> lanes;
     for (int64_t lane = 0; lane < countLanes(type); ++lane) {
-      Val bits = words.consume_front().resize(width);
+      // LLVM would turn a truncation to i1 into a load of a vector of bits,
+      // which neither PTX nor the simulator has.
+      Val word = words.consume_front();
+      Val bits = width == 1 ? word != 0 : word.resize(width);
       for (unsigned low = 32; low < width; low += 32)
         bits = bits | (words.consume_front().resize(width) << low);
       lanes.push_back(bits.bitcast(getElementTypeOrSelf(type)));
