@@ -238,6 +238,17 @@ void Bucket::specialize() {
                                 example.getAlignment(), getElementBytes(type))
                           : Layout::rowMajor(type.getRank()));
   }
+  // Whether two reductions can share a kernel depends on which axes they really
+  // reduce, so that must be settled before the function is cut.
+  auto reductions = function.front().getOps<ReductionOpInterface>();
+  if (llvm::hasNItemsOrMore(reductions, 2))
+    for (Operation *reduction : reductions) {
+      auto op = cast<TensorOpInterface>(reduction);
+      for (auto [kind, extent] :
+           llvm::zip_equal(op.getIterKinds(), op.getDomain(sizes)))
+        if (kind == IterKind::Reduction)
+          isAtMost(extent, 1);
+    }
   for (TensorOpInterface op : function.front().getOps<TensorOpInterface>()) {
     askIfEmpty(op->getResult(0));
     // A reshape may divide a product. Knowing which factor takes the division

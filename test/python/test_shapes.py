@@ -302,3 +302,16 @@ def test_200_shapes_share_25_kernels():
 def test_every_batch_size_shares_3_kernels(width):
     batches = [*range(1, 40), *range(40, 4097, 97), 4096]
     assert compiles_for_layer_norm([(batch, width) for batch in batches]) <= 3
+
+
+@pytest.mark.parametrize("shape", [(5, 700, 1), (1, 1, 700)], ids=str)
+def test_a_reduced_axis_of_one_does_not_lead_to_the_fallback(device, shape):
+    def build(o, x):
+        return o.sum(x * x, [0, 1]), x - o.sum(x, [2], True)
+
+    x = torch.rand(shape)
+    device.check(
+        build, lambda x: ((x * x).sum((0, 1)), x - x.sum(2, True)), x, scale=700
+    )
+    segments = define(build, x).explain([device.put(x)]).segments
+    assert "fallback" not in [segment["scheduler"] for segment in segments]

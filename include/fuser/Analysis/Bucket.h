@@ -39,7 +39,8 @@ public:
   /// Whether the size as a whole is a multiple; it reveals less of its factors.
   bool isWholeMultiple(Expr size, int64_t factor);
 
-  /// Guards the arguments' layouts, and which extents are zero.
+  /// Guards the arguments' layouts, which extents are zero, and which reduced
+  /// ones are 1.
   void specialize();
 
   /// A condition on one size.
