@@ -102,10 +102,12 @@ bool Segmenter::isTooLarge(TensorOpInterface op) {
   for (Value operand : op->getOperands())
     reads += floats(operand) ? readBounds.lookup(operand.getDefiningOp()) : 1;
   if (reads > kMaxCone) {
-    // The bound counts paths. Count what is distinct.
     Cone cone = getCone(op);
     if (cone.ops.size() > kMaxCone || cone.leaves.size() > kMaxTensors / 2)
       return true;
+  }
+  if (reads > kMaxReads) {
+    // The bound counts paths. Count what is distinct.
     reads = 0;
     walkReads(op, createVariables(sizes.getShape(op->getResult(0))), sizes,
               [&](Value tensor, ArrayRef<Expr>) {

@@ -101,16 +101,18 @@ static std::optional<std::tuple<Expr, Expr, Expr>> splitLowPart(Expr index,
 /// Replaces the top-level atoms that `opens` accepts by their operand.
 static Expr open(Expr expr, function_ref<bool(const Atom &)> opens) {
   ExprContext &context = expr.getContext();
-  Expr opened = expr;
+  SmallVector<Term, 8> terms;
   for (const Term &term : expr.getTerms()) {
-    if (llvm::none_of(term.factors, [&](auto *atom) { return opens(*atom); }))
+    if (llvm::none_of(term.factors, [&](auto *atom) { return opens(*atom); })) {
+      terms.push_back(term);
       continue;
+    }
     Expr product = context.getConstant(term.coefficient);
     for (const Atom *atom : term.factors)
       product = product * (opens(*atom) ? atom->lhs : atom->self);
-    opened = opened - context.getSum(term) + product;
+    llvm::append_range(terms, product.getTerms());
   }
-  return opened;
+  return context.getSum(terms);
 }
 
 /// Opens the sums that are terms of `size`. Those in products stay factors.
