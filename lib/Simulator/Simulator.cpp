@@ -44,6 +44,7 @@ struct Chip {
 };
 
 constexpr Chip kChips[] = {
+    {"sm_70", "V100", 80, 2048, 32, 96, 6, 1},
     {"sm_75", "T4", 40, 1024, 16, 64, 4, 1},
     {"sm_80", "A100", 108, 2048, 32, 164, 40, 1},
     {"sm_86", "A10", 72, 1536, 16, 100, 6, 1},
@@ -390,9 +391,19 @@ Simulator::Simulator(const Chip &chip) {
 }
 
 Expected<std::unique_ptr<Device>> mlir::fuser::createSimulator(StringRef chip) {
-  for (const Chip &known : kChips)
-    if (known.name == chip)
-      return std::make_unique<Simulator>(known);
+  auto getCapability = [](StringRef name) {
+    uint16_t number = 0;
+    return name.consume_front("sm_") && llvm::to_integer(name, number, 10)
+               ? number
+               : 0;
+  };
+  // A chip that is not listed has the limits of the one before it.
+  for (Chip known : llvm::reverse(kChips)) {
+    if (getCapability(known.name) > getCapability(chip))
+      continue;
+    known.name = chip;
+    return std::make_unique<Simulator>(known);
+  }
   auto names = llvm::map_range(kChips, [](const Chip &c) { return c.name; });
   return makeDeviceError("the simulator does not know the chip '" + chip +
                          "'; it knows " + llvm::join(names, ", "));

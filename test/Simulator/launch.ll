@@ -21,7 +21,7 @@
 ; CLUSTER: on a simulated A100: the chip has no clusters
 
 ; RUN: not %simulate kernel --chip sm_11 2>&1 | FileCheck %s --check-prefix=CHIP
-; CHIP: does not know the chip 'sm_11'; it knows sm_75, sm_80
+; CHIP: does not know the chip 'sm_11'; it knows sm_70, sm_75, sm_80
 
 define ptx_kernel void @kernel() "nvvm.maxntid"="256" {
   ret void

@@ -134,6 +134,15 @@ def test_a_bad_seed_is_refused():
         fuser.Simulator(seed=-1)
 
 
+@pytest.mark.parametrize("chip, target", [("sm_70", "sm_70"), ("sm_150", "sm_121")])
+def test_the_oldest_chip_and_one_that_is_yet_to_come(chip, target):
+    x = torch.arange(600.0).reshape(2, 300)
+    fd = define(lambda ops, x: ops.sum(x, [1]), x)
+    assert f".target {target}" in fd.ptx([x], chip=chip)
+    with fuser.Simulator(chip=chip):
+        assert torch.equal(fd.execute([x])[0], x.sum(1))
+
+
 @pytest.fixture
 def interruptible():
     """A background job starts with SIGINT ignored, and Python leaves it so."""
