@@ -1,14 +1,22 @@
-# Built on request only. It compiles the readers again, with instrumentation.
+# The libFuzzer programs, which are built on request only.
 find_package(ZLIB REQUIRED)
+
+# This one compiles the readers again, with instrumentation.
 set(tool ${PROJECT_SOURCE_DIR}/tools/fuser-run)
 set(runtime ${PROJECT_SOURCE_DIR}/lib/Runtime)
 add_executable(fuser-fuzz-readers EXCLUDE_FROM_ALL
   Inputs/fuzz-readers.cpp
   ${tool}/HostTensor.cpp ${tool}/Inputs.cpp ${tool}/Npy.cpp ${tool}/Npz.cpp
-  ${tool}/Safetensors.cpp ${runtime}/Argument.cpp ${runtime}/PlanEncoding.cpp)
+  ${tool}/Safetensors.cpp ${runtime}/Argument.cpp ${runtime}/BuildId.cpp
+  ${runtime}/DiskCache.cpp ${runtime}/PlanEncoding.cpp)
 target_include_directories(fuser-fuzz-readers PRIVATE ${tool} ${runtime})
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr,function
   -fno-sanitize-recover=all)
 target_compile_options(fuser-fuzz-readers PRIVATE ${sanitizers})
 target_link_options(fuser-fuzz-readers PRIVATE ${sanitizers})
 target_link_libraries(fuser-fuzz-readers PRIVATE FuserDevice ZLIB::ZLIB)
+
+# This one takes the compiler as it is built, so it belongs in build-sanitize.
+fuser_add_tool(fuser-fuzz-ir SOURCES Inputs/fuzz-ir.cpp LINK FuserCompiler)
+set_target_properties(fuser-fuzz-ir PROPERTIES EXCLUDE_FROM_ALL ON)
+target_link_options(fuser-fuzz-ir PRIVATE -fsanitize=fuzzer)
