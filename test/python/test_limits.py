@@ -1,0 +1,63 @@
+# Fusions at the stated limits, and names that must stay text.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import ast
+
+import fuser
+import numpy as np
+import pytest
+import torch
+from support import assert_matches, define
+
+
+class Unrolled(fuser.FusionDefinition):
+    def __init__(self, factor):
+        self.factor = factor
+
+    def definition(self):
+        self.y = -self.define_tensor([-1])
+        self.add_output(self.y)
+
+    def schedule(self):
+        self.sched.split(self.y, 0, self.factor)
+        self.sched.parallelize(self.y, 1, fuser.ParallelType.unroll)
+
+
+def test_unrolling():
+    x = np.arange(5000, dtype=np.float32)
+    np.testing.assert_array_equal(Unrolled(4096).execute([x])[0], -x)
+    with pytest.raises(fuser.ScheduleError, match="at most 4096 times"):
+        Unrolled(10**9).execute([x])
+
+
+def test_rank():
+    x = torch.randn([2, 3] + [1] * 30)
+    fd = define(lambda ops, x: ops.sum(x, [1]), x)
+    assert_matches(fd.execute([x])[0], x.double().sum(1))
+    with pytest.raises(fuser.DefinitionError, match="limit of 32"):
+        define(lambda ops, x: -x, x[None]).execute([x[None]])
+
+
+def test_a_concatenation_of_many_dynamic_sizes():
+    pieces = [torch.randn(2 + number % 3) for number in range(120)]
+    fd = define(lambda ops, *pieces: ops.cat(list(pieces), 0), *pieces)
+    assert torch.equal(fd.execute(pieces)[0], torch.cat(pieces))
+
+
+@pytest.mark.parametrize("name", [b'"\\\n\r*/ .entry x(){}', b"\xff\0", b"__nv_sinf"])
+def test_names_and_paths_stay_text(name):
+    quoted = '"' + "".join(f"\\{byte:02X}" for byte in name) + '"'
+    function = fuser.compile(
+        f"""func.func @{quoted}(%x: tensor<?xf32> {{fuser.name = {quoted}}})
+            -> tensor<?xf32> {{
+          %y = math.sin %x : tensor<?xf32> loc({quoted}({quoted}:2:2))
+          return %y : tensor<?xf32>
+        }}"""
+    )
+    x = torch.randn(64)
+    assert_matches(function(x)[0], x.double().sin())
+    lines = [line.strip() for line in function.ptx([x]).splitlines()]
+    assert sum(".entry" in line for line in lines if not line.startswith(".file")) == 1
+    assert all(line.count('"') == 2 for line in lines if line.startswith(".file"))
+    (method,) = ast.parse(function.explain([x]).schedule_source()).body
+    assert method.name == "schedule"
