@@ -91,6 +91,9 @@ static void refineTypes(Block &body, const SizeAnalysis &sizes) {
       for (auto [size, extent] : llvm::zip_equal(shape, sizes.getShape(result)))
         if (extent.getConstant().value_or(-1) >= 0)
           size = extent.getConstantTerm();
+      // This op spells one type for its operand and its result.
+      if (auto print = dyn_cast<PrintOp>(*op))
+        shape = llvm::to_vector(print.getSource().getType().getShape());
       // Only fuser ops are known to accept a more static type.
       auto isForeign = [](OpOperand &use) {
         return !isa<TensorOpInterface, DimOp>(use.getOwner());

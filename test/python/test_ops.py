@@ -575,6 +575,13 @@ def test_print_passes_its_tensor_through(sim, capfd):
     assert "-4" in printed
 
 
+def test_print_of_an_input_whose_size_another_fixes(sim):
+    with FusionDefinition() as fd:
+        fd.add_output(fd.ops.print(fd.define_tensor([-1])) + fd.define_tensor([2]))
+    x = torch.tensor([1.5, -2])
+    assert sim.run(fd, x, x)[0].tolist() == [3, -4]
+
+
 def test_every_op_of_the_table_is_tested():
     tests = "".join(
         path.read_text() for path in (ROOT / "test/python").glob("test_*.py")
