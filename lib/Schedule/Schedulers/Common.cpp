@@ -147,9 +147,19 @@ void Probe::askIfRound(int64_t axis, int64_t lanes, const Fusion &fusion,
     int64_t inner = storage.getContiguousAxis().value_or(0);
     bucket.isMultiple(storage.shape[inner], lanes);
     askOffset(read.index[inner]);
+    // The walk meets inner atoms first, so it knows which depend on the axis.
+    DenseSet<const Atom *> moving;
+    auto moves = [&](Expr index) {
+      return index && llvm::any_of(index.getTerms(), [&](const Term &term) {
+               return llvm::any_of(term.factors, [&](const Atom *factor) {
+                 return moving.contains(factor);
+               });
+             });
+    };
     read.index[inner].walk([&](const Atom &atom) {
-      if (!atom.lhs || !atom.rhs || !atom.lhs.contains(point[axis]) ||
-          !atom.rhs.isInvariant())
+      if (atom.self == point[axis] || moves(atom.lhs))
+        moving.insert(&atom);
+      if (!moves(atom.lhs) || !atom.rhs || !atom.rhs.isInvariant())
         return;
       bucket.isMultiple(atom.rhs, lanes);
       askOffset(atom.lhs);
