@@ -76,6 +76,14 @@ class Output(NamedTuple):
     alias: Ref | None = None
 
 
+class Misfit(NamedTuple):
+    """An increase of one size of a tensor input, or a change of an integer input."""
+
+    node: int
+    axis: int
+    change: int
+
+
 @dataclasses.dataclass(frozen=True)
 class Case:
     """A fusion, how it is compiled, and the inputs of each call."""
@@ -91,6 +99,35 @@ class Case:
     schedule: tuple[str, ...] = ()
     #: What the simulator plays.
     chip: str = "sm_90"
+    #: Tried on the first call's inputs at the end. If they then do not fit the fusion,
+    #: they must be refused.
+    misfit: Misfit | None = None
+
+    def with_nodes(self, function: Callable[[Node], Node]) -> Case:
+        nodes = {number: function(node) for number, node in self.nodes.items()}
+        return dataclasses.replace(self, nodes=nodes)
+
+    def only(self, call: int) -> Case:
+        def keep(node: Any) -> Node:
+            if isinstance(node, Step):
+                return node
+            return dataclasses.replace(node, calls=(node.calls[call],))
+
+        return dataclasses.replace(self.with_nodes(keep), calls=1)
+
+    def with_misfit(self) -> Case | None:
+        if not self.misfit or self.misfit.node not in self.nodes:
+            return None
+        (number, axis, change), case = self.misfit, self.only(0)
+        node: Any = case.nodes[number]
+        (given,) = node.calls
+        if isinstance(given, Array):
+            shape = (n + change * (a == axis) for a, n in enumerate(given.shape))
+            given = given._replace(shape=tuple(shape))
+        else:
+            given += change
+        changed = dataclasses.replace(node, calls=(given,))
+        return dataclasses.replace(case, nodes={**case.nodes, number: changed})
 
     def pruned(self) -> Case:
         """Without the nodes that no output needs."""

@@ -18,6 +18,7 @@ from fuser_fuzz import data, pointwise, shapes
 from fuser_fuzz.case import (
     Array,
     Case,
+    Misfit,
     Node,
     Output,
     Ref,
@@ -552,6 +553,17 @@ def _has_plain_types(case: Case, evaluation: Evaluation) -> bool:
     )
 
 
+def _misfit(case: Case, rng: random.Random) -> Misfit | None:
+    options = []
+    for number, node in case.nodes.items():
+        if isinstance(node, TensorInput):
+            axes = range(len(node.calls[0].shape))
+            options += [Misfit(number, axis, rng.choice((1, 2, 8))) for axis in axes]
+        elif isinstance(node, ScalarInput) and node.dtype is DataType.Int:
+            options.append(Misfit(number, 0, rng.choice((1, 2, 200))))
+    return rng.choice(options) if options else None
+
+
 def generate(seed: int, elements: int) -> tuple[Case, bool]:
     """A case of up to about so many elements, and whether it should get a schedule."""
     rng = random.Random(seed)
@@ -562,7 +574,8 @@ def generate(seed: int, elements: int) -> tuple[Case, bool]:
         first.append(shapes.another(rng, first[0]))
     generator = _Generator(rng, first)
     motifs = generator.motifs(is_large, is_scheduled)
-    for _ in range(rng.randint(1, 5 if is_large or is_scheduled else 10)):
+    most = 5 if is_large or is_scheduled else rng.choice((10,) * 15 + (40,))
+    for _ in range(rng.randint(1, most)):
         while not generator.grow(rng.choice(motifs)):
             pass
     outputs = generator.outputs()
@@ -572,4 +585,6 @@ def generate(seed: int, elements: int) -> tuple[Case, bool]:
     if not (is_scheduled or is_large) and rng.random() < 0.2:
         is_generic = _has_plain_types(case, generator.calls[0])
         case = dataclasses.replace(case, is_generic=is_generic)
+    if not is_large and rng.random() < 0.7:
+        case = dataclasses.replace(case, misfit=_misfit(case, rng))
     return case, is_scheduled

@@ -568,6 +568,16 @@ class Evaluation:
                 self._results[number] = op(*step.arguments, **step.keywords)
 
 
+def refused_call(case: Case) -> Case | None:
+    """The case with its misfit, if the fusion is not defined for those inputs."""
+    if changed := case.with_misfit():
+        try:
+            Evaluation.of(changed, 0)
+        except INVALID:
+            return changed
+    return None
+
+
 def _may_narrow(node: Node) -> bool:
     """Only a kernel whose results have 16 bits or fewer gets coarse functions."""
     if not isinstance(node, Step):

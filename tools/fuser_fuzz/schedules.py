@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuser import MemoryType, ParallelType, SchedulerType
@@ -13,6 +13,12 @@ from fuser import MemoryType, ParallelType, SchedulerType
 _LOOP = re.compile(r"(?:\[|, )([iro])[A-Za-z.]+\d+\{")
 _FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 32, "T0.size(0)")
 _PARAMETERS = (1, 1, 2, 2, 4, 8, 32)
+_MUTATIONS: list[tuple[str, Sequence[object]]] = [
+    (r".+", [""]),
+    (r"\d+(?=\)$)", [1, 2, 3, 4, 5, 8, 32]),
+    (r"ParallelType\.\w+", list(ParallelType)),
+    (r"network|select|radix", ["network", "select", "radix"]),
+]
 
 
 class _Tensor(int):
@@ -159,8 +165,26 @@ class RandomSchedule:
                 f"h = s.compute_heuristics({kind!r}, {kernel}); {changes}s.schedule(h)"
             )
 
-    def draw(self) -> None:
-        if self.rng.random() < 0.7:
+    def by_mutation(self, source: str) -> None:
+        """The automatic schedule with a few mistakes, so that it is at most just legal."""
+        rng = self.rng
+        first, *statements = re.findall(r"^ +(s\..*)$", source, re.MULTILINE)
+        for _ in range(rng.randint(1, 3) if statements else 0):
+            pattern, choices = rng.choice(_MUTATIONS)
+            if found := [
+                n for n, text in enumerate(statements) if re.search(pattern, text)
+            ]:
+                line, new = rng.choice(found), str(rng.choice(choices))
+                statements[line] = re.sub(pattern, new, statements[line], count=1)
+        has_guards = rng.random() < 0.5
+        for statement in (first, *filter(None, statements)):
+            if has_guards or not statement.startswith("s.assume"):
+                self.run(statement)
+
+    def draw(self, automatic: str) -> None:
+        if automatic:
+            self.by_mutation(automatic)
+        elif self.rng.random() < 0.7:
             self.by_primitives()
         else:
             self.by_parameters()

@@ -12,7 +12,7 @@ import numpy as np
 
 from fuser_fuzz import arrays, data
 from fuser_fuzz.case import Case, Node, Ref, ScalarInput, TensorInput
-from fuser_fuzz.reference import Evaluation
+from fuser_fuzz.reference import Evaluation, refused_call
 
 _IMPORTS = """\
 from contextlib import suppress
@@ -26,6 +26,7 @@ head, end, body = fd.mlir().partition("\\n) -> ")
 body = body.replace(" {\\n", " attributes {fuser.generic} {\\n", 1)
 fd = fuser.compile(head + end + body)
 """
+ACCEPTED = "inputs that do not fit the fusion were accepted"
 # Larger arrays go in a file beside the script.
 _MAX_INLINE = 64
 
@@ -107,10 +108,9 @@ def write(case: Case, device: str, message: str, path: Path) -> None:
         stored[key] = np.ascontiguousarray(x).ravel().view(np.uint8)
         return f"stored['{key}'].view({dtype}).reshape({x.shape})"
 
-    lines = []
-    for call in range(case.calls):
-        lines += ["", "inputs = ["]
-        for node in inputs_of(case).values():
+    def execute(source: Case, call: int, *managers: str) -> list[str]:
+        lines = ["", "inputs = ["]
+        for node in inputs_of(source).values():
             if isinstance(node, ScalarInput):
                 lines.append(f"    {node.calls[call]},")
             else:
@@ -118,16 +118,29 @@ def write(case: Case, device: str, message: str, path: Path) -> None:
                 lines.append(
                     f"    view({array(storage)}, {str(layout)[1:-1]}, DEVICE),"
                 )
-        lines += ["]", f"with fuser.Simulator(seed={case.seed}, chip={case.chip!r}):"]
-        lines.append(
-            f"    outputs = fd.execute(inputs{'' if case.is_generic else ', device=DEVICE'})"
-        )
-        lines.append("fuser.synchronize()")
+        managers += (f"fuser.Simulator(seed={case.seed}, chip={case.chip!r})",)
+        options = "" if case.is_generic else ", device=DEVICE"
+        return [
+            *lines,
+            "]",
+            f"with {', '.join(managers)}:",
+            f"    outputs = fd.execute(inputs{options})",
+            "    fuser.synchronize()",
+        ]
+
+    lines = []
+    may_be_refused = case.schedule and not message.startswith("ScheduleError")
+    refusals = ["suppress(ScheduleError)"] if may_be_refused else []
+    for call in range(case.calls):
+        lines += execute(case, call, *refusals)
         evaluation = Evaluation.of(case, call)
         for among, position, ref in checks_of(case):
             want = evaluation[ref]
             expected = f"{want.dtype.value!r}, {array(want.value)}, {array(want.error)}"
-            lines.append(f"expect({among}[{position}], {expected})")
+            lines.append(f"    expect({among}[{position}], {expected})")
+    if changed := refused_call(case):
+        lines += execute(changed, 0, "suppress(fuser.InputError)", *refusals)
+        lines.append(f"    raise AssertionError({ACCEPTED!r})")
 
     helpers = inspect.getsource(arrays).partition("from typing")
     parts = [

@@ -30,32 +30,22 @@ def _without(items: tuple[Any, ...], position: int) -> tuple[Any, ...]:
     return items[:position] + items[position + 1 :]
 
 
-def _with_nodes(case: Case, function: Callable[[Node], Node]) -> Case:
-    return replace(case, nodes={n: function(node) for n, node in case.nodes.items()})
-
-
 def _substitute(case: Case, old: Ref, new: Ref | int) -> Case:
     def swap(x: Any) -> Any:
         return new if x == old else x
 
     outputs = tuple(out._replace(ref=swap(out.ref)) for out in case.outputs)
-    case = _with_nodes(case, lambda n: n.map(swap) if isinstance(n, Step) else n)
+    case = case.with_nodes(lambda n: n.map(swap) if isinstance(n, Step) else n)
     return replace(case, outputs=outputs)
 
 
 def _fewer_parts(case: Case) -> Iterator[Case]:
     if case.schedule or case.is_generic or case.chip != Case.chip:
         yield replace(case, schedule=(), is_generic=False, chip=Case.chip)
-    for call in range(case.calls if case.calls > 1 else 0):
-        yield replace(
-            _with_nodes(
-                case,
-                lambda n, c=call: (
-                    n if isinstance(n, Step) else replace(n, calls=n.calls[c : c + 1])
-                ),  # type: ignore
-            ),
-            calls=1,
-        )
+    if case.misfit:
+        yield replace(case, misfit=None)
+    if case.calls > 1:
+        yield from map(case.only, range(case.calls))
     for position in reversed(range(len(case.schedule))):
         yield replace(case, schedule=_without(case.schedule, position))
     for position, output in enumerate(case.outputs):
@@ -113,7 +103,7 @@ def _resized(case: Case, old: int, new: int) -> Case:
         )
         return replace(node, calls=tuple(calls))
 
-    return _with_nodes(case, resize)
+    return case.with_nodes(resize)
 
 
 def _simpler_inputs(case: Case) -> Iterator[Case]:

@@ -15,7 +15,7 @@ import fuser
 from fuser_fuzz import arrays, data, script
 from fuser_fuzz.case import Case, ScalarInput, Step
 from fuser_fuzz.generator import generate
-from fuser_fuzz.reference import INVALID, Evaluation
+from fuser_fuzz.reference import INVALID, Evaluation, refused_call
 from fuser_fuzz.schedules import RandomSchedule
 
 #: Asking how a call was compiled costs a third of compiling it.
@@ -74,7 +74,14 @@ class _Trial:
         exec(compile(source, _FILE, "exec"), self.scope)  # noqa: S102
 
     def draw_schedule(self) -> None:
-        """Gives the fusion a method that draws its statements once, and then replays them."""
+        """Gives the fusion a method that draws statements once, and then replays them."""
+        plain, inputs = self.scope["Fusion"](), self.inputs(self.case, 0)
+        with fuser.Simulator(chip=self.case.chip):
+            source = (
+                plain.explain(inputs).schedule_source()
+                if self.case.seed % 3 == 0
+                else ""
+            )
 
         def record(primitive: str) -> None:
             schedule = (*self.case.schedule, primitive)
@@ -87,40 +94,53 @@ class _Trial:
             if self.case.schedule:
                 self.run("\n".join(map(script.statement, self.case.schedule)))
             else:
-                RandomSchedule(sched, self.case.seed, record).draw()
+                RandomSchedule(sched, self.case.seed, record).draw(source)
 
         self.scope["fd"].schedule = schedule
 
-    def execute(self, call: int, seed: int) -> dict[str, list[Any]]:
-        inputs = [
+    def inputs(self, case: Case, call: int) -> list[Any]:
+        return [
             node.calls[call]
             if isinstance(node, ScalarInput)
             else arrays.view(*data.make(node.dtype, node.calls[call]), self.device)
-            for node in script.inputs_of(self.case).values()
+            for node in script.inputs_of(case).values()
         ]
+
+    def execute(self, inputs: list[Any], seed: int) -> dict[str, list[Any]] | None:
+        """The inputs and outputs after a call, or None if its schedule was refused."""
         options = {} if self.case.is_generic else {"device": self.device}
-        with fuser.Simulator(seed=seed, chip=self.case.chip):
-            outputs = self.scope["fd"].execute(inputs, **options)
-            fuser.synchronize()
-            if seed == self.case.seed and seed % EXPLAIN_EVERY == 0:
-                sorts = (
-                    bool(self.ops() & {"sort", "argsort", "topk"})
-                    and not self.case.is_generic
-                )
-                self.tally.update(set(_reach(self.scope["fd"], inputs, sorts)))
+        try:
+            with fuser.Simulator(seed=seed, chip=self.case.chip):
+                outputs = self.scope["fd"].execute(inputs, **options)
+                fuser.synchronize()
+        except fuser.ScheduleError as error:
+            if not (self.case.schedule and _LOCATED.match(str(error))):
+                raise
+            self.tally["refusals"] += 1
+            return None
         return {"inputs": inputs, "outputs": outputs}
+
+    def explain(self, inputs: list[Any]) -> None:
+        fd, case = self.scope["fd"], self.case
+        sorts = bool(self.ops() & {"sort", "argsort", "topk"}) and not case.is_generic
+        with fuser.Simulator(chip=case.chip):
+            self.tally.update(set(_reach(fd, inputs, sorts)))
+            # The simulator never calls the NVPTX backend.
+            if self.device == "sim" and case.chip != Case.chip:
+                fd.ptx(inputs)
+
+    def check_refusal(self, changed: Case) -> None:
+        try:
+            results = self.execute(self.inputs(changed, 0), self.case.seed)
+        except fuser.InputError:
+            self.tally["misfits"] += 1
+        else:
+            if results:
+                raise AssertionError(script.ACCEPTED)
 
     def check(self, call: int, evaluation: Evaluation) -> None:
         case, checks = self.case, script.checks_of(self.case)
-        try:
-            results = self.execute(call, case.seed)
-        except fuser.FuserError as error:
-            is_refusal = isinstance(error, fuser.ScheduleError) and _LOCATED.match(
-                str(error)
-            )
-            if not (self.case.schedule and is_refusal):
-                raise
-            self.tally["refusals"] += 1
+        if not (results := self.execute(self.inputs(case, call), case.seed)):
             return
         for among, position, ref in checks:
             want = evaluation[ref]
@@ -132,8 +152,11 @@ class _Trial:
             self.tally["unbounded"] += int(want.unknown.sum())
             self.tally[f"type {want.dtype.value}"] += 1
         self.tally["calls"] += 1
+        if case.seed % EXPLAIN_EVERY == 0:
+            self.explain(results["inputs"])
         if case.seed % 4 == 0 and not any(n.endswith("_like") for n in self.ops()):
-            again = self.execute(call, case.seed + 1)
+            again = self.execute(self.inputs(case, call), case.seed + 1)
+            assert again
             for among, position, _ in checks:
                 a, b = (arrays.to_numpy(r[among][position]) for r in (results, again))
                 if a.tobytes() != b.tobytes():
@@ -163,6 +186,8 @@ def attempt(
             trial.draw_schedule()
         for call, evaluation in enumerate(evaluations):
             trial.check(call, evaluation)
+        if changed := refused_call(case):
+            trial.check_refusal(changed)
     except (AssertionError, fuser.FuserError) as error:
         failure = f"{type(error).__name__}: {error}"
     except Exception as error:  # noqa: BLE001
