@@ -279,8 +279,11 @@ def test_reduce_overhead_replays_cuda_graphs(cuda):
 @pytest.mark.parametrize("is_enabled", [True, False])
 def test_the_garbage_collector_is_left_as_it_was(sim, is_enabled):
     (gc.enable if is_enabled else gc.disable)()
+    gc.freeze()
     try:
         check(sim, lambda x: x.sin(), torch.randn(3))
-        assert (gc.isenabled(), gc.get_freeze_count()) == (is_enabled, 0)
+        assert gc.isenabled() == is_enabled
+        assert gc.get_freeze_count() > 10_000
     finally:
+        gc.unfreeze()
         gc.enable()

@@ -181,3 +181,15 @@ def test_equal_ops_run_once(sim, is_training):
     assert [op for op, _ in reports[0].left].count(aten.digamma.default) == 1
     assert first.data_ptr() != second.data_ptr()
     assert noise.all()
+
+
+def test_the_first_product_does_not_wait_for_later_casts(sim):
+    def function(x, *weights):
+        y = x.sin().double()
+        for weight in weights:
+            y = y @ weight.double()
+        return y, x.cos()
+
+    compiled, reports = sim.compile(function)
+    compiled(torch.ones(2, 2), *torch.ones(3, 2, 2))
+    assert ["ops.sin" in str(fd) for fd in reports[0].fusions].index(True) <= 1

@@ -30,6 +30,9 @@ _MODES = {
     "max-autotune-no-cudagraphs": False,
 }
 
+# Python 3.12 freezes some hundreds itself. More are the user's, and must stay so.
+_FEW_OBJECTS = 1000
+
 
 @dataclasses.dataclass
 class Options:
@@ -65,7 +68,7 @@ def _no_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             # This moves them to the oldest generation without a scan.
-            if not gc.get_freeze_count():
+            if gc.get_freeze_count() < _FEW_OBJECTS:
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()

@@ -6,7 +6,6 @@ fusion, and they do if they are connected or read the same tensor."""
 
 from __future__ import annotations
 
-import heapq
 import operator
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -120,27 +119,27 @@ def find_groups(
 def in_order(
     graph: fx.Graph, groups: Sequence[list[fx.Node]], before: Dependencies
 ) -> Iterator[list[fx.Node] | fx.Node]:
-    """The groups and the other nodes, as near their first order as can be."""
-    nodes = list(graph.nodes)
-    position = {node: number for number, node in enumerate(nodes)}
-    # A group stands where its last node did.
-    unit = dict(position)
-    members: dict[int, list[fx.Node]] = {}
-    for group in groups:
-        members[position[group[-1]]] = group
-        unit.update(dict.fromkeys(group, position[group[-1]]))
-    waiting: dict[int, set[int]] = {number: set() for number in unit.values()}
-    followers = defaultdict(set)
-    for node in nodes:
-        for x in before[node]:
-            if unit[x] != unit[node]:
-                waiting[unit[node]].add(unit[x])
-                followers[unit[x]].add(unit[node])
-    ready = sorted(number for number, others in waiting.items() if not others)
-    while ready:
-        number = heapq.heappop(ready)
-        yield members.get(number, nodes[number])
-        for follower in followers[number]:
-            waiting[follower].remove(number)
-            if not waiting[follower]:
-                heapq.heappush(ready, follower)
+    """The groups and the other nodes, as near their first order as can be.
+
+    A group stands where its last node did, unless something needs it sooner. The GPU
+    then gets its first large kernels early, and is busy while the host goes on.
+    """
+    last = {node: group[-1] for group in groups for node in group}
+    members = {group[-1]: group for group in groups}
+    done: set[fx.Node] = set()
+
+    def needs(unit: fx.Node) -> Iterator[fx.Node]:
+        return (last.get(x, x) for n in members.get(unit, [unit]) for x in before[n])
+
+    for root in graph.nodes:
+        if root in done or last.get(root, root) is not root:
+            continue
+        done.add(root)
+        path = [(root, needs(root))]
+        while path:
+            if (unit := next((x for x in path[-1][1] if x not in done), None)) is None:
+                unit = path.pop()[0]
+                yield members.get(unit, unit)
+            else:
+                done.add(unit)
+                path.append((unit, needs(unit)))
