@@ -225,16 +225,17 @@ SmallVector<Bound> fuser::simplifyBounds(ArrayRef<Bound> bounds) {
   SmallVector<Bound> kept;
   for (Bound bound : bounds)
     kept.push_back({bound.index.withoutBounds(), bound.extent});
-  auto getRoom = [](Bound bound) {
-    return ungroup(bound.extent - bound.index);
-  };
+  auto rooms = llvm::map_to_vector(
+      kept, [](Bound bound) { return ungroup(bound.extent - bound.index); });
+  // Of nested bounds the last is mostly the tightest, so that is tried first.
   for (size_t i = kept.size(); i-- > 0;) {
-    Bound bound = kept[i];
-    if (isNonNegative(bound.index) &&
-        llvm::any_of(kept, [&](const Bound &other) {
-          return &other != &kept[i] && isAtMost(getRoom(other), getRoom(bound));
-        }))
+    if (isNonNegative(kept[i].index) &&
+        llvm::any_of(llvm::reverse(rooms), [&](const Expr &other) {
+          return &other != &rooms[i] && isAtMost(other, rooms[i]);
+        })) {
       kept.erase(kept.begin() + i);
+      rooms.erase(rooms.begin() + i);
+    }
   }
   for (Bound &bound : kept)
     bound = bound.simplify();
