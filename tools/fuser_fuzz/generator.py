@@ -393,6 +393,18 @@ class _Generator:
         self.pool.append(self.op("sum", product, rows or [last], False))
         return self.op("sub", x, self.op("sum", product, [last], True))
 
+    def sum_exponentials(self, x: Ref) -> Ref:
+        """A softmax's sum as people write it, which the compiler may take online."""
+        axes = self.axes(x)
+        shift = self.op("max", x, axes, True)
+        if self.chance(0.4):
+            shift = self.op("where", self.op("isinf", shift), 0.0, shift)
+        elif self.chance(0.4):
+            shift = self.op(self.rng.choice(("maximum", "minimum", "sub")), shift, 2.0)
+        weights = self.op("exp", self.op("sub", x, shift))
+        total = self.op("sum", weights, axes, True)
+        return total if self.chance(0.6) else self.op("truediv", weights, total)
+
     def norm(self, x: Ref) -> Ref:
         rng, axes, extents = self.rng, self.axes(x), self.extents(x)
         name = rng.choice(
@@ -458,6 +470,20 @@ class _Generator:
         indices = result if name == "argsort" else Ref(result.node, 1)
         return self.op("take_along_axis", self.twin(x), indices, axis)
 
+    def sort_and_cut(self, x: Ref) -> Ref:
+        """The first few of a sort, which the compiler may take for a top-k."""
+        axis, extents = self.axis(x), self.extents(x)
+        result = self.op("sort", x, axis, self.chance(0.5), index_dtype=DataType.Int)
+        starts = [int(self.chance(0.1)) for _ in extents]
+        ends: list[Any] = [self.rng.choice((2**63 - 1,) * 5 + (2,)) for _ in extents]
+        ends[axis] = self.between(lambda n: 0, lambda n: min(n, 40), extents[axis])
+        steps = [1 + self.chance(0.1) for _ in extents]
+        first, last = (
+            self.op("slice", y, starts, ends, steps) for y in self.results(result)
+        )
+        self.pool.append(first)
+        return last
+
     def index(self, x: Ref) -> Ref:
         rng, axis, extents = self.rng, self.axis(x), self.extents(x)
         names = ("gather", "take_along_axis", "scatter", "scatter", "index_select")
@@ -495,6 +521,8 @@ class _Generator:
             self.norm,
         ]
         order = [self.sort, self.sort, self.sort, self.scan, self.index]
+        rows.append(self.sum_exponentials)
+        order.append(self.sort_and_cut)
         rare = [self.triangle, self.sum_both_ways]
         rare += [] if is_one_kernel else [self.rng.choice((self.multiply, self.print))]
         # Leaving whole groups out lets those that stay meet more often.

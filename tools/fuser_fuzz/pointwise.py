@@ -47,6 +47,8 @@ class Rule:
     singular: tuple[int, ...] = ()
     #: Whether it turns or jumps so often that only small errors can be followed.
     is_periodic: bool = False
+    #: Whether it has a pole at each negative integer.
+    has_poles: bool = False
     #: Whether it changes at a point that lies between the extremes of its operands.
     is_equality: bool = False
 
@@ -95,6 +97,7 @@ def _both(name: str, arity: int, kinds: str, **traits: Any) -> Rule:
 _QUOTIENT: Any = {"ulps": 2, "coarse": (2**-21, 0), "is_exact_if_short": True}
 _LOG: Any = {"coarse": (2**-20, 2**-20)}
 _MODULO: Any = {"singular": (1,), "is_periodic": True}
+_GAMMA: Any = {"singular": (0,), "is_periodic": True, "has_poles": True}
 _true_divide = _torch(torch.true_divide)
 
 # fmt: off
@@ -114,8 +117,8 @@ RULES: dict[str, Rule] = {
     "erfc": _float("erfc", 5, "bif"),
     "erfinv": _float("erfinv", 16, "bif", coarse=(2**-12, 2**-18)),
     "erfcinv": _float("erfcinv", 16, "bif", floor=1, coarse=(2**-12, 2**-18)),
-    "lgamma": _float("lgamma", 16, "bif", floor=32, singular=(0,), is_periodic=True),
-    "tgamma": _float("tgamma", 1024, "bif", singular=(0,), is_periodic=True),
+    "lgamma": _float("lgamma", 16, "bif", floor=32, **_GAMMA),
+    "tgamma": _float("tgamma", 1024, "bif", **_GAMMA),
     "frac": _float("frac", 0, "bif", is_periodic=True),
     **{n: _float(n, 0) for n in ("isfinite", "isinf", "isnan")},
     **{n: _float(n, 0, "bif") for n in ("isneginf", "isposinf")},
@@ -174,6 +177,10 @@ def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Val
     if rule.is_periodic:
         period = np.minimum(abs(operands[1].value), 1) if rule.arity == 2 else 1
         masks += [error > period / 100 for error in (spread, operands[0].error)]
+    if rule.has_poles:
+        (x,) = operands
+        near = abs(x.value - np.round(x.value)) <= x.error
+        masks.append(near & (x.error > 0) & (x.value < 0))
     if rule.is_equality:
         a, b = operands
         slack = a.error + b.error
