@@ -304,20 +304,12 @@ static void recognizeTopk(SortOp sort, const SizeAnalysis &sizes,
   }
 }
 
-/// Erases the tensor ops that nothing uses.
-static void eraseUnused(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isa<TensorOpInterface>(op) && op.use_empty() && isOpTriviallyDead(&op))
-      op.erase();
-}
-
 void LegalizeTopk::runOnOperation() {
   for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
-    if (function.isExternal())
+    if (!isTensorFunction(function))
       continue;
     Block &body = function.front();
-    if (!body.getOps<KernelOp>().empty() ||
-        llvm::none_of(body, llvm::IsaPred<SortOp, TopkOp>))
+    if (llvm::none_of(body, llvm::IsaPred<SortOp, TopkOp>))
       continue;
 
     // Nothing is erased while the analysis, which knows values by address,
@@ -336,6 +328,6 @@ void LegalizeTopk::runOnOperation() {
     bucket.commit();
     for (auto [op, decision] : decisions)
       Rewriter(op, sizes).rewrite(decision);
-    eraseUnused(body);
+    eraseDeadOps(body);
   }
 }
