@@ -13,7 +13,7 @@ import torch
 from fuser import DataType
 from fuser._private.ops import elementwise, table
 from fuser_fuzz import arrays, data, estimate, script, trial, workers
-from fuser_fuzz.case import Array, Case, Output, Ref, Step, TensorInput
+from fuser_fuzz.case import Array, Case, Misfit, Output, Ref, Step, TensorInput
 from fuser_fuzz.reference import Reference
 from fuser_fuzz.shrink import shrink
 from support import ROOT
@@ -78,6 +78,15 @@ def test_a_wrong_op_is_caught_and_shrunk_to_a_script(sim, monkeypatch, tmp_path)
             runpy.run_path(path)
     script.write(case, "sim", "", path)
     runpy.run_path(str(path))
+
+
+def test_inputs_that_do_not_fit_must_be_refused(sim, monkeypatch):
+    x = TensorInput(DataType.Float, (Array((3,), "whole", 0),))
+    nodes = {0: x, 1: x, 2: Step("maximum", [Ref(0), Ref(1)])}
+    case = Case(0, nodes, (Output(Ref(2)),), 1, misfit=Misfit(1, 0, 2))
+    assert attempt(case).tally["misfits"] == 1
+    monkeypatch.setattr(table.OPS["maximum"], "function", lambda lhs, rhs: lhs)
+    assert attempt(case).failure.endswith(script.ACCEPTED)
 
 
 def test_a_crash_and_a_hang_are_outcomes():

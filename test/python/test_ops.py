@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from fuser import FusionDefinition
 from fuser._private.ops import reference, table
+from fuser_fuzz.pointwise import erfcinv
 from support import ROOT, assert_matches, widen
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -86,10 +87,6 @@ def tgamma(x):
             return math.copysign(INF, value) if value == 0 else NAN
 
     return x.clone().apply_(one)
-
-
-def erfcinv(x):
-    return -torch.special.ndtri(x / 2) / math.sqrt(2)
 
 
 def exactly(function):
