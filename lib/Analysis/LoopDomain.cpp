@@ -46,6 +46,40 @@ LoopDomain::LoopDomain(StageOp stage, const Sizes &sizes)
   for (auto [iter, type] :
        llvm::zip_equal(end.getIters(), end.getParallelTypes()))
     loops.push_back({iter, getExtent(iter), type, getIterKind(iter)});
+  findPeelableLoops();
+}
+
+void LoopDomain::findPeelableLoops() {
+  if (loops.empty() || loops.back().type != ParallelType::Vectorize)
+    return;
+  auto vectors = loops.back().iter.getDefiningOp<SplitOp>();
+  std::optional<int64_t> lanes = loops.back().extent.getConstant();
+  if (!vectors || !lanes || vectors.getInner() != loops.back().iter)
+    return;
+  Value row = vectors.getSource();
+  if (auto align = row.getDefiningOp<AlignOp>()) {
+    if (static_cast<int64_t>(align.getMultiple()) != lanes)
+      return;
+    row = align.getSource();
+  }
+  Expr length = getExtent(row);
+  if (length.getKnownFactor() % *lanes == 0 || length.getRange().min < lanes)
+    return;
+
+  DenseSet<Value> parts{vectors.getSource()};
+  for (Operation &op : stage.getDomain().front().without_terminator()) {
+    if (llvm::none_of(op.getOperands(),
+                      [&](Value iter) { return parts.contains(iter); }))
+      continue;
+    if (!isa<SplitOp>(op))
+      return;
+    parts.insert_range(op.getResults());
+  }
+  peeled = row;
+  shifted = vectors.getSource();
+  for (auto [position, loop] : llvm::enumerate(loops))
+    if (parts.contains(loop.iter))
+      peelable.push_back(position);
 }
 
 Expr LoopDomain::getShift(AlignOp align, Expr row) const {
@@ -57,13 +91,16 @@ Expr LoopDomain::getShift(AlignOp align, Expr row) const {
   return divide(row * length, multiple).second;
 }
 
-LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
+LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices,
+                                       Placement place) const {
   Point point;
+  auto getBounds = [&](IterKind kind) -> SmallVector<Bound> & {
+    return kind == IterKind::Reduction ? point.reductionBounds : point.bounds;
+  };
   auto limit = [&](Expr index, Expr extent, IterKind kind) {
     Expr limited = bounded(index, extent);
     if (limited != index)
-      (kind == IterKind::Reduction ? point.reductionBounds : point.bounds)
-          .push_back({index, extent});
+      getBounds(kind).push_back({index, extent});
     return limited;
   };
   DenseMap<Value, Expr> indices;
@@ -72,8 +109,18 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
                                limit(index, loop.extent, loop.kind));
 
   if (stage.getLoops()) {
-    auto define = [&](Value iter, Expr index) {
-      indices[iter] = limit(index, getExtent(iter), getIterKind(iter));
+    auto define = [&](Value iter, Expr index, Expr shift = {}) {
+      IterKind kind = getIterKind(iter);
+      if (place && iter == peeled) {
+        indices[iter] = place(index, shift ? shift : index * 0);
+        collectBounds(indices[iter], getBounds(kind));
+      } else if (place && iter == shifted) {
+        // A placement's own bounds are tighter than the padded row's.
+        indices[iter] = index;
+      } else {
+        indices[iter] =
+            limit(shift ? index - shift : index, getExtent(iter), kind);
+      }
     };
     for (Operation &op :
          llvm::reverse(stage.getDomain().front().without_terminator())) {
@@ -88,8 +135,8 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
         define(merge.getOuter(), outer);
         define(merge.getInner(), inner);
       } else if (auto align = dyn_cast<AlignOp>(op)) {
-        define(align.getSource(),
-               index - getShift(align, indices.lookup(align.getRow())));
+        define(align.getSource(), index,
+               getShift(align, indices.lookup(align.getRow())));
       } else {
         indices[op.getOperand(0)] = index;
       }
@@ -105,6 +152,44 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices) const {
   for (PartialOp partial : stage.getPartials())
     point.result.push_back(indices.lookup(partial));
   return point;
+}
+
+LoopDomain::Point LoopDomain::getWholeVector(ArrayRef<Expr> loopIndices) const {
+  Expr lane = loopIndices.back();
+  Expr starts = getExtent(peeled) - loops.back().extent + 1;
+  return getPoint(loopIndices, [&](Expr index, Expr shift) {
+    return bounded(index - lane - shift, starts) + lane;
+  });
+}
+
+auto LoopDomain::getEnds(ArrayRef<Expr> loopIndices) const
+    -> SmallVector<Point, 1> {
+  Expr length = getExtent(peeled), lanes = loops.back().extent;
+  // Each end has less than a vector.
+  Expr most = lanes * (shifted == peeled ? 1 : 2);
+  SmallVector<Expr> indices(loopIndices);
+  Expr thread = length * 0, threads = thread + 1;
+  for (unsigned position : peelable) {
+    if (const Loop &loop = loops[position]; isCoordinate(loop.type)) {
+      thread = thread * loop.extent + bounded(indices[position], loop.extent);
+      threads = threads * loop.extent;
+    }
+    indices[position] = length * 0;
+  }
+
+  SmallVector<Point, 1> ends;
+  int64_t turns = llvm::divideCeilSigned(
+      most.getConstantTerm(), std::max<int64_t>(threads.getRange().min, 1));
+  for (int64_t turn : llvm::seq(turns)) {
+    Expr number = bounded(thread + threads * turn, most);
+    ends.push_back(getPoint(indices, [&](Expr /*index*/, Expr shift) {
+      Expr head = divide(lanes - shift, lanes).second;
+      Expr body = divide(length - head, lanes).first * lanes;
+      Expr isTail = divide(number + most - head, most).first;
+      return bounded(number + isTail * body, length);
+    }));
+  }
+  return ends;
 }
 
 /// Where an axis is shorter than one turn of its split, the index's bound says

@@ -16,6 +16,10 @@ static constexpr int64_t kMaxImplicitUnroll = 32;
 /// Each result that crosses threads in one batch holds registers until it has.
 static constexpr int64_t kMaxBatchedResults = 8;
 
+bool StagePlan::isPure() const {
+  return producers.empty() && !isCollective(stage.getOp());
+}
+
 bool StagePlan::uses(ParallelType type) const {
   return llvm::any_of(domain.getLoops(), [&](const LoopDomain::Loop &loop) {
     return loop.type == type && !loop.extent.is(1);
@@ -519,6 +523,7 @@ LogicalResult LoopNestBuilder::build() {
   for (StagePlan *plan : getComputed())
     if (isOrdered(*plan) && failed(checkRows(*plan, nest, nest.sizes)))
       return failure();
+  nest.peelRows();
   return success();
 }
 

@@ -68,6 +68,12 @@ struct StagePlan {
   /// the stage's values are right.
   const StagePlan *lastBlockOf = nullptr;
 
+  /// Set if its loops visit only a row's whole vectors: how many serial loops
+  /// lie outside the row's. The row's ends are visited after those.
+  std::optional<unsigned> peelDepth;
+
+  /// Whether it follows from the kernel's inputs, element by element.
+  bool isPure() const;
   bool uses(ParallelType type) const;
   /// The most iterations that a loop has: a constant wherever one is known.
   Expr getCapacity(unsigned loop) const;
@@ -130,6 +136,7 @@ private:
                              const StagePlan &consumer) const;
   LogicalResult checkVectors(const StagePlan &plan) const;
   LogicalResult checkCodeSize() const;
+  void peelRows();
 
   mutable KernelOp kernel;
   const SizeAnalysis &sizes;

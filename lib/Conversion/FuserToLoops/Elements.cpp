@@ -160,7 +160,7 @@ Value KernelEmitter::getElement(Value tensor, ArrayRef<Expr> index) {
     return host.values.lookup(getOuterValue(tensor));
   const StagePlan *plan = nest.getPlan(tensor);
   unsigned number = plan ? cast<OpResult>(tensor).getResultNumber() : 0;
-  if (plan && !plan->isBuffered)
+  if (plan && (!plan->isBuffered || (isAtEnds && plan->isPure())))
     return buildElements(plan->stage.getOp(), index)[number];
   Indexer::Key key = getKey(tensor, index, context);
   if (Value known = indexer.recall(key))

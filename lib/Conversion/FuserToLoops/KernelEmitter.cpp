@@ -8,6 +8,7 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -80,6 +81,7 @@ KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
     return failure();
   synchronize(launch, emitter.exchanges);
   eraseDeadCode(launch);
+  copyAsynchronously(launch, emitter.exchanges);
   return launch;
 }
 
@@ -156,6 +158,15 @@ void KernelEmitter::emitLoop(const LoopNode &node,
   openLoops.pop_back();
 }
 
+/// Whether a peeled stage's loops along its row are all in `step`.
+static bool walksRow(const LoopNode::Step &step, const StagePlan &plan) {
+  if (!plan.peelDepth)
+    return false;
+  return *plan.peelDepth < plan.path.size()
+             ? llvm::is_contained(step.loops, plan.path[*plan.peelDepth])
+             : llvm::is_contained(step.stages, &plan);
+}
+
 void KernelEmitter::emitBody(const LoopNode &node) {
   for (const LoopNode::Step &step : node.steps) {
     // A step's loads are issued together, but not before the steps that it
@@ -178,6 +189,9 @@ void KernelEmitter::emitBody(const LoopNode &node) {
     }
     for (const StagePlan *plan : step.stages)
       emitStage(*plan);
+    for (const StagePlan &plan : nest.getStages())
+      if (walksRow(step, plan))
+        emitEnds(plan);
     for (const StagePlan *plan : step.reductions)
       finishReduction(*plan);
     flushPartials();
@@ -194,22 +208,39 @@ SmallVector<Expr> KernelEmitter::getIndices(const StagePlan &plan) const {
 // Stages
 //===----------------------------------------------------------------------===//
 
-void KernelEmitter::emitStage(const StagePlan &plan) {
-  TensorOpInterface op = plan.stage.getOp();
-  b.setLoc(op.getLoc());
+void KernelEmitter::enterStage(const StagePlan &plan) {
+  b.setLoc(plan.stage.getOp().getLoc());
   indexer.lane = plan.lane;
   isLive = nullptr;
   for (const StagePlan *producer : plan.producers)
     if (producer->lastBlockOf)
       isLive = isLastBlock.lookup(producer->lastBlockOf);
+}
 
-  if (isa<ReductionOpInterface>(*op))
-    return accumulate(plan);
-  if (isCollective(op))
+void KernelEmitter::emitStage(const StagePlan &plan) {
+  enterStage(plan);
+  if (isOrdered(plan))
     return emitOrdered(plan);
+  TensorOpInterface op = plan.stage.getOp();
   SmallVector<Expr> indices = getIndices(plan);
-  SmallVector<Expr> point = plan.domain.getPoint(indices).domain;
-  produce(plan, indices, buildElements(op, point));
+  LoopDomain::Point point = plan.peelDepth ? plan.domain.getWholeVector(indices)
+                                           : plan.domain.getPoint(indices);
+  if (isa<ReductionOpInterface>(*op))
+    return accumulate(plan, point);
+  produce(plan, indices, point, buildElements(op, point.domain));
+}
+
+void KernelEmitter::emitEnds(const StagePlan &plan) {
+  enterStage(plan);
+  indexer.lane = Expr();
+  llvm::SaveAndRestore atEnds(isAtEnds, true);
+  TensorOpInterface op = plan.stage.getOp();
+  for (const LoopDomain::Point &end : plan.domain.getEnds(getIndices(plan))) {
+    if (isa<ReductionOpInterface>(*op))
+      accumulate(plan, end);
+    else if (plan.isOutput)
+      storeOutputs(plan, end, buildElements(op, end.domain));
+  }
 }
 
 SmallVector<Bound> KernelEmitter::getElection(const StagePlan &plan,
@@ -229,19 +260,20 @@ SmallVector<Bound> KernelEmitter::getElection(const StagePlan &plan,
 }
 
 void KernelEmitter::produce(const StagePlan &plan, ArrayRef<Expr> indices,
-                            ValueRange values) {
-  for (auto [result, value] :
-       llvm::zip_equal(plan.stage.getResults(), values)) {
-    if (plan.isBuffered)
-      storeBuffered(plan, result.getResultNumber(), indices, value);
-    for (OpOperand &use : result.getUses()) {
-      if (use.getOwner() != &kernel.getBody().front().back())
-        continue;
-      LoopDomain::Point point = plan.domain.getPoint(indices);
-      llvm::append_range(point.bounds,
-                         getElection(plan, /*withinBlock=*/false));
-      storeGlobal(kernel.getResult(use.getOperandNumber()), point.result,
-                  point.bounds, value, isLastBlock.lookup(plan.lastBlockOf));
-    }
-  }
+                            const LoopDomain::Point &point, ValueRange values) {
+  if (plan.isBuffered)
+    for (auto [number, value] : llvm::enumerate(values))
+      storeBuffered(plan, number, indices, value);
+  if (plan.isOutput)
+    storeOutputs(plan, point, values);
+}
+
+void KernelEmitter::storeOutputs(const StagePlan &plan, LoopDomain::Point point,
+                                 ValueRange values) {
+  llvm::append_range(point.bounds, getElection(plan, /*withinBlock=*/false));
+  for (auto [result, value] : llvm::zip_equal(plan.stage.getResults(), values))
+    for (OpOperand &use : result.getUses())
+      if (use.getOwner() == &kernel.getBody().front().back())
+        storeGlobal(kernel.getResult(use.getOperandNumber()), point.result,
+                    point.bounds, value, isLastBlock.lookup(plan.lastBlockOf));
 }

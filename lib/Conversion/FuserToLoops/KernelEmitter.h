@@ -46,6 +46,8 @@ private:
     Item item;
     /// Where they count.
     SmallVector<Bound> bounds;
+    /// How many lanes are parts of one result.
+    int64_t lanes;
   };
 
   /// A reduction that a thread is in the middle of.
@@ -74,12 +76,17 @@ private:
   void bindCoordinates();
   void emitBody(const LoopNode &node);
   void emitLoop(const LoopNode &node, function_ref<void()> emitIteration);
+  void enterStage(const StagePlan &plan);
   void emitStage(const StagePlan &plan);
+  /// Visits the elements of a peeled row that its loops have left out.
+  void emitEnds(const StagePlan &plan);
   /// The plan's loop indices, with the unrolled loops' current values.
   SmallVector<Expr> getIndices(const StagePlan &plan) const;
   /// Hands a stage's values at one iteration to its buffer and the outputs.
   void produce(const StagePlan &plan, ArrayRef<Expr> indices,
-               ValueRange values);
+               const LoopDomain::Point &point, ValueRange values);
+  void storeOutputs(const StagePlan &plan, LoopDomain::Point point,
+                    ValueRange values);
   /// The conditions that pick one of the threads that compute the same value.
   SmallVector<Bound> getElection(const StagePlan &plan, bool withinBlock) const;
 
@@ -109,7 +116,7 @@ private:
   Values reduceSerially(ReductionOpInterface op, ArrayRef<Expr> index);
   Values getIdentities(ReductionOpInterface op);
   void startReduction(const StagePlan &plan);
-  void accumulate(const StagePlan &plan);
+  void accumulate(const StagePlan &plan, const LoopDomain::Point &point);
   Values buildStates(const StagePlan &plan, ArrayRef<Addend> addends);
   /// Folds the pending elements of reductions into their states in memory.
   void flushAccumulators();
@@ -148,6 +155,8 @@ private:
   DenseMap<const StagePlan *, Value> isLastBlock;
   /// That condition, for the stage in hand.
   Value isLive;
+  /// Whether the elements in hand are at a peeled row's ends.
+  bool isAtEnds = false;
   /// The buffers through which threads of a block pass values.
   SmallVector<Value> exchanges;
 };
@@ -155,6 +164,10 @@ private:
 /// Lets buffers with disjoint lives share memory, and separates the accesses of
 /// different threads with barriers.
 void synchronize(gpu::LaunchOp launch, ArrayRef<Value> buffers);
+
+/// Lets vectors go from the inputs to those buffers without passing through
+/// registers. The barriers must be in place.
+void copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers);
 
 } // namespace mlir::fuser
 

@@ -201,15 +201,15 @@ void KernelEmitter::startReduction(const StagePlan &plan) {
               [&] { storeStates(plan, getIndices(plan), getIdentities(op)); });
 }
 
-void KernelEmitter::accumulate(const StagePlan &plan) {
-  SmallVector<Expr> indices = getIndices(plan);
-  LoopDomain::Point point = plan.domain.getPoint(indices);
+void KernelEmitter::accumulate(const StagePlan &plan,
+                               const LoopDomain::Point &point) {
   SmallVector<Bound> bounds = simplifyBounds(point.reductionBounds);
   if (llvm::any_of(bounds, std::mem_fn(&Bound::isAlwaysFalse)))
     return;
-  Addend addend{getItem(plan.stage.getOp(), point.domain), bounds};
+  Addend addend{getItem(plan.stage.getOp(), point.domain), bounds,
+                reducesLanes(plan) ? indexer.getLaneCount() : 1};
   accumulators[&plan]
-      .pending[getResultIndices(plan, indices, context)]
+      .pending[getResultIndices(plan, getIndices(plan), context)]
       .push_back(addend);
 }
 
@@ -219,46 +219,21 @@ auto KernelEmitter::buildStates(const StagePlan &plan, ArrayRef<Addend> addends)
   if (addends.empty())
     return getIdentities(op);
   llvm::SaveAndRestore<Expr> restore(indexer.lane, plan.lane);
-  auto build = [&](bool masksLanes) {
-    SmallVector<Item> items;
-    for (const Addend &addend : addends) {
-      if (!reducesLanes(plan)) {
-        items.push_back(
-            {addend.item.inputs, indexer.getCondition(addend.bounds)});
-        continue;
-      }
-      for (int64_t lane : llvm::seq(indexer.getLaneCount())) {
-        items.push_back(
-            {addend.item.inputs,
-             indexer.getCondition(addend.bounds, masksLanes ? lane : 0)});
-        for (Value &input : items.back().inputs)
-          input = b.getLane(input, lane);
-      }
-    }
-    return op.buildStates(b, items, indexer.indexType);
-  };
-
-  // Only the vectors at a row's two ends have lanes outside it. Where a row is
-  // spread over many warps, most of them need not test each lane.
-  constexpr int64_t kManyThreads = 128;
-  Expr threads = context.getProduct(llvm::map_to_vector(
-      plan.over, [&](ParallelType type) { return nest.getExtent(type); }));
-  Value isRagged;
+  SmallVector<Item> items;
   for (const Addend &addend : addends) {
-    Indexer::Mask mask = indexer.getMask(addend.bounds);
-    if (!reducesLanes(plan) || !mask.isRagged ||
-        threads.getRange().min < kManyThreads)
+    if (addend.lanes == 1) {
+      items.push_back(
+          {addend.item.inputs, indexer.getCondition(addend.bounds)});
       continue;
-    Value one = b.integer(b.getI1Type(), 1);
-    Value whole = b.both(one, indexer.getCondition(mask.whole));
-    Value differs = b.apply<arith::XOrIOp>(
-        whole, b.both(one, indexer.getCondition(mask.some)));
-    isRagged = isRagged ? b.apply<arith::OrIOp>(isRagged, differs) : differs;
+    }
+    for (int64_t lane : llvm::seq(addend.lanes)) {
+      items.push_back(
+          {addend.item.inputs, indexer.getCondition(addend.bounds, lane)});
+      for (Value &input : items.back().inputs)
+        input = b.getLane(input, lane);
+    }
   }
-  if (!isRagged)
-    return build(true);
-  return indexer.buildIfElse(
-      isRagged, [&] { return build(true); }, [&] { return build(false); });
+  return op.buildStates(b, items, indexer.indexType);
 }
 
 void KernelEmitter::flushAccumulators() {
@@ -368,7 +343,7 @@ void KernelEmitter::flushPartials() {
     const StagePlan &plan = *partial.plan;
     indexer.lane = reducesLanes(plan) ? Expr() : plan.lane;
     b.setLoc(plan.stage.getOp().getLoc());
-    produce(plan, partial.indices,
+    produce(plan, partial.indices, plan.domain.getPoint(partial.indices),
             toResults(b, plan.stage.getOp(), partial.states));
   }
 }
