@@ -68,10 +68,13 @@ public:
   }
 
   /// A shift by the width or more, or by a negative count, moves every bit out.
+  /// Without the mask, the NVPTX back end folds the test into the instruction,
+  /// which reads only 32 bits of the count.
   template <typename Op>
   Value shiftLogical() {
     return b.select(b.make<LLVM::ICmpOp>(Is::ule, y, getLastBit()),
-                    b.make<Op>(x, y), number(0));
+                    b.make<Op>(x, b.make<LLVM::AndOp>(y, getLastBit())),
+                    number(0));
   }
   Value shiftArithmetic() {
     return b.make<LLVM::AShrOp>(x, b.make<LLVM::UMinOp>(y, getLastBit()));
