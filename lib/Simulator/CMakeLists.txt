@@ -3,6 +3,7 @@ set(FUSER_PCH_DIR "")
 
 fuser_add_library(FuserSimulator
   SOURCES
+    AsyncIntrinsics.cpp
     Builder.cpp
     ControlFlow.cpp
     Decoder.cpp

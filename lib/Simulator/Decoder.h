@@ -71,6 +71,9 @@ private:
   Decoded decodeGenericIntrinsic(llvm::StringRef name, llvm::CallInst &call);
   Decoded decodeSpecialRegister(llvm::StringRef name);
   Decoded decodeSynchronization(llvm::StringRef name, llvm::ArrayRef<Reg> args);
+  Decoded decodeAsyncIntrinsic(llvm::StringRef name, llvm::ArrayRef<Reg> args);
+  Decoded decodeAsyncStore(llvm::ArrayRef<Reg> args);
+  Reg addToMbarrier(Reg address, Reg amount, Scope scope);
   Decoded decodeWarpIntrinsic(llvm::StringRef name, llvm::ArrayRef<Reg> args);
   Decoded decodeShuffle(llvm::StringRef name, llvm::ArrayRef<Reg> args);
   Decoded decodeBitIntrinsic(llvm::StringRef name, llvm::ArrayRef<Reg> args);

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The table is closed: it has single floating-point instructions, and the few
-// sequences in libdevice that do wide arithmetic for argument reduction.
+// The table is closed: it has single floating-point instructions, `st.async`,
+// and the few sequences in libdevice that do wide arithmetic for argument
+// reduction.
 //
 //===----------------------------------------------------------------------===//
 
@@ -45,6 +46,8 @@ Decoder::Decoded Decoder::decodeInlinePtx(StringRef text,
   Regs args;
   for (llvm::Value *arg : call.args())
     args.append(get(arg));
+  if (text.starts_with("st.async.") && text.ends_with(", [$1];"))
+    return decodeAsyncStore(args);
   auto is = [&](StringRef sequence, unsigned numInputs) {
     return opcodes == sequence && args.size() == numInputs;
   };

@@ -461,6 +461,8 @@ Decoder::Decoded Decoder::decodeCall(llvm::CallInst &call) {
     return decodeSpecialRegister(name);
   if (Decoded regs = decodeSynchronization(name, args))
     return regs;
+  if (Decoded regs = decodeAsyncIntrinsic(name, args))
+    return regs;
   if (Decoded regs = decodeWarpIntrinsic(name, args))
     return regs;
   if (Decoded regs = decodeBitIntrinsic(name, args))

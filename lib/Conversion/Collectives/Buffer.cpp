@@ -9,6 +9,8 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::fuser {
 
@@ -85,6 +87,12 @@ Buffer Buffer::inBlock(Val rank) const {
   return remote;
 }
 
+Buffer Buffer::reportingTo(const Buffer &mbarrier) const {
+  Buffer reporting = *this;
+  reporting.mbarrier = mbarrier.getAddress(base.like(0));
+  return reporting;
+}
+
 Type Buffer::getElementType() const {
   return cast<MemRefType>(memref.getType()).getElementType();
 }
@@ -125,12 +133,38 @@ Vals Buffer::load(Val offset, int64_t count) const {
   return values;
 }
 
+/// LLVM has no intrinsic for this.
+void Buffer::storeAsync(Val offset, ArrayRef<Val> words) const {
+  SmallVector<Value> operands{getAddress(offset), mbarrier};
+  SmallVector<std::string> names;
+  std::string constraints = "l,l,";
+  for (Val word : words) {
+    names.push_back("$" + std::to_string(operands.size()));
+    operands.push_back(word);
+    constraints += "r,";
+  }
+  std::string text = llvm::formatv(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.b32 "
+      "[$0], {1}, [$1];",
+      words.size() == 1 ? "" : ".v" + std::to_string(words.size()),
+      words.size() == 1 ? names[0] : "{" + llvm::join(names, ", ") + "}");
+  LLVM::InlineAsmOp::create(base.getBuilder(), TypeRange(), operands, text,
+                            constraints + "~{memory}",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::tailcallkind::TailCallKind::None,
+                            LLVM::AsmDialectAttr(), ArrayAttr());
+}
+
 void Buffer::store(Val offset, ArrayRef<Val> values) const {
   DeviceBuilder &b = base.getBuilder();
   int64_t width = getElementType().getIntOrFloatBitWidth();
   auto count = int64_t(values.size());
   int64_t lanes = std::min(count, kAccessBits / width);
   for (int64_t i = 0; i < count; i += lanes) {
+    if (mbarrier) {
+      storeAsync(offset + i, values.slice(i, lanes));
+      continue;
+    }
     Val access = b.join(values.slice(i, lanes));
     if (clusterRank)
       LLVM::StoreOp::create(b, access, getAddress(offset + i),

@@ -30,6 +30,10 @@ public:
   Buffer operator+(Operand offset) const;
   /// This shared buffer in another block of the cluster.
   Buffer inBlock(Val clusterRank) const;
+  /// This remote buffer, with stores that return at once. Each counts its bytes
+  /// off at the `mbarrier`, which is in the same block, when they have arrived.
+  Buffer reportingTo(const Buffer &mbarrier) const;
+  Value getAddress(Val offset) const;
 
   Val load(Val offset) const { return load(offset, 1).front(); }
   void store(Val offset, Val value) const { store(offset, ArrayRef(value)); }
@@ -48,13 +52,14 @@ private:
   Buffer(Value memref, Val base, bool shared)
       : memref(memref), base(base), shared(shared) {}
   Type getElementType() const;
-  Value getAddress(Val offset) const;
+  void storeAsync(Val offset, ArrayRef<Val> words) const;
   StringRef getScope() const { return shared ? "block" : "device"; }
 
   Value memref;
   Val base;
   bool shared = false;
   std::optional<Val> clusterRank;
+  Value mbarrier;
 };
 
 /// Slots that each hold a tuple of values. A tuple is cut into pieces of 16
@@ -71,6 +76,11 @@ public:
   TupleBuffer inBlock(Val clusterRank) const {
     return {words.inBlock(clusterRank), types, slots};
   }
+  TupleBuffer reportingTo(const Buffer &mbarrier) const {
+    return {words.reportingTo(mbarrier), types, slots};
+  }
+  /// The bytes that one `store` writes.
+  int64_t getSlotBytes() const { return 4 * getSlotWords(types); }
   Vals load(Val slot) const;
   void store(Val slot, ArrayRef<Val> values) const;
 

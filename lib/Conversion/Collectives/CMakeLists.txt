@@ -1,5 +1,5 @@
 fuser_add_library(FuserConversionCollectives
-  SOURCES Buffer.cpp DeviceBuilder.cpp Lowering.cpp Team.cpp
+  SOURCES Buffer.cpp Cluster.cpp DeviceBuilder.cpp Lowering.cpp Team.cpp
   DEPENDS FuserDialectIncGen
   LINK FuserDialect MLIRGPUDialect MLIRLLVMDialect MLIRNVVMDialect MLIRSCFDialect
        MLIRVectorDialect)

@@ -14,7 +14,7 @@
 
 #include "Levels.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "../Collectives/Cluster.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::fuser {
@@ -87,26 +87,6 @@ bool ThreadReducer::canGather(const Scope &scope) const {
          scope.blocks * countSlots(scope) * words <= kScratchWords;
 }
 
-/// A block may write to a peer only once that has started. All blocks announce
-/// themselves on entry, and wait for that as late as they can.
-static void awaitPeers(DeviceBuilder &b) {
-  Block &entry = b.getLaunch().getBody().front();
-  if (!entry.getOps<NVVM::ClusterArriveRelaxedOp>().empty())
-    return;
-  OpBuilder::InsertionGuard guard(b);
-  // The wait must come before any other use of the cluster's barrier.
-  Operation *first = entry.findAncestorOpInBlock(*b.getInsertionPoint());
-  b.getLaunch().walk([&](NVVM::ClusterArriveOp arrive) {
-    Operation *ancestor = entry.findAncestorOpInBlock(*arrive);
-    if (ancestor->isBeforeInBlock(first))
-      first = ancestor;
-  });
-  b.setInsertionPoint(first);
-  NVVM::ClusterWaitOp::create(b, UnitAttr());
-  b.setInsertionPointToStart(&entry);
-  NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
-}
-
 Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
   int64_t slots = scope.blocks * countSlots(scope);
   int64_t size = slots * TupleBuffer::getSlotWords(reduction.types);
@@ -128,12 +108,19 @@ Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
     // block may exit as soon as it is done.
     holder = Coordinate{getClusterRank(), b.i32(blocks), blocks}.then(holder);
     Val slot = getSlot(holder.index, holder.extent);
-    awaitPeers(b);
+    std::optional<Mailbox> mailbox;
+    if (repeated)
+      awaitPeers(b);
+    else
+      mailbox.emplace(b, holder.extent * threads.team.extent *
+                             partials.getSlotBytes());
     // Parts that already agree share the work.
     Coordinate sender = scope.part.bound == 1 ? threads.getMember() : lane;
-    b.forRange(sender.index, blocks, sender.extent,
-               [&](Val block) { partials.inBlock(block).store(slot, state); });
-    b.syncCluster();
+    b.forRange(sender.index, blocks, sender.extent, [&](Val block) {
+      (mailbox ? mailbox->address(partials, block) : partials.inBlock(block))
+          .store(slot, state);
+    });
+    mailbox ? mailbox->wait() : b.syncCluster();
   }
 
   int64_t readers =
