@@ -132,8 +132,14 @@ void LoopNestBuilder::describeLoops(StagePlan &plan) {
       plan.allocated.push_back(position);
   }
   llvm::sort(plan.over);
-  plan.bufferSize = context.getProduct(llvm::map_to_vector(
-      plan.allocated, [&](unsigned loop) { return plan.getCapacity(loop); }));
+  plan.bufferSize = context.getProduct(
+      llvm::map_to_vector(plan.allocated, [&](unsigned loop) {
+        // Shared memory that one block does not take is room for another.
+        bool isExact = plan.memory == MemoryType::Shared &&
+                       loop == plan.allocated.front() &&
+                       loops[loop].type == ParallelType::Serial;
+        return isExact ? loops[loop].extent : plan.getCapacity(loop);
+      }));
 
   if (isOrdered(plan))
     describeRows(plan, nest.sizes);

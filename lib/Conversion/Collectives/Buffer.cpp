@@ -174,6 +174,13 @@ void Buffer::store(Val offset, ArrayRef<Val> values) const {
   }
 }
 
+void Buffer::prefetch(Val offset) const {
+  DeviceBuilder &b = base.getBuilder();
+  NVVM::PrefetchOp::create(
+      b, b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
+      NVVM::CacheEvictionPriorityAttr(), getAddress(offset), Value());
+}
+
 Val Buffer::increment(Val offset) const {
   DeviceBuilder &b = base.getBuilder();
   Value address = getAddress(offset);

@@ -42,6 +42,9 @@ public:
   Vals load(Val offset, int64_t count) const;
   void store(Val offset, ArrayRef<Val> values) const;
 
+  /// Starts to fetch the line that holds an element into L2.
+  void prefetch(Val offset) const;
+
   /// Relaxed atomics. `increment` returns the old value.
   Val increment(Val offset) const;
   void raiseTo(Val offset, Val value) const;

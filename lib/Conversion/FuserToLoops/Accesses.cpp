@@ -98,6 +98,14 @@ Value Indexer::getAddress(const Buffer &buffer, Expr offset) {
       getScalar(divide(turn, context.getConstant(kPieces)).second * piece));
 }
 
+Value fuser::getPointer(LaneBuilder &b, Value memref, Value offset,
+                        NVVM::NVVMMemorySpace space) {
+  auto pointer = b.getType<LLVM::LLVMPointerType>(unsigned(space));
+  Type element = b.getIntegerType(8 * getElementBytes(memref.getType()));
+  return LLVM::GEPOp::create(b, pointer, element,
+                             AddressOp::create(b, pointer, memref), offset);
+}
+
 //===----------------------------------------------------------------------===//
 // Loads
 //===----------------------------------------------------------------------===//
@@ -171,6 +179,26 @@ Value Indexer::loadLanes(const Buffer &buffer, Expr offset,
                                         lanes);
 }
 
+void Indexer::prefetch(const Buffer &buffer, const VectorAccess &access) {
+  if (!prefetched || !buffer.isReadOnly || !access.base.contains(prefetched) ||
+      dependsOnData(access.base))
+    return;
+  auto next = [&](Expr index) {
+    return index.replace(prefetched, prefetched + 1);
+  };
+  SmallVector<Bound> bounds{{next(prefetched), prefetched.getAtom()->rhs}};
+  for (Bound bound : access.mask.whole)
+    bounds.push_back({next(bound.index), bound.extent});
+  buildIf(getCondition(simplifyBounds(bounds)), [&] {
+    Value address = getPointer(b, buffer.memref, getScalar(next(access.base)),
+                               NVVM::NVVMMemorySpace::Global);
+    NVVM::PrefetchOp::create(
+        b,
+        b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
+        NVVM::CacheEvictionPriorityAttr(), address, Value());
+  });
+}
+
 Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
   SmallVector<Bound> bounds = simplifyBounds(given);
   Type element = getElementTypeOrSelf(buffer.memref);
@@ -191,8 +219,12 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
         getVectorAccess(buffer, offset, bounds);
     if (!access)
       return loadLanes(buffer, offset, bounds);
-    if (!access->mask.isRagged)
-      return loadVector(buffer, *access, getCondition(access->mask.whole));
+    if (!access->mask.isRagged) {
+      Value vector =
+          loadVector(buffer, *access, getCondition(access->mask.whole));
+      prefetch(buffer, *access);
+      return vector;
+    }
 
     // Lanes past the edge of a row may read the next row, if there is one.
     if (buffer.isReadOnly && buffer.span) {

@@ -31,17 +31,10 @@ static LoadOp getCopiedLoad(StoreOp store) {
 
 static void replaceWithCopy(LoadOp load, StoreOp store) {
   LaneBuilder b(store.getLoc(), store);
-  auto getAddress = [&](NVVM::NVVMMemorySpace space, Value buffer,
-                        Value offset) {
-    auto pointer = b.getType<LLVM::LLVMPointerType>(unsigned(space));
-    Type element = b.getIntegerType(8 * getElementBytes(buffer.getType()));
-    return LLVM::GEPOp::create(b, pointer, element,
-                               AddressOp::create(b, pointer, buffer), offset);
-  };
-  Value target = getAddress(NVVM::NVVMMemorySpace::Shared, store.getBuffer(),
-                            store.getOffset());
-  Value source = getAddress(NVVM::NVVMMemorySpace::Global, load.getBuffer(),
-                            load.getOffset());
+  Value target = getPointer(b, store.getBuffer(), store.getOffset(),
+                            NVVM::NVVMMemorySpace::Shared);
+  Value source = getPointer(b, load.getBuffer(), load.getOffset(),
+                            NVVM::NVVMMemorySpace::Global);
 
   // Idle threads load the input's start. A copy goes past L1, so they would all
   // queue for one line of L2. They copy no bytes instead.

@@ -5,6 +5,7 @@
 #define FUSER_LIB_CONVERSION_FUSERTOLOOPS_INDEXER_H
 
 #include "fuser/Analysis/SizeAnalysis.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 #include <deque>
 
@@ -41,6 +42,9 @@ public:
   const IntegerType indexType;
   /// The variable of the vectorized loop in hand, or null.
   Expr lane;
+  /// The variable of a loop whose vector loads also fetch the next iteration's
+  /// data into L2, or null.
+  Expr prefetched;
 
   //===--- Scopes ---------------------------------------------------------===//
 
@@ -140,6 +144,7 @@ private:
   Value loadVector(const Buffer &buffer, const VectorAccess &access,
                    Value condition);
   Value loadLanes(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds);
+  void prefetch(const Buffer &buffer, const VectorAccess &access);
   void storeVector(const Buffer &buffer, const VectorAccess &access,
                    Value value);
   void storeLanes(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds,
@@ -153,6 +158,10 @@ private:
   /// While an unswitched region is surveyed, the bounds that it tests.
   SmallVector<Bound> *tested = nullptr;
 };
+
+/// The `!llvm.ptr` to an element, for the NVVM ops that take one.
+Value getPointer(LaneBuilder &b, Value memref, Value offset,
+                 NVVM::NVVMMemorySpace space);
 
 /// Whether an index depends on a value that the kernel computes.
 bool dependsOnData(Expr index);

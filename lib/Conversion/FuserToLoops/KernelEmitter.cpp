@@ -149,6 +149,13 @@ void KernelEmitter::emitLoop(const LoopNode &node,
   flushAccumulators();
   flushPartials();
   openLoops.push_back(node.variable);
+  // While threads meet for a reduction, none of their loads are in flight.
+  bool stalls = llvm::any_of(node.steps, [](const LoopNode::Step &step) {
+    return llvm::any_of(step.reductions,
+                        [](auto *plan) { return !plan->over.empty(); });
+  });
+  llvm::SaveAndRestore prefetch(indexer.prefetched,
+                                stalls ? node.variable : Expr());
   indexer.buildLoop(node.variable, {}, [&](ValueRange) {
     emitIteration();
     flushAccumulators();

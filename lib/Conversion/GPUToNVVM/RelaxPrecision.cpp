@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,11 +29,21 @@ static bool holdsNarrowFloats(Type type) {
   return element && element.getWidth() <= 16;
 }
 
+/// Whether a pointer is only prefetched or copied from.
+static bool isOnlyRead(Value pointer) {
+  return llvm::all_of(pointer.getUsers(), [&](Operation *user) {
+    if (isa<LLVM::GEPOp>(user))
+      return isOnlyRead(user->getResult(0));
+    auto copy = dyn_cast<NVVM::CpAsyncOp>(user);
+    return copy ? copy.getSrc() == pointer : isa<NVVM::PrefetchOp>(user);
+  });
+}
+
 /// Whether all that leaves the kernel is rounded to 16 bits or fewer.
 static bool storesOnlyNarrowFloats(gpu::LaunchOp launch) {
   WalkResult wide = launch.walk([](Operation *op) {
     auto store = dyn_cast<StoreOp>(op);
-    if (!store && !isa<AddressOp>(op))
+    if (!store && (!isa<AddressOp>(op) || isOnlyRead(op->getResult(0))))
       return WalkResult::advance();
     Value buffer = store ? store.getBuffer() : op->getOperand(0);
     return buffer.getDefiningOp<AllocOp>() ||

@@ -15,6 +15,8 @@
 
 #include "Row.h"
 
+#include <numeric>
+
 namespace mlir::fuser {
 
 constexpr int64_t kDigitBits = 8;
@@ -41,6 +43,7 @@ private:
   Val forOwnDigit(function_ref<Val()> body) const;
   Vals getTileIndices(Val tile) const;
   Vals loadTile(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
+  void prefetchTile(const Buffer &copy, Val tile, unsigned width) const;
   Vals readKeys(ArrayRef<Val> indices);
   Val countDigits();
   Val findStart(Val count);
@@ -129,6 +132,18 @@ Vals RadixSort::loadTile(const Buffer &copy, ArrayRef<Val> indices,
   });
 }
 
+/// A block is alone on its SM, so nothing else hides the latency of its loads.
+void RadixSort::prefetchTile(const Buffer &copy, Val tile,
+                             unsigned width) const {
+  constexpr int64_t kLineBits = 1024;
+  int64_t perLine = kLineBits / width;
+  for (int64_t first = 0; first < tileSize; first += row.threads * perLine) {
+    Val place = row.thread * perLine + first;
+    b.ifThen((pass != 0) & (place < tileSize) & (tile + place < end),
+             [&] { copy.prefetch(tile + place); });
+  }
+}
+
 Vals RadixSort::readKeys(ArrayRef<Val> indices) {
   return b.ifElse(
       pass == 0,
@@ -152,6 +167,7 @@ Val RadixSort::countDigits() {
              [&] { counters.store(row.thread, b.i32(0)); });
     b.syncBlock();
     b.forRange(batch, umin(batch + kMaxBatch, end), tileSize, [&](Val tile) {
+      prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
       Vals indices = getTileIndices(tile), keys = readKeys(indices);
       for (size_t i = 0; i < keys.size(); ++i)
         b.ifThen(indices[i] < end,
@@ -225,6 +241,8 @@ Vals RadixSort::rankInWarp(ArrayRef<Val> keys) {
 /// Moves one tile, and advances `start` past the keys with this thread's digit.
 void RadixSort::moveTile(Val tile, Val &start) {
   Vals indices = getTileIndices(tile), keys = readKeys(indices);
+  prefetchTile(from.positions, tile, row.length.getWidth());
+  prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
   // Padding gets the last digit, and so ends up behind the tile's elements.
   for (auto [key, index] : llvm::zip_equal(keys, indices))
     key = choose(index < end, key, -1);
@@ -267,10 +285,18 @@ void RadixSort::moveTile(Val tile, Val &start) {
 
   auto forEachStaged = [&](function_ref<void(Val, Val, Val)> body) -> Vals {
     Val size = umin(end - tile, tileSize).resize(32);
-    b.forRange(row.thread, size, row.threads, [&](Val place) {
-      Val key = staged.keys.load(place);
-      body(offsets.load(getDigit(key)) + place, staged.positions.load(place),
-           key);
+    // The loads of a batch are in flight together.
+    int64_t batch = std::gcd<int64_t>(row.items, 4);
+    b.forRange(row.thread, size, row.threads * batch, [&](Val first) {
+      SmallVector<std::array<Val, 3>> elements;
+      for (int64_t i = 0; i < batch; ++i) {
+        Val place = first + i * row.threads, key = staged.keys.load(place);
+        elements.push_back({offsets.load(getDigit(key)) + place,
+                            staged.positions.load(place), key});
+      }
+      for (int64_t i = 0; i < batch; ++i)
+        b.ifThen(first + i * row.threads < size,
+                 [&] { std::apply(body, elements[i]); });
     });
     return {};
   };

@@ -44,11 +44,6 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket) {
     if (!bucket.isAtLeast(rows.width, kMinAlignedWidth + 1))
       return heuristics;
     heuristics["align"] = rows.count.is(1) ? 1 : lanes;
-    // Then no vector crosses the tensor's end, and loads need no branch.
-    // Asking doubles the variants, which short rows do not repay.
-    if (!bucket.isAtMost(ceilDiv(asSize(rows.width + (lanes - 1)), lanes),
-                         4 * kBlock))
-      bucket.isWholeMultiple(rows.count * rows.width, lanes);
   } else {
     // The columns come in runs, such as the planes of one channel.
     Expr run = inner;

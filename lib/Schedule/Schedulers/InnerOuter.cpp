@@ -57,18 +57,21 @@ struct InnerOuterScheduler final : Scheduler {
     int64_t most = kMaxElementsPerThread / lanes;
     int64_t vectors = bucket.roundUp(ceilDiv(rows.width, lanes),
                                      getPowersOfTwo(1, kThreadsPerSM * most));
-    int64_t threads = std::min(vectors, kThreadsPerSM);
+    int64_t threads = std::max(vectors / most, std::min(vectors, kWarp));
     int64_t unroll = vectors / threads;
-    int64_t depth = kThreadsPerSM / threads;
+    // With two blocks on an SM, one loads while the other reduces.
+    int64_t depth = std::max<int64_t>(kBlock / threads, 1);
+    int64_t resident = kThreadsPerSM / (threads * depth);
     // Rows in flight make up for the few threads.
     int64_t rowUnroll = most / unroll;
     int64_t tile = depth * rowUnroll;
-    int64_t blocks = device.getMultiprocessors();
-    blocks =
-        std::min(blocks, bucket.roundUp(rows.count, {tile, tile * 16}) / tile);
-    return {{"lanes", lanes}, {"threads", threads},      {"unroll", unroll},
-            {"rows", depth},  {"row_unroll", rowUnroll}, {"blocks", blocks},
-            {"min_blocks", 1}};
+    int64_t blocks =
+        std::min(resident * device.getMultiprocessors(),
+                 bucket.roundUp(rows.count, {tile, tile * 16}) / tile);
+    return {{"lanes", lanes},          {"threads", threads},
+            {"unroll", unroll},        {"rows", depth},
+            {"row_unroll", rowUnroll}, {"blocks", blocks},
+            {"min_blocks", resident}};
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

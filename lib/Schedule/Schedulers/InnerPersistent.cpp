@@ -1,9 +1,12 @@
 // Schedules normalizations along contiguous rows.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-// A row stays in the registers of a few threads, a block, or a cluster. A
-// longer one stays in shared memory. One that is longer still is read again,
-// mostly from L2.
+// A row stays in the registers of a few threads, a block, or a cluster, or in
+// their shared memory. One that is too long for that is read again, mostly from
+// L2.
+//
+// A block loads nothing while it reduces, so what counts is how many bytes the
+// blocks of an SM hold together: an H100 needs about 64 KiB.
 
 #include "Inner.h"
 
@@ -13,32 +16,148 @@ using namespace mlir::fuser;
 /// As f32, with indices and temporaries, these fit 64 registers: half of an
 /// SM's threads stay resident.
 static constexpr int64_t kElementsPerThread = 32;
+static constexpr int64_t kResidentThreads = 1024;
 /// Two such blocks share an SM, so that one loads while the other reduces.
 static constexpr int64_t kMaxBlock = 512;
 static constexpr int64_t kUnroll = 4;
 
-/// Keeps a row in the shared memory of a block, or of a cluster.
-static LogicalResult fitInSharedMemory(Rows &rows, Bucket &bucket,
-                                       DeviceAttr device,
-                                       Heuristics &heuristics) {
-  // Two blocks share an SM, and each needs a little for its reductions.
-  constexpr int64_t kReserved = 4096;
+namespace {
+
+/// Each `fit` method sets the parameters of one tier, or fails.
+class Planner {
+public:
+  Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
+      : rows(fusion), bucket(bucket), device(device),
+        heuristics(chooseVectors(rows, bucket)), lanes(heuristics.at("lanes")),
+        vectors(getVectorCount(rows, heuristics)),
+        clusters(device.getMaxCluster()) {}
+
+  Heuristics plan();
+
+private:
+  LogicalResult fitInSmallBlock();
+  LogicalResult fitInRegisters(int64_t mostThreads, bool areRowsFew);
+  LogicalResult fitInSharedMemory();
+  void readAgain();
+
+  Rows rows;
+  Bucket &bucket;
+  DeviceAttr device;
+  Heuristics heuristics;
+  int64_t lanes;
+  Expr vectors;
+  int64_t clusters;
+};
+
+} // namespace
+
+Heuristics Planner::plan() {
+  heuristics["min_blocks"] = 1;
+  heuristics["shared"] = 0;
+  if (succeeded(fitInSmallBlock()))
+    return heuristics;
+
+  // Registers are a little quicker than shared memory, as long as a thread
+  // needs few of them or the chip has room to spare.
+  bool areRowsFew =
+      bucket.isAtMost(rows.count, device.getMultiprocessors() / 4);
+  bool isLight = heuristics.at("align") == 1 && rows.getStreams().size() <= 1;
+  if (((areRowsFew || isLight) &&
+       succeeded(
+           fitInRegisters(areRowsFew ? kMaxBlock : kBlock, areRowsFew))) ||
+      succeeded(fitInSharedMemory()) ||
+      succeeded(fitInRegisters(kMaxBlock, areRowsFew)))
+    return heuristics;
+  readAgain();
+  return heuristics;
+}
+
+LogicalResult Planner::fitInSmallBlock() {
+  int64_t perThread =
+      lanes == 1 ? 2 * kUnroll : std::min(kUnroll, kElementsPerThread / lanes);
+  // Beside shifted rows, a weight is loaded lane by lane, into more registers.
+  if (heuristics.at("align") > 1 && bucket.isAtMost(vectors, kBlock))
+    perThread = std::min<int64_t>(perThread, 2);
+  return fitInBlock(rows, bucket, kBlock * perThread, perThread, heuristics);
+}
+
+LogicalResult Planner::fitInRegisters(int64_t mostThreads, bool areRowsFew) {
+  int64_t most = std::min(kElementsPerThread / lanes, 2 * kUnroll);
+  SmallVector<int64_t> steps;
+  for (int64_t step :
+       getPowersOfTwo(2 * kBlock * std::min(most, kUnroll),
+                      most * std::max(mostThreads * clusters, kMaxBlock)))
+    steps.append({step / 8 * 5, step / 4 * 3, step});
+  int64_t held = bucket.roundUp(vectors, steps);
+  if (held == Bucket::kUnbounded)
+    return failure();
+
+  // One vector more in a thread is better than threads that have none.
+  int64_t team = llvm::PowerOf2Ceil(
+      llvm::divideCeilSigned(held, std::max<int64_t>(most * 5 / 4, 1)));
+  int64_t threads = team <= kMaxBlock ? std::max(team, kBlock)
+                                      : std::max(team / clusters, kBlock);
+  int64_t cluster = std::max<int64_t>(team / threads, 1);
+  // A few rows are spread thinner, over more of the chip.
+  if (areRowsFew && cluster > 1 && cluster < clusters)
+    cluster = std::max(cluster,
+                       getBlocksPerRow(rows.count, device.getMultiprocessors(),
+                                       clusters, bucket));
+  heuristics["threads"] = threads;
+  heuristics["cluster"] = cluster;
+  heuristics["unroll"] = llvm::divideCeilSigned(held, threads * cluster);
+  if (!areRowsFew && rows.getStreams().size() <= 1)
+    heuristics["min_blocks"] = kResidentThreads / threads;
+  return success();
+}
+
+LogicalResult Planner::fitInSharedMemory() {
   int64_t bytes = 0;
   for (Value input : getCacheableInputs(rows))
-    bytes += getElementBytes(input.getType()) * heuristics.at("lanes");
-  int64_t tile = kMaxBlock * kUnroll;
-  int64_t turns = bytes == 0 ? 0
-                             : (device.getSharedPerBlock() / 2 - kReserved) /
-                                   (bytes * tile);
-  SmallVector<int64_t> steps;
-  for (int64_t turn = 1; turn <= turns; turn += (turn + 3) / 4)
-    steps.push_back(turn * tile * device.getMaxCluster());
-  if (steps.empty() || bucket.roundUp(getVectorCount(rows, heuristics),
-                                      steps) == Bucket::kUnbounded)
+    bytes += getElementBytes(input.getType()) * lanes;
+  if (bytes == 0)
     return failure();
-  heuristics["cluster"] = device.getMaxCluster();
-  heuristics["shared"] = 1;
-  return success();
+  int64_t unroll =
+      std::clamp<int64_t>(kElementsPerThread / 2 / lanes, 1, kUnroll);
+  // The vectors that a block may hold, with so many blocks on an SM. Each needs
+  // a little more for its reductions.
+  auto getShare = [&](int64_t blocks, int64_t threads) {
+    constexpr int64_t kReserved = 3072;
+    int64_t room = device.getSharedPerBlock() / blocks - kReserved;
+    return room / (bytes * threads * unroll) * threads * unroll;
+  };
+  auto fits = [&](int64_t blocks, int64_t threads, int64_t cluster) {
+    int64_t share = getShare(blocks, threads);
+    if (share <= 0 || !bucket.isAtMost(vectors, share * cluster))
+      return false;
+    heuristics["threads"] = threads;
+    heuristics["cluster"] = cluster;
+    heuristics["unroll"] = unroll;
+    heuristics["shared"] = 1;
+    return true;
+  };
+  return success(llvm::any_of(getPowersOfTwo(1, clusters),
+                              [&](int64_t cluster) {
+                                return fits(/*blocks=*/5, kBlock, cluster);
+                              }) ||
+                 fits(/*blocks=*/3, kBlock, clusters) ||
+                 fits(/*blocks=*/2, kMaxBlock, clusters));
+}
+
+void Planner::readAgain() {
+  heuristics["threads"] = kMaxBlock;
+  heuristics["unroll"] = kUnroll;
+  if (!bucket.knows(vectors))
+    return;
+  // Splitting a row over the grid takes a cooperative launch, whose blocks must
+  // all be resident.
+  int64_t resident = 2 * device.getMultiprocessors();
+  int64_t splits = getBlocksPerRow(rows.count, resident, resident, bucket);
+  heuristics["min_blocks"] = 2;
+  if (splits > clusters)
+    heuristics["splits"] = splits;
+  else
+    heuristics["cluster"] = clusters;
 }
 
 namespace {
@@ -58,57 +177,7 @@ struct InnerPersistentScheduler final : Scheduler {
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
-    Rows rows(fusion);
-    Heuristics heuristics = chooseVectors(rows, bucket);
-    heuristics["min_blocks"] = 1;
-    heuristics["shared"] = 0;
-    int64_t lanes = heuristics.at("lanes");
-    int64_t perThread = lanes == 1
-                            ? 2 * kUnroll
-                            : std::min(kUnroll, kElementsPerThread / lanes);
-    if (succeeded(fitInBlock(rows, bucket, kMaxBlock * perThread, perThread,
-                             heuristics)))
-      return heuristics;
-
-    Expr vectors = getVectorCount(rows, heuristics);
-    int64_t most = std::min(kElementsPerThread / lanes, 2 * kUnroll);
-    int64_t clusters = device.getMaxCluster();
-    SmallVector<int64_t> steps;
-    for (int64_t step :
-         getPowersOfTwo(2 * kMaxBlock * perThread, kMaxBlock * most * clusters))
-      steps.append({step / 8 * 5, step / 4 * 3, step / 8 * 7, step});
-    heuristics["threads"] = kMaxBlock;
-    if (int64_t held = bucket.roundUp(vectors, steps);
-        held != Bucket::kUnbounded) {
-      int64_t threads = held <= kBlock * most * clusters ? kBlock : kMaxBlock;
-      auto cluster = static_cast<int64_t>(
-          llvm::PowerOf2Ceil(llvm::divideCeil(held, threads * most)));
-      // A few rows are spread thinner, over more of the chip.
-      if (cluster < clusters)
-        cluster = std::max(cluster, getBlocksPerRow(rows.count,
-                                                    device.getMultiprocessors(),
-                                                    clusters, bucket));
-      heuristics["threads"] = threads;
-      heuristics["cluster"] = cluster;
-      heuristics["unroll"] = llvm::divideCeilSigned(held, threads * cluster);
-      return heuristics;
-    }
-
-    heuristics["unroll"] = kUnroll;
-    if (!bucket.knows(vectors) ||
-        succeeded(fitInSharedMemory(rows, bucket, device, heuristics)))
-      return heuristics;
-    // Splitting a row over the grid takes a cooperative launch, whose blocks
-    // must all be resident.
-    int64_t resident = 2 * device.getMultiprocessors();
-    int64_t splits = getBlocksPerRow(rows.count, resident, resident, bucket);
-    if (splits > clusters) {
-      heuristics["splits"] = splits;
-      heuristics["min_blocks"] = 2;
-    } else {
-      heuristics["cluster"] = clusters;
-    }
-    return heuristics;
+    return Planner(fusion, bucket, device).plan();
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

@@ -8,8 +8,11 @@ using namespace mlir::fuser;
 
 /// Four loads of 16 bytes from each thread keep HBM busy at half occupancy.
 static constexpr int64_t kUnroll = 4;
-/// The blocks of `kBlock` threads that one SM runs at once.
-static constexpr int64_t kBlocksPerSM = 8;
+/// So many blocks of `kBlock` threads fit an SM at up to 64 registers, and then
+/// all run in one wave.
+static constexpr int64_t kBlocksPerSM = 4;
+/// Larger clusters are hard for the chip to place.
+static constexpr int64_t kMaxCluster = 8;
 
 namespace {
 
@@ -42,7 +45,10 @@ struct InnerReductionScheduler final : Scheduler {
                          : getBlocksPerRow(rows.count, blocks, blocks, bucket);
     int64_t vectors = bucket.roundUp(getVectorCount(rows, heuristics),
                                      getPowersOfTwo(kTile, kTile * splits));
-    heuristics["splits"] = std::min(splits, vectors / kTile);
+    splits = std::min(splits, vectors / kTile);
+    // A cluster meets sooner than a grid, which goes through global memory.
+    bool fitsCluster = splits <= std::min(kMaxCluster, device.getMaxCluster());
+    heuristics[fitsCluster ? "cluster" : "splits"] = splits;
     return heuristics;
   }
 

@@ -166,15 +166,18 @@ void Planner::planSelection(int64_t bound) {
 }
 
 void Planner::planRadixSort() {
-  threads = kRadixDigits;
   items = getMostItems(keyBytes);
-  // A tile of keys and positions, and each warp's counters.
-  int64_t bytes = threads * items * (std::max<int64_t>(keyBytes, 4) + 8) +
-                  (threads / kWarp + 4) * kRadixDigits * 4;
-  // Three blocks leave a thread 80 registers, which hold its keys and ranks.
-  minBlocks = std::clamp<int64_t>(device.getSharedPerBlock() / bytes, 1, 3);
-  shareRows(roundUpLength(rows.length, 16384),
-            minBlocks * device.getMultiprocessors(), /*isCooperative=*/true);
+  // The larger a tile, the longer the runs that it writes. It takes keys and
+  // positions, and each warp's counters. A thread needs 128 registers.
+  auto getBytes = [&] {
+    return threads * items * (std::max<int64_t>(keyBytes, 4) + 8) +
+           (threads / kWarp + 4) * kRadixDigits * 4;
+  };
+  threads = 2 * kRadixDigits;
+  if (getBytes() > device.getSharedPerBlock())
+    threads = kRadixDigits;
+  shareRows(roundUpLength(rows.length, 16384), device.getMultiprocessors(),
+            /*isCooperative=*/true);
 }
 
 void Planner::planScanOrScatter() {
