@@ -179,8 +179,9 @@ Recipe &Recipe::flatten(ArrayRef<ArrayRef<int64_t>> groups) {
   then([&] { return schedule.reorder(stage, moves); });
   int64_t position = 0;
   for (ArrayRef<int64_t> group : groups) {
-    for (size_t merged = 1; merged < group.size(); ++merged)
-      then([&] { return schedule.merge(stage, position); });
+    // From the inside: a vector may span rows of a plane, but not two planes.
+    for (auto left = static_cast<int64_t>(group.size()); left > 1; --left)
+      then([&] { return schedule.merge(stage, position + left - 2); });
     position += group.empty() ? 0 : 1;
   }
   return *this;

@@ -78,7 +78,10 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   if (vectors == Bucket::kUnbounded)
     return failure();
   auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(vectors));
-  int64_t threads = std::max(whole / perThread, std::min(whole, kLineThreads));
+  // Single elements are too few bytes for a thread, so it takes a run of them,
+  // and L1 serves all but the first.
+  int64_t fewest = heuristics.at("lanes") == 1 ? 1 : kLineThreads;
+  int64_t threads = std::max(whole / perThread, std::min(whole, fewest));
   heuristics["threads"] = threads;
   heuristics["unroll"] = vectors / threads;
   heuristics["rows"] =
