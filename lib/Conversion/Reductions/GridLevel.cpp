@@ -17,8 +17,9 @@ namespace mlir::fuser {
 /// One block reads this much from L2 in about the time that another round of
 /// tickets takes.
 constexpr int64_t kWordsPerTicket = int64_t(64) * 1024;
-/// Words that each thread loads before it uses the first, to hide L2's latency.
-constexpr int64_t kWordsInFlight = 32;
+/// Each thread loads as many slots as its registers hold before it uses the
+/// first, to hide L2's latency. Addresses and counters take some too.
+constexpr int64_t kRegistersPerSM = 65536, kSpareRegisters = 24;
 constexpr int64_t kMaxLoadsInFlight = 4;
 /// Up to this many words for each block, it is quicker for all blocks to
 /// combine the slots than to wait until one has.
@@ -87,8 +88,12 @@ void GridReducer::publish(const TupleBuffer &slots, Val slot,
 /// Combines a range of slots with all the threads of the block.
 Vals GridReducer::combineSlots(const TupleBuffer &slots, Val first, Val count) {
   Coordinate member = threads.getMember();
-  int64_t batch =
-      std::clamp<int64_t>(kWordsInFlight / words, 1, kMaxLoadsInFlight);
+  auto resident =
+      b.getLaunch()->getAttrOfType<IntegerAttr>(FuserDialect::kMinBlocks);
+  int64_t registers = kRegistersPerSM / threads.blockBound /
+                      std::max<int64_t>(resident ? resident.getInt() : 1, 1);
+  int64_t batch = std::clamp<int64_t>((registers - kSpareRegisters) / words - 1,
+                                      1, kMaxLoadsInFlight);
   Vals state = reduction.getIdentity();
   b.forRange(member.index, count, member.extent * batch, Carried(state),
              [&](Val start) {

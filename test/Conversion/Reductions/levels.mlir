@@ -175,12 +175,15 @@ func.func @wide(%x: vector<32xf32>, %out: memref<?xf32>, %n: index) {
 
 // Warps write to their peers, once those have started.
 // CHECK-LABEL: func @cluster
+// CHECK: nvvm.mbarrier.init
+// CHECK-NEXT: nvvm.fence.mbarrier.init
 // CHECK: nvvm.cluster.arrive.relaxed
 // CHECK: nvvm.cluster.wait
+// CHECK: nvvm.mbarrier.arrive.expect_tx
 // CHECK: nvvm.mapa
-// CHECK: llvm.store
-// CHECK: nvvm.cluster.arrive
-// CHECK-NEXT: nvvm.cluster.wait
+// CHECK: llvm.inline_asm {{.*}}st.async
+// CHECK-NOT: {{gpu.barrier|nvvm.cluster}}
+// CHECK: nvvm.mbarrier.try_wait
 // CHECK-NOT: {{gpu.barrier|nvvm.cluster}}
 // CHECK: gpu.terminator
 func.func @cluster(%x: f32, %out: memref<?xf32>, %n: index) {
