@@ -42,7 +42,7 @@ private:
   Val getDigit(Val key) const;
   Val forOwnDigit(function_ref<Val()> body) const;
   Vals getTileIndices(Val tile) const;
-  Vals loadTile(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
+  Vals loadTiles(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
   void prefetchTile(const Buffer &copy, Val tile, unsigned width) const;
   Vals readKeys(ArrayRef<Val> indices);
   Val countDigits();
@@ -123,13 +123,15 @@ Vals RadixSort::getTileIndices(Val tile) const {
 
 /// Constant distances from one address take fewer registers than clamped
 /// indices.
-Vals RadixSort::loadTile(const Buffer &copy, ArrayRef<Val> indices,
-                         Val padding) const {
+Vals RadixSort::loadTiles(const Buffer &copy, ArrayRef<Val> indices,
+                          Val padding) const {
   Buffer own = copy + indices.front();
-  return llvm::map_to_vector(llvm::seq(row.items), [&](int64_t item) {
-    auto load = [&] { return Vals{own.load(b.i32(item * kWarpSize))}; };
-    return b.ifElse(indices[item] < end, load, padding)[0];
-  });
+  return llvm::map_to_vector(
+      llvm::seq<int64_t>(indices.size()), [&](int64_t i) {
+        int64_t distance = i / row.items * tileSize + i % row.items * kWarpSize;
+        auto load = [&] { return Vals{own.load(b.i32(distance))}; };
+        return b.ifElse(indices[i] < end, load, padding)[0];
+      });
 }
 
 /// A block is alone on its SM, so nothing else hides the latency of its loads.
@@ -154,7 +156,7 @@ Vals RadixSort::readKeys(ArrayRef<Val> indices) {
         return llvm::map_to_vector(
             values, [&](Val value) { return row.codec.encode(value); });
       },
-      [&] { return loadTile(from.keys, indices, row.codec.getLast(b)); });
+      [&] { return loadTiles(from.keys, indices, row.codec.getLast(b)); });
 }
 
 /// How many of this block's keys have this thread's digit.
@@ -166,13 +168,19 @@ Val RadixSort::countDigits() {
     b.ifThen(row.thread < kRadixDigits,
              [&] { counters.store(row.thread, b.i32(0)); });
     b.syncBlock();
-    b.forRange(batch, umin(batch + kMaxBatch, end), tileSize, [&](Val tile) {
-      prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
-      Vals indices = getTileIndices(tile), keys = readKeys(indices);
-      for (size_t i = 0; i < keys.size(); ++i)
-        b.ifThen(indices[i] < end,
-                 [&] { counters.increment(getDigit(keys[i])); });
-    });
+    // With no ranks to hold, there is room for the keys of two tiles.
+    b.forRange(batch, umin(batch + kMaxBatch, end), 2 * tileSize,
+               [&](Val tile) {
+                 Vals indices = getTileIndices(tile);
+                 indices.append(getTileIndices(tile + tileSize));
+                 for (int64_t ahead : {2, 3})
+                   prefetchTile(from.keys, tile + ahead * tileSize,
+                                row.codec.getWidth());
+                 Vals keys = readKeys(indices);
+                 for (size_t i = 0; i < keys.size(); ++i)
+                   b.ifThen(indices[i] < end,
+                            [&] { counters.increment(getDigit(keys[i])); });
+               });
     b.syncBlock();
     total = total + forOwnDigit([&] { return counters.load(row.thread); });
   });
@@ -247,7 +255,7 @@ void RadixSort::moveTile(Val tile, Val &start) {
   for (auto [key, index] : llvm::zip_equal(keys, indices))
     key = choose(index < end, key, -1);
   Vals ranks = rankInWarp(keys);
-  auto readPositions = [&] { return loadTile(from.positions, indices, end); };
+  auto readPositions = [&] { return loadTiles(from.positions, indices, end); };
   Vals positions = b.ifElse(pass != 0, readPositions, indices);
   b.syncBlock();
 
