@@ -3,8 +3,8 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
   PROPERTIES OBJECT_DEPENDS ${FUSER_LIBDEVICE})
 
 fuser_add_library(FuserCompiler
-  SOURCES EmitPTX.cpp Files.cpp Instruments.cpp KnownPasses.cpp NVPTX.cpp
-          OwnedModule.cpp PassContext.cpp Pipeline.cpp Registration.cpp
+  SOURCES EarlyLoads.cpp EmitPTX.cpp Files.cpp Instruments.cpp KnownPasses.cpp
+          NVPTX.cpp OwnedModule.cpp PassContext.cpp Pipeline.cpp Registration.cpp
           RunPasses.cpp SetDevice.cpp
           LinalgRegistration.cpp ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
   DEPENDS FuserCompilerPassIncGen
@@ -14,4 +14,4 @@ fuser_add_library(FuserCompiler
        MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTransforms
   LLVM_COMPONENTS BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo
-                  Passes)
+                  Passes TransformUtils)

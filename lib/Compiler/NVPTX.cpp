@@ -6,6 +6,7 @@
 
 #include "NVPTX.h"
 
+#include "EarlyLoads.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
@@ -107,20 +108,6 @@ static Error runPipeline(Module &module, TargetMachine &machine,
   return Error::success();
 }
 
-/// Keeps the loads of inputs where they are, in flight together, until the
-/// returned uses are erased. InstCombine would sink each one into the branch
-/// around its store, behind the stores before it.
-static SmallVector<WeakVH> pinLoads(Module &module) {
-  SmallVector<WeakVH> pins;
-  for (Function &function : module)
-    for (Instruction &load : make_early_inc_range(instructions(function)))
-      if (load.hasMetadata(LLVMContext::MD_invariant_load))
-        pins.push_back(IRBuilder<>(load.getNextNode())
-                           .CreateIntrinsic(Intrinsic::fake_use,
-                                            ArrayRef<llvm::Type *>(), &load));
-  return pins;
-}
-
 /// A bf16 is the upper half of an f32, so one shift or one mask of the word
 /// that holds two of them widens either. The backend would first take the word
 /// apart, and spend a register and an instruction more on each element.
@@ -153,7 +140,7 @@ Error NVPTXCompiler::prepare(Module &module) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
 
-  SmallVector<WeakVH> pins = pinLoads(module);
+  PinnedLoads pinned(module);
   std::string pipeline = kOptimizations.str();
   if (callsLibdevice(module)) {
     if (Error error = linkLibdevice(module))
@@ -162,15 +149,14 @@ Error NVPTXCompiler::prepare(Module &module) {
   }
   if (Error error = runPipeline(module, *machine, pipeline))
     return error;
-  for (llvm::Value *pin : pins)
-    if (pin)
-      cast<Instruction>(pin)->eraseFromParent();
   for (Function &function : module)
     unpackBFloat16Pairs(function);
   return Error::success();
 }
 
 Expected<std::string> NVPTXCompiler::emit(Module &module) {
+  for (Function &function : module)
+    predicateStores(function);
   SmallString<0> ptx;
   raw_svector_ostream os(ptx);
   {
