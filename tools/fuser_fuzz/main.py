@@ -68,7 +68,7 @@ def summary(tally: collections.Counter[str]) -> str:
     )
     return f"""\
 {tally["seeds"]} seeds: {tally["fusions"]} fusions checked, {tally["failures"]} failures
-  calls: {tally["calls"]} checked, {tally["refusals"]} with a random schedule refused, {tally["misfits"]} with inputs that do not fit
+  calls: {tally["calls"]} checked, {tally["refusals"]} with a random schedule refused, {tally["stalls"]} too long for the driver, {tally["misfits"]} with inputs that do not fit
   schedules: {lists["schedule"]}
   {len(groups["op"])} ops, {len(groups["type"])} types of output
   {tally["elements"]} elements: {exact:.1%} held to the bit, {unbounded:.1%} with no bound

@@ -20,6 +20,8 @@ from fuser_fuzz.schedules import RandomSchedule
 
 #: Asking how a call was compiled costs a third of compiling it.
 EXPLAIN_EVERY = 5
+# NVIDIA's assembler takes minutes for some of what a random schedule unrolls.
+_MAX_PTX_LINES = 8000
 _FILE = "<fusion>"
 _LOCATED = re.compile(rf"{_FILE}:\d+: error: ")
 
@@ -68,6 +70,7 @@ class _Trial:
     ) -> None:
         self.case, self.device, self.announce = case, device, announce
         self.tally = collections.Counter[str]()
+        self.is_drawing = False
         self.scope: dict[str, Any] = {"__name__": "fusion"}
 
     def run(self, source: str) -> None:
@@ -96,7 +99,7 @@ class _Trial:
             else:
                 RandomSchedule(sched, self.case.seed, record).draw(source)
 
-        self.scope["fd"].schedule = schedule
+        self.scope["fd"].schedule, self.is_drawing = schedule, True
 
     def inputs(self, case: Case, call: int) -> list[Any]:
         return [
@@ -106,11 +109,19 @@ class _Trial:
             for node in script.inputs_of(case).values()
         ]
 
+    def would_stall_the_driver(self, inputs: list[Any]) -> bool:
+        if self.device == "sim" or not (self.is_drawing or self.case.schedule):
+            return False
+        return self.scope["fd"].ptx(inputs).count("\n") > _MAX_PTX_LINES
+
     def execute(self, inputs: list[Any], seed: int) -> dict[str, list[Any]] | None:
-        """The inputs and outputs after a call, or None if its schedule was refused."""
+        """The inputs and outputs after a call, or None if its schedule cannot run."""
         options = {} if self.case.is_generic else {"device": self.device}
         try:
             with fuser.Simulator(seed=seed, chip=self.case.chip):
+                if self.would_stall_the_driver(inputs):
+                    self.tally["stalls"] += 1
+                    return None
                 outputs = self.scope["fd"].execute(inputs, **options)
                 fuser.synchronize()
         except fuser.ScheduleError as error:
