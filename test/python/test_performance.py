@@ -42,19 +42,62 @@ def test_a_benchmark_case_is_one_tuned_kernel(name):
     assert segment["scheduler"] != "fallback"
 
 
-@pytest.mark.parametrize("label", ["bias_gelu", "layer_norm", "rms_norm", "softmax"])
-def test_the_main_job_moves_128_bits_and_does_not_spill(label, tmp_path):
-    fd, arguments = at_full_size(f"{label}-bf16-16384x4096")
-    ptx = fd.ptx(arguments, chip="sm_90")
+def ptx_of(name):
+    fd, arguments = at_full_size(name)
+    return fd.ptx(arguments, chip="sm_90")
+
+
+def global_accesses(ptx):
     accesses = re.findall(r"\b(?:ld|st)\.global\S*", ptx)
     assert accesses
+    return accesses
+
+
+@pytest.mark.parametrize("label", ["bias_gelu", "layer_norm", "rms_norm", "softmax"])
+def test_the_main_job_moves_128_bits(label):
+    accesses = global_accesses(ptx_of(f"{label}-bf16-16384x4096"))
     assert all(access.endswith((".v4.b32", ".v2.b64")) for access in accesses)
-    (tmp_path / "kernel.ptx").write_text(ptx)
-    command = ["ptxas", "-v", "-arch=sm_90", "kernel.ptx", "-o", "kernel.cubin"]
+
+
+def test_planes_of_odd_rows_move_in_vectors():
+    x = torch.empty(32, 256, 28, 28, dtype=torch.bfloat16)
+
+    def centre(o, x):
+        return o.cast(x - o.mean(x, [0, 2, 3], keepdim=True), x.dtype)
+
+    accesses = global_accesses(define(centre, x, contiguous=True).ptx([x], "sm_90"))
+    assert all(access.endswith((".v4.b32", ".v2.b64")) for access in accesses)
+
+
+# The one exception trades a few spilled words for a second block on each SM.
+@pytest.mark.parametrize("name", [name for name in CASES if "top2048" not in name])
+def test_a_benchmark_case_does_not_spill(name, tmp_path):
+    (tmp_path / "kernel.ptx").write_text(ptx_of(name))
+    # The driver compiles relocatable code, which takes more registers.
+    command = ["ptxas", "-c", "-v", "-arch=sm_90", "kernel.ptx", "-o", "kernel.o"]
     report = subprocess.run(
         command, cwd=tmp_path, check=True, capture_output=True, text=True
     )
     assert " 0 bytes spill stores" in report.stderr
+
+
+@pytest.mark.parametrize("name", ["layer_norm-bf16-8x4096", "add_transpose-f32-8192x8192"])
+def test_no_branch_follows_the_barrier_for_a_load_to_sink_into(name):
+    tail = ptx_of(name).rpartition("bar.sync")[2]
+    assert re.search(r"@!?%p\d+ st\.global", tail)
+    assert not re.search(r"\bbra\b", tail)
+
+
+def test_a_wide_odd_row_is_copied_and_exchanged_asynchronously():
+    ptx = ptx_of("softmax-bf16-4096x50257")
+    # The simulator cannot see a missing wait.
+    steps = ["cp.async.cg", "cp.async.wait_group", "ld.shared", "st.async", "try_wait"]
+    places = [ptx.index(step) for step in steps]
+    assert places == sorted(places)
+
+
+def test_a_backward_pass_prefetches_its_next_rows():
+    assert "prefetch.global.L2" in ptx_of("layer_norm_backward-bf16-16384x4096")
 
 
 @pytest.mark.parametrize(
