@@ -27,19 +27,20 @@ static bool isWorthPinning(const Instruction &instruction) {
   return load && (isLoadOfInput(*load) || load->getPointerAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED);
 }
 
-PinnedLoads::PinnedLoads(Module &module) {
+PinnedLoads::PinnedLoads(Module &module)
+    : pin(Intrinsic::getOrInsertDeclaration(&module, Intrinsic::fake_use)) {
   for (Function &function : module)
     for (Instruction &load : make_early_inc_range(instructions(function)))
       if (isWorthPinning(load))
-        pins.push_back(IRBuilder<>(load.getNextNode())
-                           .CreateIntrinsic(Intrinsic::fake_use,
-                                            ArrayRef<llvm::Type *>(), &load));
+        IRBuilder<>(load.getNextNode()).CreateCall(cast<Function>(pin), &load);
 }
 
 PinnedLoads::~PinnedLoads() {
-  for (llvm::Value *pin : pins)
-    if (pin)
-      cast<Instruction>(pin)->eraseFromParent();
+  if (!pin)
+    return;
+  for (User *call : make_early_inc_range(pin->users()))
+    cast<Instruction>(call)->eraseFromParent();
+  cast<Function>(pin)->eraseFromParent();
 }
 
 /// Whether the block is the only user of a vector load. Scalar ones are better

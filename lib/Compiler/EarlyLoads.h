@@ -27,7 +27,8 @@ public:
   ~PinnedLoads();
 
 private:
-  llvm::SmallVector<llvm::WeakVH> pins;
+  /// The function whose calls use the loads, unless it was dropped as unused.
+  llvm::WeakVH pin;
 };
 
 /// Replaces each branch that the driver's compiler could sink a load into with
