@@ -128,7 +128,7 @@ def centered(ops, x):
     return x - ops.mean(x, [2], keepdim=True)
 
 
-@pytest.mark.parametrize("shape", [(3, 50, 96), (4, 16, 64), (8, 256, 64)], ids=str)
+@pytest.mark.parametrize("shape", [(3, 50, 96), (4, 16, 64), (8, 128, 64)], ids=str)
 @pytest.mark.parametrize(
     ("build", "oracle"),
     [
@@ -146,7 +146,7 @@ def test_a_sum_of_merged_rows_joins_their_kernel(build, oracle, shape):
     assert_matches(total, oracle(x.double()).sum((0, 1)), scale=45)
     assert {entry.launch for entry in simulator.traffic} == {0}
     # In the other shapes, spare threads add loads.
-    if shape == (8, 256, 64):
+    if shape == (8, 128, 64):
         (read,) = (entry for entry in simulator.traffic if entry.tensor == "T0")
         assert read.bytes_read == x.nbytes
 

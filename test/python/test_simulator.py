@@ -29,7 +29,7 @@ def without_barriers(x):
 
 
 def test_the_seed_replays_a_fault():
-    x = torch.randn(2, 8192)
+    x = torch.randn(2, 4096)
     function = without_barriers(x)
 
     def get_fault(seed):

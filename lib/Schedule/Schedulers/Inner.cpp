@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 /// Below a few vectors, a row's two ragged ends are most of it.
-static constexpr int64_t kMinAlignedWidth = 32;
+static constexpr int64_t kMinAlignedWidth = 16;
 /// Eight threads of 16 bytes cover a cache line.
 static constexpr int64_t kLineThreads = 8;
 
@@ -80,7 +80,8 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(vectors));
   // Single elements are too few bytes for a thread, so it takes a run of them,
   // and L1 serves all but the first.
-  int64_t fewest = heuristics.at("lanes") == 1 ? 1 : kLineThreads;
+  // Short shifted rows would leave most of a line's threads idle.
+  int64_t fewest = heuristics.at("lanes") == 1 ? 1 : heuristics.at("align") > 1 ? kLineThreads / 2 : kLineThreads;
   int64_t threads = std::max(whole / perThread, std::min(whole, fewest));
   heuristics["threads"] = threads;
   heuristics["unroll"] = vectors / threads;

@@ -67,7 +67,7 @@ struct InnerOuterScheduler final : Scheduler {
     int64_t tile = depth * rowUnroll;
     int64_t blocks =
         std::min(resident * device.getMultiprocessors(),
-                 bucket.roundUp(rows.count, {tile, tile * 16}) / tile);
+                 bucket.roundUp(rows.count, {tile, tile * 4, tile * 16, tile * 64}) / tile);
     return {{"lanes", lanes},          {"threads", threads},
             {"unroll", unroll},        {"rows", depth},
             {"row_unroll", rowUnroll}, {"blocks", blocks},

@@ -39,6 +39,9 @@ private:
   LogicalResult fitInRegisters(int64_t mostThreads, bool areRowsFew);
   LogicalResult fitInSharedMemory();
   void readAgain();
+  /// What one thread's registers hold.
+  int64_t getMostVectors() const {
+ return std::min(kElementsPerThread / lanes, 2 * kUnroll); }
 
   Rows rows;
   Bucket &bucket;
@@ -59,7 +62,7 @@ Heuristics Planner::plan() {
 
   // Registers are a little quicker than shared memory, as long as a thread
   // needs few of them or the chip has room to spare.
-  bool areRowsFew =
+  bool areRowsFew = !bucket.isAtMost(vectors, kBlock * getMostVectors()) &&
       bucket.isAtMost(rows.count, device.getMultiprocessors() / 4);
   bool isLight = heuristics.at("align") == 1 && rows.getStreams().size() <= 1;
   if (((areRowsFew || isLight) &&
@@ -75,6 +78,9 @@ Heuristics Planner::plan() {
 LogicalResult Planner::fitInSmallBlock() {
   int64_t perThread =
       lanes == 1 ? 2 * kUnroll : std::min(kUnroll, kElementsPerThread / lanes);
+  // Runs of single elements that are any longer slow the stores down.
+  if (lanes == 1 && bucket.isAtMost(vectors, kWarp))
+    perThread = kUnroll;
   // Beside shifted rows, a weight is loaded lane by lane, into more registers.
   if (heuristics.at("align") > 1 && bucket.isAtMost(vectors, kBlock))
     perThread = std::min<int64_t>(perThread, 2);
@@ -82,7 +88,7 @@ LogicalResult Planner::fitInSmallBlock() {
 }
 
 LogicalResult Planner::fitInRegisters(int64_t mostThreads, bool areRowsFew) {
-  int64_t most = std::min(kElementsPerThread / lanes, 2 * kUnroll);
+  int64_t most = getMostVectors();
   SmallVector<int64_t> steps;
   for (int64_t step :
        getPowersOfTwo(2 * kBlock * std::min(most, kUnroll),
@@ -141,7 +147,7 @@ LogicalResult Planner::fitInSharedMemory() {
                                 return fits(/*blocks=*/5, kBlock, cluster);
                               }) ||
                  fits(/*blocks=*/3, kBlock, clusters) ||
-                 fits(/*blocks=*/2, kMaxBlock, clusters));
+                 fits(/*blocks=*/2, kBlock, clusters));
 }
 
 void Planner::readAgain() {

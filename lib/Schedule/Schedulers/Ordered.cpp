@@ -188,6 +188,13 @@ void Planner::planScanOrScatter() {
   if (!rows.isInner && (bucket.isAtLeast(rows.count, kManyRows) ||
                         bucket.isAtMost(width, kShortRow))) {
     items = 8;
+    // Long rows need more loads in flight than one thread each would have. With
+    // four, a warp's other rows still fill the sectors that it touches.
+    if (isa<ScanOp>(*op) && !bucket.isAtMost(width, kShortRow) &&
+        !bucket.isAtLeast(rows.count, 8 * kManyRows)) {
+      threads = 4;
+      items = 2 * getMostItems(keyBytes);
+    }
     return;
   }
   int64_t length = roundUpLength(width, 64);

@@ -16,8 +16,8 @@ static constexpr int64_t kUnroll = 4;
 /// Large blocks leave fewer partial results for the last one to combine.
 static constexpr int64_t kOuterBlock = 512;
 static constexpr int64_t kBlocksPerSM = 2;
-/// Sixteen threads of 16 bytes cover two cache lines.
-static constexpr int64_t kMaxAcross = 16;
+/// Sixteen threads of 16 bytes cover two cache lines, and four two sectors.
+static constexpr int64_t kMaxAcross = 16, kMinAcross = 4;
 
 namespace {
 
@@ -41,28 +41,46 @@ struct OuterScheduler final : Scheduler {
     return rows.isInner() ? "it reduces its contiguous axis" : "";
   }
 
+  /// The threads down columns that are short enough for one block.
+  int64_t getDepth(int64_t columns, Expr vectors, Bucket &bucket,
+                   DeviceAttr device) const {
+    int64_t depth = std::max<int64_t>(columns / kUnroll, 1);
+    // A normalization keeps its columns in registers.
+    if (isPersistent)
+      return depth;
+    // A serial loop is cheaper than a barrier, once the rows fill the chip.
+    depth = std::min(depth, kBlock / kMaxAcross);
+    int64_t threads = device.getMultiprocessors() * kOuterBlock;
+    for (int64_t fewer : {1, 4})
+      if (fewer < depth && bucket.isAtLeast(vectors, threads / fewer))
+        return fewer;
+    return depth;
+  }
+
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
     Rows rows(fusion);
     const Probe &probe = rows.getProbe();
-    int64_t lanes =
-        bucket.getFactor(probe.extents[probe.order.back()], rows.getLanes());
+    // Each lane has a state of its own, which an index makes wide.
+    SmallVector<Value> tensors = rows.getStreams();
+    llvm::append_range(tensors, fusion.getOutputs());
+    int64_t widest = std::min(rows.getLanes(), getLanes(tensors));
+    int64_t lanes = bucket.getFactor(probe.extents[probe.order.back()], widest);
+    int64_t fewest = lanes == widest ? kMinAcross : kMaxAcross;
     rows.askIfRound(lanes, bucket);
     Expr vectors = ceilDiv(rows.count, lanes);
 
     // The depth of a block is what the columns can use; the rest goes across.
-    SmallVector<int64_t> depths{1, kUnroll, kUnroll * 8,
-                                kUnroll * kOuterBlock / kMaxAcross};
-    int64_t columns = bucket.roundUp(rows.width, depths);
+    int64_t columns = bucket.roundUp(
+        rows.width, isPersistent ? getPowersOfTwo(kUnroll, kUnroll * kOuterBlock / fewest)
+                                 : SmallVector<int64_t>{1, 4, 32, 128});
     bool isShort = columns != Bucket::kUnbounded;
-    int64_t across =
-        isShort ? std::max(kBlock * kUnroll / std::max(columns, kUnroll),
-                           kMaxAcross)
-                : kMaxAcross;
+    int64_t depth = isShort ? getDepth(columns, vectors, bucket, device) : 0;
+    int64_t across = isShort ? std::max(kBlock / depth, fewest) : kMaxAcross;
     across =
         std::min(across, bucket.roundUp(vectors, getPowersOfTwo(1, across)));
-    int64_t depth = isShort ? std::max<int64_t>(columns / kUnroll, 1)
-                            : kOuterBlock / across;
+    if (!isShort)
+      depth = kOuterBlock / across;
 
     int64_t splits = 1;
     if (!isShort && bucket.knows(rows.count * rows.width)) {

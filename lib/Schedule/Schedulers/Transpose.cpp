@@ -124,10 +124,13 @@ struct TransposeScheduler final : Scheduler {
     auto getLanesAlong = [&](int64_t axis) {
       return bucket.isMultiple(shape[axis], lanes) ? lanes : 1;
     };
-    return {{"read_lanes", getLanesAlong(tiling.read)},
-            {"write_lanes", getLanesAlong(tiling.written)},
-            {"tile", kLineBytes / bytes},
-            {"threads", kBlock / 2}};
+    int64_t readLanes = getLanesAlong(tiling.read);
+    int64_t writeLanes = getLanesAlong(tiling.written);
+    // Single elements take a register each, so their tiles are smaller.
+    return {{"read_lanes", readLanes},
+            {"write_lanes", writeLanes},
+            {"tile", readLanes == 1 && writeLanes == 1 ? std::min(kWarp, kLineBytes / bytes) : kLineBytes / bytes},
+            {"threads", std::min(kBlock, kLineBytes * kLineBytes / bytes / kMaxAccessBytes)}};
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
