@@ -69,6 +69,13 @@ def test_planes_of_odd_rows_move_in_vectors():
     assert all(access.endswith((".v4.b32", ".v2.b64")) for access in accesses)
 
 
+@pytest.mark.parametrize("chip", ["sm_70", "sm_80", "sm_120"])
+@pytest.mark.parametrize("name", CASES)
+def test_a_benchmark_case_compiles_for_other_chips(name, chip):
+    fd, arguments = at_full_size(name)
+    assert f".target {chip}" in fd.ptx(arguments, chip=chip)
+
+
 # The one exception trades a few spilled words for a second block on each SM.
 @pytest.mark.parametrize("name", [name for name in CASES if "top2048" not in name])
 def test_a_benchmark_case_does_not_spill(name, tmp_path):

@@ -144,6 +144,9 @@ struct GPUToNVVMPass : fuser::impl::FuserGPUToNVVMBase<GPUToNVVMPass> {
       module.setTargetsAttr(ArrayAttr::get(&getContext(), {target}));
       for (auto kernel : module.getOps<gpu::GPUFuncOp>())
         translateAttributes(kernel);
+      // LLVM selects this hint only from Hopper on.
+      if (chip->capability < 90)
+        module.walk([](NVVM::PrefetchOp op) { op.erase(); });
       if (failed(expandMath(module, chip->capability)) ||
           failed(convert(module)))
         return signalPassFailure();
