@@ -10,6 +10,7 @@ using namespace mlir::fuser;
 
 /// Below a few vectors, a row's two ragged ends are most of it.
 static constexpr int64_t kMinAlignedWidth = 16;
+static constexpr int64_t kShortOddRow = 1024;
 /// Eight threads of 16 bytes cover a cache line.
 static constexpr int64_t kLineThreads = 8;
 
@@ -64,13 +65,15 @@ Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
 }
 
 LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
-                                int64_t perThread, Heuristics &heuristics) {
+                                int64_t perThread, Heuristics &heuristics, int64_t fewest) {
   // Each step is another variant. Those between the powers of two spare idle
   // threads, at widths such as 768. Short rows of odd widths do without.
+  int64_t lanes = heuristics.at("lanes");
+  bool isShifted = heuristics.at("align") > 1;
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, limit)) {
     if (step >= kWarp * perThread && perThread % 4 == 0 &&
-        (heuristics.at("align") == 1 || step > kBlock))
+        ((!isShifted && fewest == 1) || step * lanes > kShortOddRow))
       steps.push_back(step / 4 * 3);
     steps.push_back(step);
   }
@@ -79,14 +82,16 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
     return failure();
   auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(vectors));
   // Single elements are too few bytes for a thread, so it takes a run of them,
-  // and L1 serves all but the first.
-  // Short shifted rows would leave most of a line's threads idle.
-  int64_t fewest = heuristics.at("lanes") == 1 ? 1 : heuristics.at("align") > 1 ? kLineThreads / 2 : kLineThreads;
+  // and L1 serves all but the first. Short shifted rows would leave most of a
+  // line's threads idle.
+  if (lanes > 1)
+    fewest = std::max(fewest, isShifted ? kLineThreads / 2 : kLineThreads);
   int64_t threads = std::max(whole / perThread, std::min(whole, fewest));
   heuristics["threads"] = threads;
   heuristics["unroll"] = vectors / threads;
-  heuristics["rows"] =
-      rows.count.is(1) ? 1 : std::max<int64_t>(kBlock / 2 / threads, 1);
+  // An H100 starts a block every 0.6 ns, so each must move 2 KiB or more.
+  int64_t block = vectors / threads * lanes <= kLineThreads ? kBlock : kBlock / 2;
+  heuristics["rows"] = rows.count.is(1) ? 1 : std::max<int64_t>(block / threads, 1);
   return success();
 }
 

@@ -22,9 +22,9 @@ Heuristics chooseVectors(Rows &rows, Bucket &bucket);
 Expr getVectorCount(const Rows &rows, const Heuristics &heuristics);
 
 /// Chooses `threads`, `unroll` and `rows` so that one block holds at least one
-/// row of up to `limit` vectors at once. Fails if the rows are longer.
+/// row of up to `limit` vectors at once. Fails if the rows are longer. A row that is long enough gets at least `fewest` threads.
 LogicalResult fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
-                         int64_t perThread, Heuristics &heuristics);
+                         int64_t perThread, Heuristics &heuristics, int64_t fewest = 1);
 
 /// The blocks that each row may have without overfilling `blocks`: a power of
 /// two, up to `limit`.

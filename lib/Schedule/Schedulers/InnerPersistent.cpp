@@ -35,6 +35,7 @@ public:
   Heuristics plan();
 
 private:
+  LogicalResult fitInWords();
   LogicalResult fitInSmallBlock();
   LogicalResult fitInRegisters(int64_t mostThreads, bool areRowsFew);
   LogicalResult fitInSharedMemory();
@@ -57,7 +58,7 @@ private:
 Heuristics Planner::plan() {
   heuristics["min_blocks"] = 1;
   heuristics["shared"] = 0;
-  if (succeeded(fitInSmallBlock()))
+  if (succeeded(fitInWords()) || succeeded(fitInSmallBlock()))
     return heuristics;
 
   // Registers are a little quicker than shared memory, as long as a thread
@@ -73,6 +74,27 @@ Heuristics Planner::plan() {
     return heuristics;
   readAgain();
   return heuristics;
+}
+
+/// Beside shifted rows a weight is loaded lane by lane, and the wider the
+/// vectors, the more cache lines each such load touches. With two weights that
+/// costs more than the vectors save, so the rows move a word at a time.
+LogicalResult Planner::fitInWords() {
+  constexpr int64_t kWordsPerVector = 4;
+  if (heuristics.at("align") < kWordsPerVector || rows.countWeights() < 2 ||
+      bucket.isAtMost(vectors, kBlock / lanes))
+    return failure();
+  Heuristics narrow = heuristics;
+  narrow["lanes"] = narrow["align"] = lanes / kWordsPerVector;
+  int64_t perThread = kElementsPerThread / narrow["lanes"];
+  if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow,
+                        /*fewest=*/kWarp)))
+    return failure();
+  // A block of several rows predicates every access, and would spill.
+  if (narrow["rows"] == 1)
+    narrow["min_blocks"] = kResidentThreads / narrow["threads"];
+  heuristics = narrow;
+  return success();
 }
 
 LogicalResult Planner::fitInSmallBlock() {

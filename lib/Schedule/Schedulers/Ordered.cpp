@@ -63,6 +63,7 @@ private:
   int64_t keyBytes;
   /// Whether the algorithm needs the whole block for one row.
   bool ownsBlock = false;
+  int64_t block = kSmallBlock;
   int64_t threads = 1, items = 1, lanes = 1, blocks = 1, minBlocks = 1;
 };
 
@@ -110,7 +111,7 @@ Heuristics Planner::plan() {
   else
     planScanOrScatter();
 
-  int64_t perBlock = rows.count.is(1) || ownsBlock ? 1 : kSmallBlock / threads;
+  int64_t perBlock = rows.count.is(1) || ownsBlock ? 1 : block / threads;
   return {{"threads", threads}, {"items", items},
           {"lanes", lanes},     {"rows", std::max<int64_t>(perBlock, 1)},
           {"blocks", blocks},   {"min_blocks", minBlocks}};
@@ -185,16 +186,19 @@ void Planner::planScanOrScatter() {
       llvm::find_if(rows.members, [&](const OrderedRows::Member &member) {
         return member.node == rows.leader;
       })->width;
+  // Long strided rows need more loads in flight than one thread each would
+  // have. With a few, a warp's other rows still fill the sectors it touches.
+  if (!rows.isInner && isa<ScanOp>(*op) && !bucket.isAtMost(width, kShortRow) &&
+      !bucket.isAtLeast(rows.count, 8 * kManyRows) &&
+      bucket.isAtLeast(rows.count, kManyRows / 8)) {
+    threads = bucket.isAtLeast(rows.count, kManyRows) ? 4 : 8;
+    items = 2 * getMostItems(keyBytes);
+    block = kLineThreads * threads;
+    return;
+  }
   if (!rows.isInner && (bucket.isAtLeast(rows.count, kManyRows) ||
                         bucket.isAtMost(width, kShortRow))) {
     items = 8;
-    // Long rows need more loads in flight than one thread each would have. With
-    // four, a warp's other rows still fill the sectors that it touches.
-    if (isa<ScanOp>(*op) && !bucket.isAtMost(width, kShortRow) &&
-        !bucket.isAtLeast(rows.count, 8 * kManyRows)) {
-      threads = 4;
-      items = 2 * getMostItems(keyBytes);
-    }
     return;
   }
   int64_t length = roundUpLength(width, 64);

@@ -255,6 +255,17 @@ int64_t Rows::getLanes() {
   return fuser::getLanes(tensors);
 }
 
+size_t Rows::countWeights() const {
+  DenseSet<Value> weights;
+  for (const Member &member : members) {
+    Probe own(fusion, member.node);
+    for (const Probe::Read &read : own.reads)
+      if (!read.isFull && llvm::is_contained(member.columns, read.contiguous))
+        weights.insert(read.tensor);
+  }
+  return weights.size();
+}
+
 void Rows::askIfRound(int64_t lanes, Bucket &bucket) {
   for (const Member &member : members) {
     if (!member.hasColumns() || (member.isColumnwise && !member.isReduction))

@@ -52,6 +52,8 @@ public:
   int64_t getLanes();
   /// The inputs that are read at every row and column.
   SmallVector<Value> getStreams();
+  /// How many inputs vary along the columns, and are shared between rows.
+  size_t countWeights() const;
   /// Asks the bucket what would let vectors along the innermost axis be wide.
   void askIfRound(int64_t lanes, Bucket &bucket);
 

@@ -127,10 +127,12 @@ struct TransposeScheduler final : Scheduler {
     int64_t readLanes = getLanesAlong(tiling.read);
     int64_t writeLanes = getLanesAlong(tiling.written);
     // Single elements take a register each, so their tiles are smaller.
+    bool isWide = readLanes > 1 && writeLanes > 1;
+    int64_t tile = std::min(kLineBytes / bytes, isWide ? kLineBytes : kWarp);
     return {{"read_lanes", readLanes},
             {"write_lanes", writeLanes},
-            {"tile", readLanes == 1 && writeLanes == 1 ? std::min(kWarp, kLineBytes / bytes) : kLineBytes / bytes},
-            {"threads", std::min(kBlock, kLineBytes * kLineBytes / bytes / kMaxAccessBytes)}};
+            {"tile", tile},
+            {"threads", std::min(kBlock, tile * tile / lanes)}};
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
