@@ -44,7 +44,9 @@ static cudaError_t launch(void *scratch, size_t &bytes, const Key *keys,
   cuda::std::execution::env environment{
       cuda::stream_ref(stream),
       execution::require(execution::determinism::not_guaranteed,
+#if !BENCH_TOPK
                          execution::tie_break::unspecified,
+#endif
                          execution::output_ordering::unsorted)};
   thrust::counting_iterator<int64_t> counter(0);
 #if BENCH_TOPK

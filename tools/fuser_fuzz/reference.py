@@ -570,6 +570,9 @@ class Evaluation:
 
 def refused_call(case: Case) -> Case | None:
     """The case with its misfit, if the fusion is not defined for those inputs."""
+    # These take only the shape, so the op before them may be dropped with its checks.
+    if any(isinstance(x, Step) and x.op.endswith("_like") for x in case.nodes.values()):
+        return None
     if changed := case.with_misfit():
         try:
             Evaluation.of(changed, 0)

@@ -17,7 +17,7 @@ _MUTATIONS: list[tuple[str, Sequence[object]]] = [
     (r".+", [""]),
     (r"\d+(?=\)$)", [1, 2, 3, 4, 5, 8, 32]),
     (r"ParallelType\.\w+", list(ParallelType)),
-    (r"network|select|radix", ["network", "select", "radix"]),
+    (r"\b(network|select|radix)\b", ["network", "select", "radix"]),
 ]
 
 
