@@ -430,6 +430,16 @@ def test_any_value_of_a_parameter_is_right_or_refused(sim, kind, build, oracle):
             assert re.match(r".*\.py:\d+: error", str(error))
 
 
+def test_a_vector_of_no_lanes_is_refused(sim):
+    def plan(s, f):
+        s.split(f.y, 0, 4, False)
+        s.parallelize(f.y, 1, P.vectorize)
+        s.parallelize_like(f.y)
+
+    with pytest.raises(fuser.ScheduleError, match="cannot vectorize .*extent 0"):
+        Scheduled(double, plan, torch.empty(0)).check(sim, lambda x: x * 2)
+
+
 def test_the_tutorial_shows_what_its_code_prints(capsys):
     page = ROOT / "docs/scheduling.md"
     exec(program_of(page), {})  # noqa: S102
