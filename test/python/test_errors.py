@@ -156,6 +156,15 @@ def test_sizes_that_do_not_fit_an_op(device, build):
         device.compute(build, torch.ones(3, 5))
 
 
+@pytest.mark.parametrize("name", ["rand_like", "randn_like", "imag", "isreal"])
+def test_a_shape_is_checked_where_the_values_go_unused(sim, name):
+    x = torch.ones(3)
+    fd = define(lambda o, x, y: getattr(o, name)(x + y), x, x)
+    assert sim.run(fd, x, x)[0].shape == (3,)
+    with pytest.raises(InputError, match="size"):
+        sim.run(fd, x, torch.ones(4))
+
+
 def test_a_declared_size_is_checked(device):
     fd = define(lambda o, x: -x, torch.ones(2, 3), static=True)
     with pytest.raises(InputError, match="T0"):

@@ -17,7 +17,7 @@ import numpy as np
 from fuser._private import builder, dtypes, sizes, values
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import Graph, Location
+from fuser._private.graph import Graph, Location, Node
 from fuser._private.values import Scalar, ScalarValue, Tensor, TensorValue, Value
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -202,6 +202,21 @@ def _publish(result: Any) -> Any:
     return values.publish(result) if isinstance(result, Value) else result
 
 
+def _keep_checked(arguments: Iterable[Any], result: Any, nodes: list[Node]) -> None:
+    """An op that takes only a tensor's shape still needs the checks behind that shape."""
+    if not isinstance(result, TensorValue):
+        return
+    last = (result.parts or [result])[0].node
+    if last is None or last.call or last not in nodes:
+        return
+    used = {x for node in nodes for x in node.operands}
+    for given in arguments:
+        if isinstance(given, TensorValue):
+            first = (given.parts or [given])[0]
+            if first.node and used.isdisjoint(given.parts or [given]):
+                last.operands.append(first)
+
+
 @dataclasses.dataclass
 class Recording:
     """Ties what is recorded inside, and what goes wrong there, to the user's line."""
@@ -246,7 +261,10 @@ def invoke(entry: Op, graph: Graph, args: Sequence[Any], kwargs: dict[str, Any])
             function = entry.on_complex
         if entry.takes_graph:
             arguments["graph"] = graph
-        result = _publish(function(**arguments))
+        first = len(graph.nodes)
+        made = function(**arguments)
+        _keep_checked(arguments.values(), made, graph.nodes[first:])
+        result = _publish(made)
     graph.log(result, f"ops.{entry.name}", written)
     return result
 
