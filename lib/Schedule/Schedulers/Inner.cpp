@@ -10,7 +10,6 @@ using namespace mlir::fuser;
 
 /// Below a few vectors, a row's two ragged ends are most of it.
 static constexpr int64_t kMinAlignedWidth = 16;
-static constexpr int64_t kShortOddRow = 1024;
 /// Eight threads of 16 bytes cover a cache line.
 static constexpr int64_t kLineThreads = 8;
 
@@ -65,7 +64,7 @@ Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
 }
 
 LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
-                                int64_t perThread, Heuristics &heuristics, int64_t fewest) {
+                                int64_t perThread, Heuristics &heuristics) {
   // Each step is another variant. Those between the powers of two spare idle
   // threads, at widths such as 768. Short rows of odd widths do without.
   int64_t lanes = heuristics.at("lanes");
@@ -73,7 +72,7 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, limit)) {
     if (step >= kWarp * perThread && perThread % 4 == 0 &&
-        ((!isShifted && fewest == 1) || step * lanes > kShortOddRow))
+        (!isShifted || step * lanes > kShortOddRow))
       steps.push_back(step / 4 * 3);
     steps.push_back(step);
   }
@@ -84,8 +83,7 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   // Single elements are too few bytes for a thread, so it takes a run of them,
   // and L1 serves all but the first. Short shifted rows would leave most of a
   // line's threads idle.
-  if (lanes > 1)
-    fewest = std::max(fewest, isShifted ? kLineThreads / 2 : kLineThreads);
+  int64_t fewest = lanes == 1 ? 1 : isShifted ? kLineThreads / 2 : kLineThreads;
   int64_t threads = std::max(whole / perThread, std::min(whole, fewest));
   heuristics["threads"] = threads;
   heuristics["unroll"] = vectors / threads;

@@ -15,6 +15,9 @@
 
 namespace mlir::fuser {
 
+/// Up to this width, rows that are no multiple of a vector get fewer variants.
+inline constexpr int64_t kShortOddRow = 1024;
+
 /// Chooses `lanes`, and `align` for rows whose length is not a multiple of
 /// them.
 Heuristics chooseVectors(Rows &rows, Bucket &bucket);
@@ -22,9 +25,9 @@ Heuristics chooseVectors(Rows &rows, Bucket &bucket);
 Expr getVectorCount(const Rows &rows, const Heuristics &heuristics);
 
 /// Chooses `threads`, `unroll` and `rows` so that one block holds at least one
-/// row of up to `limit` vectors at once. Fails if the rows are longer. A row that is long enough gets at least `fewest` threads.
+/// row of up to `limit` vectors at once. Fails if the rows are longer.
 LogicalResult fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
-                         int64_t perThread, Heuristics &heuristics, int64_t fewest = 1);
+                         int64_t perThread, Heuristics &heuristics);
 
 /// The blocks that each row may have without overfilling `blocks`: a power of
 /// two, up to `limit`.

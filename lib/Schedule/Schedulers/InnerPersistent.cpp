@@ -82,17 +82,16 @@ Heuristics Planner::plan() {
 LogicalResult Planner::fitInWords() {
   constexpr int64_t kWordsPerVector = 4;
   if (heuristics.at("align") < kWordsPerVector || rows.countWeights() < 2 ||
-      bucket.isAtMost(vectors, kBlock / lanes))
+      bucket.isAtMost(vectors, kShortOddRow / lanes))
     return failure();
   Heuristics narrow = heuristics;
   narrow["lanes"] = narrow["align"] = lanes / kWordsPerVector;
   int64_t perThread = kElementsPerThread / narrow["lanes"];
-  if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow,
-                        /*fewest=*/kWarp)))
+  if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow)))
     return failure();
-  // A block of several rows predicates every access, and would spill.
-  if (narrow["rows"] == 1)
-    narrow["min_blocks"] = kResidentThreads / narrow["threads"];
+  // A block of several rows would predicate every access, and spill.
+  narrow["rows"] = 1;
+  narrow["min_blocks"] = kResidentThreads / std::max(narrow["threads"], kWarp);
   heuristics = narrow;
   return success();
 }
