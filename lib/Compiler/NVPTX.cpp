@@ -157,6 +157,12 @@ Error NVPTXCompiler::prepare(Module &module) {
 Expected<std::string> NVPTXCompiler::emit(Module &module) {
   for (Function &function : module)
     predicateStores(function);
+  // The backend's strength reductions would take minutes and gigabytes.
+  constexpr unsigned kMaxOptimized = 50000;
+  bool isHuge = any_of(module, [](Function &function) {
+    return function.getInstructionCount() > kMaxOptimized;
+  });
+  machine->setOptLevel(isHuge ? CodeGenOptLevel::None : CodeGenOptLevel::Less);
   SmallString<0> ptx;
   raw_svector_ostream os(ptx);
   {
