@@ -568,12 +568,20 @@ class Evaluation:
                 self._results[number] = op(*step.arguments, **step.keywords)
 
 
+def _drops_a_norm(case: Case) -> bool:
+    """Where only its statistics are used, nothing depends on a norm's weights."""
+    steps = {n: node for n, node in case.nodes.items() if isinstance(node, Step)}
+    used = {ref for step in steps.values() for ref in step.refs()}
+    used.update(output.ref for output in case.outputs)
+    return any(
+        step.op in ("batch_norm", "instance_norm") and Ref(number, 0) not in used
+        for number, step in steps.items()
+    )
+
+
 def refused_call(case: Case) -> Case | None:
     """The case with its misfit, if the fusion is not defined for those inputs."""
-    # These take only the shape, so the op before them may be dropped with its checks.
-    if any(isinstance(x, Step) and x.op.endswith("_like") for x in case.nodes.values()):
-        return None
-    if changed := case.with_misfit():
+    if (changed := case.with_misfit()) and not _drops_a_norm(case):
         try:
             Evaluation.of(changed, 0)
         except INVALID:

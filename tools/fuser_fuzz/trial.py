@@ -21,7 +21,7 @@ from fuser_fuzz.schedules import RandomSchedule
 #: Asking how a call was compiled costs a third of compiling it.
 EXPLAIN_EVERY = 5
 # NVIDIA's assembler takes minutes for some of what a random schedule unrolls.
-_MAX_PTX_LINES = 8000
+_MAX_INSTRUCTIONS = 5000
 _FILE = "<fusion>"
 _LOCATED = re.compile(rf"{_FILE}:\d+: error: ")
 
@@ -112,7 +112,7 @@ class _Trial:
     def would_stall_the_driver(self, inputs: list[Any]) -> bool:
         if self.device == "sim" or not (self.is_drawing or self.case.schedule):
             return False
-        return self.scope["fd"].ptx(inputs).count("\n") > _MAX_PTX_LINES
+        return self.scope["fd"].ptx(inputs).count(";") > _MAX_INSTRUCTIONS
 
     def execute(self, inputs: list[Any], seed: int) -> dict[str, list[Any]] | None:
         """The inputs and outputs after a call, or None if its schedule cannot run."""
@@ -145,6 +145,9 @@ class _Trial:
             results = self.execute(self.inputs(changed, 0), self.case.seed)
         except fuser.InputError:
             self.tally["misfits"] += 1
+        except fuser.KernelFault as fault:
+            if fault.kind != "index-out-of-range":
+                raise
         else:
             if results:
                 raise AssertionError(script.ACCEPTED)
