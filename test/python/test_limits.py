@@ -7,6 +7,7 @@ import fuser
 import numpy as np
 import pytest
 import torch
+from scheduling import Scheduled
 from support import assert_matches, define
 
 
@@ -28,6 +29,18 @@ def test_unrolling():
     np.testing.assert_array_equal(Unrolled(4096).execute([x])[0], -x)
     with pytest.raises(fuser.ScheduleError, match="at most 4096 times"):
         Unrolled(10**9).execute([x])
+
+
+def test_thousands_of_strided_copies_reach_ptx():
+    def plan(s, f):
+        for _ in range(4):
+            s.merge(f.y, 0)
+        s.split(f.y, 0, 2048)
+        s.parallelize(f.y, 1, fuser.ParallelType.unroll)
+
+    x = torch.empty(2, 3, 5, 7, 128)[..., ::2].permute(1, 0, 3, 4, 2)
+    ptx = Scheduled(lambda ops, x: -x, plan, x).ptx([x], "sm_90")
+    assert ptx.count("st.global") == 2048
 
 
 def test_rank():
