@@ -146,6 +146,7 @@ def test_mismatched_sizes_name_both_and_the_line(device):
         lambda o, x: o.max(o.slice(x, [0, 5], [3, 9]), 1),
         lambda o, x: o.argmax(o.slice(x, [0, 5], [3, 9]), 1),
         lambda o, x: o.topk(x, 6),
+        lambda o, x: o.real(o.complex(x, o.permute(x, [1, 0]))),
         lambda o, x: x @ x,
     ],
 )

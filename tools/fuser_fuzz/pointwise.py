@@ -210,6 +210,10 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
     unknown = _unfollowed(rule, operands, spread) | np.isinf(spread)
     if name in ("signbit", "copysign"):
         unknown = unknown | np.isnan(operands[-1].value)
+    if name == "pow" and not is_formula:
+        # PyTorch takes a root where the exponent is a constant, which differs here.
+        base, exponent = (x.value for x in operands)
+        unknown = unknown | (abs(exponent) == 0.5) & np.isin(base, (-np.inf, 0))
     if value.dtype == bool:
         return estimate.exactly(value, DataType.Bool, unknown)
 

@@ -386,4 +386,10 @@ def conj(arg: Operand) -> Operand:
 def complex_(real: Operand, imag: Operand) -> Operand:
     """The complex number with these parts."""
     dtype = promoted(Promotion.FLOAT, (real, imag))
-    return complex_numbers.pair(builder.cast(real, dtype), builder.cast(imag, dtype))
+    result = complex_numbers.pair(builder.cast(real, dtype), builder.cast(imag, dtype))
+    if isinstance(result, TensorValue):
+        # There may be no op that reads both parts.
+        for axis, pair in enumerate(zip(*(part.sizes for part in result.parts))):
+            message = f"the parts have sizes {{0}} and {{1}} on axis {axis}"
+            sizes.check(result.graph, pair[0], "eq", pair[1], message)
+    return result
