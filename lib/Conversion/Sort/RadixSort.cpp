@@ -45,10 +45,11 @@ private:
   Vals loadTiles(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
   void prefetchTile(const Buffer &copy, Val tile, unsigned width) const;
   Vals readKeys(ArrayRef<Val> indices);
+  Vals readTile(Val tile);
   Val countDigits();
   Val findStart(Val count);
   Vals rankInWarp(ArrayRef<Val> keys);
-  void moveTile(Val tile, Val &start);
+  void moveTile(Val tile, Val &start, Vals &keys);
 
   const KeyedRow &row;
   DeviceBuilder &b;
@@ -91,9 +92,11 @@ void RadixSort::run() {
     from = copies + ((pass + 1) % 2) * length;
     to = copies + (pass % 2) * length;
 
-    Val start = findStart(countDigits());
-    b.forRange(begin, end, tileSize, &start,
-               [&](Val tile) { moveTile(tile, start); });
+    Val count = countDigits();
+    Vals keys = readTile(begin);
+    Val start = findStart(count);
+    b.forRange(begin, end, tileSize, {keys, {&start}},
+               [&](Val tile) { moveTile(tile, start, keys); });
     if (!barrier)
       return b.syncBlock();
     b.ifThen(row.repeated ? b.boolean(true) : pass != passes - 1,
@@ -157,6 +160,13 @@ Vals RadixSort::readKeys(ArrayRef<Val> indices) {
             values, [&](Val value) { return row.codec.encode(value); });
       },
       [&] { return loadTiles(from.keys, indices, row.codec.getLast(b)); });
+}
+
+/// The keys of a tile, which may lie past the end of the stretch.
+Vals RadixSort::readTile(Val tile) {
+  return b.ifElse(
+      tile < end, [&] { return readKeys(getTileIndices(tile)); },
+      Vals(row.items, row.codec.getLast(b)));
 }
 
 /// How many of this block's keys have this thread's digit.
@@ -246,9 +256,10 @@ Vals RadixSort::rankInWarp(ArrayRef<Val> keys) {
   return ranks;
 }
 
-/// Moves one tile, and advances `start` past the keys with this thread's digit.
-void RadixSort::moveTile(Val tile, Val &start) {
-  Vals indices = getTileIndices(tile), keys = readKeys(indices);
+/// Moves one tile, advances `start` past the keys with this thread's digit, and
+/// replaces `keys` with those of the next tile.
+void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
+  Vals indices = getTileIndices(tile);
   prefetchTile(from.positions, tile, row.length.getWidth());
   prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
   // Padding gets the last digit, and so ends up behind the tile's elements.
@@ -289,6 +300,8 @@ void RadixSort::moveTile(Val tile, Val &start) {
     staged.keys.store(place, key);
     staged.positions.store(place, position);
   }
+  // The next keys arrive while these are written.
+  keys = readTile(tile + tileSize);
   b.syncBlock();
 
   auto forEachStaged = [&](function_ref<void(Val, Val, Val)> body) -> Vals {
