@@ -54,7 +54,8 @@ void LoopDomain::findPeelableLoops() {
     return;
   auto vectors = loops.back().iter.getDefiningOp<SplitOp>();
   std::optional<int64_t> lanes = loops.back().extent.getConstant();
-  if (!vectors || !lanes || *lanes == 0 || vectors.getInner() != loops.back().iter)
+  if (!vectors || !lanes || *lanes == 0 ||
+      vectors.getInner() != loops.back().iter)
     return;
   Value row = vectors.getSource();
   if (auto align = row.getDefiningOp<AlignOp>()) {

@@ -24,7 +24,8 @@ static bool isLoadOfInput(const Instruction &instruction) {
 
 static bool isWorthPinning(const Instruction &instruction) {
   auto *load = dyn_cast<LoadInst>(&instruction);
-  return load && (isLoadOfInput(*load) || load->getPointerAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED);
+  return load && (isLoadOfInput(*load) || load->getPointerAddressSpace() ==
+                                              NVPTXAS::ADDRESS_SPACE_SHARED);
 }
 
 PinnedLoads::PinnedLoads(Module &module)
@@ -52,7 +53,8 @@ static bool attractsLoad(BasicBlock &block) {
   return any_of(block, [&](Instruction &user) {
     return any_of(user.operands(), [&](llvm::Value *operand) {
       auto *load = dyn_cast<LoadInst>(operand);
-      return load && isLoadOfInput(*load) && load->getType()->isVectorTy() && all_of(load->users(), isInside);
+      return load && isLoadOfInput(*load) && load->getType()->isVectorTy() &&
+             all_of(load->users(), isInside);
     });
   });
 }
@@ -99,12 +101,11 @@ static void replaceWithPredicated(StoreInst *store, llvm::Value *condition,
       b.getVoidTy(),
       map_to_vector(operands, [](llvm::Value *v) { return v->getType(); }),
       /*isVarArg=*/false);
-  b.CreateCall(InlineAsm::get(type,
-                              ((expected ? "@" : "@!") +
-                               ("$0 st.global." + access))
-                                  .str(),
-                              constraints + ",~{memory}",
-                              /*hasSideEffects=*/true),
+  b.CreateCall(InlineAsm::get(
+                   type,
+                   ((expected ? "@" : "@!") + ("$0 st.global." + access)).str(),
+                   constraints + ",~{memory}",
+                   /*hasSideEffects=*/true),
                operands);
   store->eraseFromParent();
 }

@@ -18,7 +18,8 @@
 
 namespace mlir::fuser {
 
-/// While this lives, LLVM leaves the loads of inputs and of shared memory where they are.
+/// While this lives, LLVM leaves the loads of inputs and of shared memory where
+/// they are.
 class PinnedLoads {
 public:
   explicit PinnedLoads(llvm::Module &module);

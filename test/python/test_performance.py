@@ -88,7 +88,9 @@ def test_a_benchmark_case_does_not_spill(name, tmp_path):
     assert " 0 bytes spill stores" in report.stderr
 
 
-@pytest.mark.parametrize("name", ["layer_norm-bf16-8x4096", "add_transpose-f32-8192x8192"])
+@pytest.mark.parametrize(
+    "name", ["layer_norm-bf16-8x4096", "add_transpose-f32-8192x8192"]
+)
 def test_no_branch_follows_the_barrier_for_a_load_to_sink_into(name):
     tail = ptx_of(name).rpartition("bar.sync")[2]
     assert re.search(r"@!?%p\d+ st\.global", tail)

@@ -139,7 +139,9 @@ def write(case: Case, device: str, message: str, path: Path) -> None:
             expected = f"{want.dtype.value!r}, {array(want.value)}, {array(want.error)}"
             lines.append(f"    expect({among}[{position}], {expected})")
     if changed := refused_call(case):
-        lines += execute(changed, 0, "suppress(fuser.InputError, fuser.KernelFault)", *refusals)
+        lines += execute(
+            changed, 0, "suppress(fuser.InputError, fuser.KernelFault)", *refusals
+        )
         lines.append(f"    raise AssertionError({ACCEPTED!r})")
 
     helpers = inspect.getsource(arrays).partition("from typing")

@@ -88,8 +88,10 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   heuristics["threads"] = threads;
   heuristics["unroll"] = vectors / threads;
   // An H100 starts a block every 0.6 ns, so each must move 2 KiB or more.
-  int64_t block = vectors / threads * lanes <= kLineThreads ? kBlock : kBlock / 2;
-  heuristics["rows"] = rows.count.is(1) ? 1 : std::max<int64_t>(block / threads, 1);
+  int64_t block =
+      vectors / threads * lanes <= kLineThreads ? kBlock : kBlock / 2;
+  heuristics["rows"] =
+      rows.count.is(1) ? 1 : std::max<int64_t>(block / threads, 1);
   return success();
 }
 

@@ -65,9 +65,10 @@ struct InnerOuterScheduler final : Scheduler {
     // Rows in flight make up for the few threads.
     int64_t rowUnroll = most / unroll;
     int64_t tile = depth * rowUnroll;
-    int64_t blocks =
-        std::min(resident * device.getMultiprocessors(),
-                 bucket.roundUp(rows.count, {tile, tile * 4, tile * 16, tile * 64}) / tile);
+    int64_t blocks = std::min(
+        resident * device.getMultiprocessors(),
+        bucket.roundUp(rows.count, {tile, tile * 4, tile * 16, tile * 64}) /
+            tile);
     return {{"lanes", lanes},          {"threads", threads},
             {"unroll", unroll},        {"rows", depth},
             {"row_unroll", rowUnroll}, {"blocks", blocks},

@@ -42,7 +42,8 @@ private:
   void readAgain();
   /// What one thread's registers hold.
   int64_t getMostVectors() const {
- return std::min(kElementsPerThread / lanes, 2 * kUnroll); }
+    return std::min(kElementsPerThread / lanes, 2 * kUnroll);
+  }
 
   Rows rows;
   Bucket &bucket;
@@ -63,7 +64,8 @@ Heuristics Planner::plan() {
 
   // Registers are a little quicker than shared memory, as long as a thread
   // needs few of them or the chip has room to spare.
-  bool areRowsFew = !bucket.isAtMost(vectors, kBlock * getMostVectors()) &&
+  bool areRowsFew =
+      !bucket.isAtMost(vectors, kBlock * getMostVectors()) &&
       bucket.isAtMost(rows.count, device.getMultiprocessors() / 4);
   bool isLight = heuristics.at("align") == 1 && rows.getStreams().size() <= 1;
   if (((areRowsFew || isLight) &&

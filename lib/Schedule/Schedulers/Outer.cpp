@@ -72,8 +72,9 @@ struct OuterScheduler final : Scheduler {
 
     // The depth of a block is what the columns can use; the rest goes across.
     int64_t columns = bucket.roundUp(
-        rows.width, isPersistent ? getPowersOfTwo(kUnroll, kUnroll * kOuterBlock / fewest)
-                                 : SmallVector<int64_t>{1, 4, 32, 128});
+        rows.width,
+        isPersistent ? getPowersOfTwo(kUnroll, kUnroll * kOuterBlock / fewest)
+                     : SmallVector<int64_t>{1, 4, 32, 128});
     bool isShort = columns != Bucket::kUnbounded;
     int64_t depth = isShort ? getDepth(columns, vectors, bucket, device) : 0;
     int64_t across = isShort ? std::max(kBlock / depth, fewest) : kMaxAcross;
