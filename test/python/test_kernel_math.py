@@ -116,6 +116,18 @@ def test_whole_results_are_exact(device):
     )
 
 
+@pytest.mark.parametrize("is_static", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("count", [7, 1000])
+def test_the_mean_of_equal_values_cancels_them(device, count, axis, is_static):
+    x = torch.arange(200, dtype=torch.bfloat16).unsqueeze(axis)
+    x = x.repeat_interleave(count, axis)
+    with fuser.FusionDefinition() as fd:
+        t = fd.define_tensor(x.shape if is_static else [-1, -1], True, x.dtype)
+        fd.add_output(fd.ops.cast(t - fd.ops.mean(t, [axis], True), t.dtype))
+    assert not fd.execute([device.put(x)])[0].any()
+
+
 def truncated(x, y):
     return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
 

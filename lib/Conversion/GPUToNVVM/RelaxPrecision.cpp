@@ -13,7 +13,9 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fuser {
@@ -54,6 +56,19 @@ static bool storesOnlyNarrowFloats(gpu::LaunchOp launch) {
   return !wide.wasInterrupted();
 }
 
+/// Whether a divisor is a whole number that the kernel does not compute, as
+/// that of a mean is. The mean of equal values must cancel them exactly.
+static bool isCount(Value divisor) {
+  if (auto lanes = divisor.getDefiningOp<vector::BroadcastOp>())
+    return isCount(lanes.getSource());
+  APFloat constant(0.0);
+  if (matchPattern(divisor, m_ConstantFloat(&constant)))
+    return constant.isInteger();
+  Operation *op = divisor.getDefiningOp();
+  return isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(op) &&
+         !op->getParentOfType<gpu::LaunchOp>();
+}
+
 static void relax(func::FuncOp function) {
   // A step turns an error in the last bit into a whole unit.
   if (contains<math::FloorOp, math::CeilOp, math::TruncOp, math::RoundOp,
@@ -72,6 +87,8 @@ static void relax(func::FuncOp function) {
       if (isa<arith::DivFOp, math::SqrtOp>(op)
               ? compares
               : !isa<math::MathDialect>(op->getDialect()))
+        return;
+      if (isa<arith::DivFOp>(op) && isCount(op->getOperand(1)))
         return;
       op->setAttr(op.getFastMathAttrName(),
                   arith::FastMathFlagsAttr::get(op.getContext(),

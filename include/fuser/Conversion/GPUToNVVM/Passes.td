@@ -15,7 +15,7 @@ def FuserRelaxPrecision : Pass<"fuser-relax-precision", "::mlir::ModuleOp"> {
     Sets `fastmath<afn>` in each `gpu.launch` that stores only floats of 16 bits
     or fewer, or whose function returns only those. A function that rounds to
     an integer is left alone, as are the divisions and roots of one that
-    compares floats.
+    compares floats, and any division by a size or a whole constant.
   }];
 }
 
