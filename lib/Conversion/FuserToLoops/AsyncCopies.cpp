@@ -50,8 +50,9 @@ static void replaceWithCopy(LoadOp load, StoreOp store) {
   load.erase();
 }
 
-void fuser::copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers) {
-  if (DeviceAttr::lookup(launch).getCapability() < kMinCapability)
+void fuser::copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers,
+                               DeviceAttr device) {
+  if (device.getCapability() < kMinCapability)
     return;
   SmallVector<StoreOp> stores;
   launch.walk([&](StoreOp store) {

@@ -174,9 +174,12 @@ void KernelEmitter::raiseFault(Value failed) {
   if (auto type = dyn_cast<VectorType>(failed.getType()))
     for (int64_t i : llvm::seq<int64_t>(1, type.getNumElements()))
       any = b.apply<arith::OrIOp>(any, b.getLane(failed, i));
-  OpBuilder outside = indexer.getHostBuilder();
-  Value flag = FaultFlagOp::create(outside, b.getLoc(),
-                                   MemRefType::get({1}, b.getI32Type()));
+  Value &flag = faultFlags[b.getLoc()];
+  if (!flag) {
+    OpBuilder outside = indexer.getHostBuilder();
+    flag = FaultFlagOp::create(outside, b.getLoc(),
+                               MemRefType::get({1}, b.getI32Type()));
+  }
   indexer.buildIf(any, [&] {
     Value one = b.integer(b.getI32Type(), 1);
     StoreOp::create(b, one, flag, b.integer(b.getI32Type(), 0));

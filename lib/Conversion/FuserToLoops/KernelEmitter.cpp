@@ -81,7 +81,8 @@ KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
     return failure();
   synchronize(launch, emitter.exchanges);
   eraseDeadCode(launch);
-  copyAsynchronously(launch, emitter.exchanges);
+  // The launch is not in the module yet, so it cannot find the device.
+  copyAsynchronously(launch, emitter.exchanges, DeviceAttr::lookup(kernel));
   return launch;
 }
 

@@ -159,6 +159,8 @@ private:
   bool isAtEnds = false;
   /// The buffers through which threads of a block pass values.
   SmallVector<Value> exchanges;
+  /// Each is a kernel parameter, so the copies of one op share it.
+  DenseMap<Location, Value> faultFlags;
 };
 
 /// Lets buffers with disjoint lives share memory, and separates the accesses of
@@ -167,7 +169,8 @@ void synchronize(gpu::LaunchOp launch, ArrayRef<Value> buffers);
 
 /// Lets vectors go from the inputs to those buffers without passing through
 /// registers. The barriers must be in place.
-void copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers);
+void copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers,
+                        DeviceAttr device);
 
 } // namespace mlir::fuser
 

@@ -57,6 +57,27 @@ static const Chip *findChip(int64_t capability) {
   return nullptr;
 }
 
+/// LLVM aborts on an instruction that the chip lacks, which a kernel may hold
+/// if it was lowered for another.
+static LogicalResult checkInstructions(gpu::GPUModuleOp module,
+                                       int64_t capability) {
+  using namespace NVVM;
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    int64_t first = 0;
+    if (isa<CpAsyncOp, CpAsyncCommitGroupOp, CpAsyncWaitGroupOp>(op))
+      first = 80;
+    if (isa<ClusterArriveOp, ClusterArriveRelaxedOp, ClusterWaitOp, MapaOp,
+            MBarrierInitOp>(op))
+      first = 90;
+    if (capability >= first)
+      return WalkResult::advance();
+    return op->emitOpError("needs sm_")
+           << first << ", but the device is sm_" << capability
+           << "; set the device before lowering";
+  });
+  return failure(result.wasInterrupted());
+}
+
 /// Restates Fuser's attributes of a kernel as LLVM's.
 static void translateAttributes(gpu::GPUFuncOp kernel) {
   Builder b(kernel);
@@ -147,7 +168,8 @@ struct GPUToNVVMPass : fuser::impl::FuserGPUToNVVMBase<GPUToNVVMPass> {
       // LLVM selects this hint only from Hopper on.
       if (chip->capability < 90)
         module.walk([](NVVM::PrefetchOp op) { op.erase(); });
-      if (failed(expandMath(module, chip->capability)) ||
+      if (failed(checkInstructions(module, chip->capability)) ||
+          failed(expandMath(module, chip->capability)) ||
           failed(convert(module)))
         return signalPassFailure();
     }
