@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
+#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -14,7 +15,7 @@ using namespace mlir::fuser;
 /// A register buffer needs constant indices, so its short loops are unrolled.
 static constexpr int64_t kMaxImplicitUnroll = 32;
 /// Each result that crosses threads in one batch holds registers until it has.
-static constexpr int64_t kMaxBatchedResults = 8;
+static constexpr int64_t kMaxBatchedVectors = 8, kMaxBatchedScalars = 16;
 
 bool StagePlan::isPure() const {
   return producers.empty() && !isCollective(stage.getOp());
@@ -170,7 +171,8 @@ void LoopNestBuilder::batchReductions() {
     const LoopDomain::Loop &loop =
         plan.domain.getLoops()[plan.serialLoops[plan.reductionDepth - 1]];
     if (loop.type == ParallelType::Unroll &&
-        loop.extent.getRange().max <= kMaxBatchedResults)
+        loop.extent.getRange().max <=
+            (plan.lane ? kMaxBatchedVectors : kMaxBatchedScalars))
       --plan.reductionDepth;
   }
 }
@@ -524,6 +526,13 @@ LogicalResult LoopNestBuilder::build() {
     return failure();
   for (StagePlan *plan : getComputed())
     if (failed(nest.checkVectors(*plan)))
+      return failure();
+  for (auto [value, result] :
+       llvm::zip_equal(nest.kernel.getBody().front().back().getOperands(),
+                       nest.kernel.getResults()))
+    if (Value argument = getOverwrittenArgument(result);
+        argument && nest.getPlan(value) &&
+        failed(nest.checkUpdate(argument, *nest.getPlan(value))))
       return failure();
   chooseLastBlocks();
   for (StagePlan *plan : getComputed())

@@ -224,3 +224,31 @@ def test_outside_the_schedule_method():
     for look in (fd.sched.user_schedule_ir, lambda: fd.sched.to_string(fd.y)):
         with pytest.raises(ScheduleError, match=r"inside the fusion's `schedule\(\)`"):
             look()
+
+
+class Update(Scheduled):
+    """Its first output overwrites its first input."""
+
+    def add_output(self, output):
+        is_first = output is self.outputs[0]
+        super().add_output(output, self.inputs[0] if is_first else None)
+
+
+def merge_only_the_other_output(s, f):
+    s.segment()
+    s.merge(f.outputs[1], 0)
+
+
+def spread_only_the_other_output(s, f):
+    s.segment()
+    s.parallelize(f.outputs[1], 0, P.grid_x)
+
+
+@pytest.mark.parametrize(
+    "plan", [merge_only_the_other_output, spread_only_the_other_output]
+)
+def test_an_input_that_is_read_after_its_update(plan):
+    x = torch.ones(4, 6)
+    with pytest.raises(ScheduleError, match="cannot update T0 in place"):
+        Update(lambda ops, x: (x + 1, x * 2), plan, x).execute([x])
+    assert (x == 1).all()

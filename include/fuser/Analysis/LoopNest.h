@@ -135,6 +135,7 @@ private:
   LogicalResult checkThreads(const StagePlan &producer, ArrayRef<Expr> read,
                              const StagePlan &consumer) const;
   LogicalResult checkVectors(const StagePlan &plan) const;
+  LogicalResult checkUpdate(Value argument, const StagePlan &writer) const;
   LogicalResult checkCodeSize() const;
   void peelRows();
 
