@@ -286,6 +286,13 @@ void SizeAnalysis::visit(Operation *op) {
     isEarly(result);
   }
 
+  // A size that has one possible value is that constant. Its indices simplify
+  // as a constant's do, so the loops must see it as one too.
+  auto pin = [&](Expr size, Interval range) {
+    if (range.min == range.max && size.getAtom() &&
+        size.getAtom()->kind != Atom::Remainder)
+      assumeEqual(size, context.getConstant(range.min), true);
+  };
   if (auto check = dyn_cast<CheckOp>(op)) {
     Expr lhs = get(check.getLhs());
     Expr rhs = get(check.getRhs());
@@ -296,6 +303,9 @@ void SizeAnalysis::visit(Operation *op) {
       assumeMultiple(lhs, rhs, early);
     else if (early)
       context.assumeRange(asSize(rhs - lhs), Interval::atLeast(0));
+    if (early)
+      for (Value side : {check.getLhs(), check.getRhs()})
+        pin(get(side), get(side).getRange());
   } else if (auto guard = dyn_cast<GuardOp>(op)) {
     if (IntegerAttr factor = guard.getMultipleOfAttr())
       assumeMultiple(get(guard.getValue()), get(factor), true);
@@ -303,10 +313,7 @@ void SizeAnalysis::visit(Operation *op) {
                    guard.getMax() ? guard.getMaxAttr().getInt() : INT64_MAX};
     Expr size = get(guard.getValue());
     context.assumeRange(size, range);
-    range = range.intersect(size.getRange());
-    if (range.min == range.max && size.getAtom() &&
-        size.getAtom()->kind != Atom::Remainder)
-      assumeEqual(size, context.getConstant(range.min), true);
+    pin(size, range.intersect(size.getRange()));
   } else if (auto guard = dyn_cast<GuardLayoutOp>(op)) {
     layouts[guard.getSource()] = guard.getLayout().getValue();
   }

@@ -315,3 +315,20 @@ def test_a_reduced_axis_of_one_does_not_lead_to_the_fallback(device, shape):
     )
     segments = define(build, x).explain([device.put(x)]).segments
     assert "fallback" not in [segment["scheduler"] for segment in segments]
+
+
+def test_checks_that_leave_a_size_one_value(device):
+    """The gather allows at most one row, and the reshape needs at least one."""
+    with FusionDefinition() as fd:
+        x = fd.define_tensor([1, 1, -1], True, DataType.Float)
+        index = fd.define_tensor([-1, -1, -1], True, DataType.Int)
+        picked = fd.ops.gather(x, index, 2)
+        least = fd.ops.max(fd.ops.topk(picked, 1, 2, False)[0], [2], True)
+        fd.add_output(fd.ops.reshape(least, [fd.ops.size(least, 1), -1]))
+        fd.add_output(fd.ops.sort(picked, 2)[0])
+    x = torch.tensor([[[5.0, 7.0]]])
+    outputs = device.run(fd, x, torch.ones(1, 1, 1, dtype=torch.long))
+    assert [y.item() for y in outputs] == [7, 7]
+    for rows in (0, 2):
+        with pytest.raises(InputError):
+            device.run(fd, x, torch.ones(1, rows, 1, dtype=torch.long))
