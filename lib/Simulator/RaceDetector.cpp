@@ -79,12 +79,18 @@ std::optional<Access> RaceDetector::record(Page &page, Cell &cell,
     return false;
   };
 
-  bool isRedundant = false;
-  if (getUnordered(cell.write)) {
-    isRedundant = access.isWrite && !access.isAtomic && !changes;
-    if (!isRedundant && !hasWitness(cell.write))
-      return cell.write;
-  }
+  auto racesWithRepeat = [&] {
+    for (uint32_t i = cell.reads; i; i = page.reads[i].next)
+      if (page.reads[i].access.isWrite && getUnordered(page.reads[i].access))
+        return true;
+    return false;
+  };
+
+  bool isUnordered = getUnordered(cell.write);
+  bool isRedundant = access.isWrite && !access.isAtomic && !changes &&
+                     (isUnordered || racesWithRepeat());
+  if (isUnordered && !isRedundant && !hasWitness(cell.write))
+    return cell.write;
   // Atomic writes to one place form a chain, so the last stands for them all.
   if (!access.isAtomic && getUnordered(cell.atomicWrite) &&
       !hasWitness(cell.atomicWrite))

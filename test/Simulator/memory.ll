@@ -49,6 +49,16 @@ define ptx_kernel void @copy(ptr %in, ptr %out, i32 %inStep, i32 %outStep, i32 %
 ; RUN: %simulate copy T0=in:4 T1=out:1 0 0 3 --block 64 --grid 3 | FileCheck %s --check-prefix=SAME
 ; SAME: T1 = 3{{$}}
 
+; The first to do so may do it again, but may not store another.
+; RUN: %simulate twice T1=out:1 3 --block 2 | FileCheck %s --check-prefix=SAME
+; RUN: not %simulate twice T1=out:1 4 --block 2 2>&1 | FileCheck %s --check-prefix=OTHER
+; OTHER: global-race
+define ptx_kernel void @twice(ptr %out, i32 %second) {
+  store i32 3, ptr %out
+  store i32 %second, ptr %out
+  ret void
+}
+
 ; RUN: %simulate copy T0=in:512 T1=out:64 8 1 0 --block 64 --traffic | FileCheck %s --check-prefix=SECTORS
 ; SECTORS: tensor memory read written requests transactions efficiency
 ; SECTORS-NEXT: T0 global 256 0 2 64 12%

@@ -190,3 +190,14 @@ def test_malformed_mlir_names_the_line():
         fuser.compile("func.func @f() {\n  fuser.nothing\n}")
     with pytest.raises(DefinitionError, match="expected MLIR text"):
         fuser.compile(3)
+
+
+def test_many_indices_out_of_range_are_not_a_race(sim):
+    keys = torch.randn(23, generator=torch.Generator().manual_seed(0))
+    with pytest.raises(fuser.KernelFault, match="out of range"):
+        sim.compute(
+            lambda o, keys, x: o.take_along_axis(x, o.topk(keys, 15)[1], 0),
+            keys,
+            torch.ones(5),
+        )
+        fuser.synchronize()
