@@ -163,3 +163,13 @@ std::optional<SortAlgorithm> RowShape::findAlgorithm() const {
   }
   return std::nullopt;
 }
+
+int64_t fuser::getMostSelected(Operation *op) {
+  // Beside the histogram, each element has a key, a position and a rank, a
+  // word of the network, and a value and an index as its results.
+  constexpr int64_t kFixedBytes = 9216;
+  int64_t each = getElementBytes(op->getOperand(0).getType()) > 4 ? 48 : 32;
+  int64_t room = DeviceAttr::lookup(op).getSharedPerBlock() - kFixedBytes;
+  return std::min(kMaxSelected, int64_t(llvm::bit_floor(
+                                    uint64_t(std::max(room, each) / each))));
+}

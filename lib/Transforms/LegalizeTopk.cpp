@@ -61,7 +61,7 @@ struct LegalizeTopk : fuser::impl::FuserLegalizeTopkBase<LegalizeTopk> {
 
 } // namespace
 
-static Decision decide(Expr k, Expr length, Bucket &bucket) {
+static Decision decide(Operation *op, Expr k, Expr length, Bucket &bucket) {
   if (k.is(0))
     return {Form::Empty};
   if (k.is(1))
@@ -72,7 +72,7 @@ static Decision decide(Expr k, Expr length, Bucket &bucket) {
   if (k.getRange().min > length.getRange().max / 2)
     return {Form::SortAndSlice};
   int64_t bound = std::min(bucket.roundUp(k, kBounds), k.getRange().max);
-  if (bound > kMaxSelected)
+  if (bound > getMostSelected(op))
     return {Form::SortAndSlice};
   return {Form::Selection, std::max<int64_t>(bound, 1)};
 }
@@ -263,7 +263,8 @@ static void recognizeTopk(SortOp sort, const SizeAnalysis &sizes,
                getLeadingCount(slice, axis, sizes) != k;
       }))
     return;
-  Form form = decide(k, sizes.getShape(sort.getKeys())[axis], bucket).form;
+  Form form =
+      decide(sort, k, sizes.getShape(sort.getKeys())[axis], bucket).form;
   if (form != Form::Selection && form != Form::Reduction)
     return;
 
@@ -321,9 +322,11 @@ void LegalizeTopk::runOnOperation() {
     SmallVector<std::pair<TopkOp, Decision>> decisions;
     for (TopkOp op : body.getOps<TopkOp>()) {
       Expr length = sizes.getShape(op.getSource())[*getOrderedAxis(op)];
-      if (op->use_empty() || (op.getBound() && *op.getBound() <= kMaxSelected))
+      if (op->use_empty() ||
+          (op.getBound() && *op.getBound() <= getMostSelected(op)))
         continue;
-      decisions.emplace_back(op, decide(sizes.get(op.getK()), length, bucket));
+      decisions.emplace_back(op,
+                             decide(op, sizes.get(op.getK()), length, bucket));
     }
     bucket.commit();
     for (auto [op, decision] : decisions)

@@ -74,3 +74,42 @@ def test_names_and_paths_stay_text(name):
     assert all(line.count('"') == 2 for line in lines if line.startswith(".file"))
     (method,) = ast.parse(function.explain([x]).schedule_source()).body
     assert method.name == "schedule"
+
+
+def sorts(o, x):
+    first, second = o.sort(x, -1), o.sort(x * x, -1)
+    return first[0] + second[0], first[1] + second[1]
+
+
+def column_sums(o, x):
+    y = x - o.sum(x, [1], keepdim=True)
+    return y, *(o.sum(y + n, [0]) for n in range(6))
+
+
+@pytest.mark.parametrize("chip", ["sm_75", "sm_86", "sm_90"])
+@pytest.mark.parametrize("width", [1377, 3993])
+def test_automatic_schedules_fit_shared_memory(sim, chip, width):
+    x = torch.randint(-99, 99, [3, width], dtype=torch.int32)
+    with fuser.Simulator(chip=chip):
+        sim.check(
+            sorts,
+            lambda x: [*map(torch.add, x.sort(stable=True), (x * x).sort(stable=True))],
+            x,
+        )
+        sim.check(lambda o, x: o.topk(x, 458)[0], lambda x: x.topk(458).values, x)
+        y = x - x.sum(1, keepdim=True)
+        sim.check(
+            column_sums, lambda _: [y, *((y + n).sum(0) for n in range(6))], x.long()
+        )
+
+
+@pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_86", "sm_90"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("k", [1024, 2048, 4096])
+def test_a_large_selection_fits_shared_memory(chip, dtype, k):
+    def shares(o, x):
+        values, indices = o.topk(x, k)
+        return values / o.sum(values, [1], True), indices + 1
+
+    x = torch.empty(2, 60000, dtype=dtype)
+    assert define(shares, x).explain([x], chip).kernels

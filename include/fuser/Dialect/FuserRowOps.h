@@ -16,6 +16,9 @@ inline constexpr int64_t kRadixDigits = 256;
 /// The largest `k` that a selection takes: a block holds four times as many
 /// candidates in its registers.
 inline constexpr int64_t kMaxSelected = 4096;
+/// The same, for a top-k or a sort on its device, whose shared memory must hold
+/// the chosen elements and the results.
+int64_t getMostSelected(Operation *op);
 /// The most elements that a thread holds at a time.
 inline constexpr int64_t kMaxRowItems = 32;
 

@@ -6,11 +6,11 @@
 
 #include "Buffers.h"
 
-#include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -92,6 +92,26 @@ LogicalResult BufferLowering::placeLocal(ArrayRef<AllocOp> buffers) {
   return success();
 }
 
+/// The offsets of static shared buffers, and the bytes that they take together.
+/// They share memory only if they must, since that costs barriers.
+static std::pair<SmallVector<int64_t>, int64_t>
+layOut(gpu::LaunchOp launch, ArrayRef<AllocOp> buffers, int64_t limit) {
+  SmallVector<int64_t> bytes, offsets;
+  int64_t total = 0;
+  for (AllocOp buffer : buffers) {
+    bytes.push_back(
+        int64_t(llvm::alignTo(getBytes(buffer.getType()), kBufferAlignment)));
+    offsets.push_back(std::exchange(total, total + bytes.back()));
+  }
+  if (total <= limit)
+    return {offsets, total};
+  offsets = overlay(launch, buffers, bytes);
+  total = 0;
+  for (auto [offset, size] : llvm::zip_equal(offsets, bytes))
+    total = std::max(total, offset + size);
+  return {offsets, total};
+}
+
 FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
   if (buffers.empty())
     return SharedMemory();
@@ -103,26 +123,27 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
     return arith::ConstantIndexOp::create(host, n);
   };
 
+  int64_t limit = DeviceAttr::lookup(launch).getSharedPerBlock();
+  auto [offsets, staticBytes] = layOut(
+      launch, buffers.take_while([](AllocOp op) { return !op.getSize(); }),
+      limit);
+
   SmallVector<std::string> names, layout;
-  int64_t staticBytes = 0;
-  Value end = index(0);
-  for (AllocOp buffer : buffers) {
-    Value offset =
-        entry.createOrFold<arith::IndexCastOp>(entry.getI32Type(), end);
+  Value end = index(staticBytes);
+  for (size_t number : llvm::seq(buffers.size())) {
+    AllocOp buffer = buffers[number];
+    Value size = buffer.getSize();
+    int64_t start = size ? staticBytes : offsets[number];
+    Value offset = entry.createOrFold<arith::IndexCastOp>(
+        entry.getI32Type(), size ? end : index(start));
     pointers[buffer] = LLVM::GEPOp::create(entry, pointerType,
                                            entry.getI8Type(), base, offset);
     int64_t elementBytes = getElementBytes(buffer.getType());
     names.push_back(buffer.getName().str());
     layout.push_back(
-        llvm::formatv("{0}:{1}:{2}", names.back(), staticBytes, elementBytes));
-
-    Value size = buffer.getSize();
-    if (!size) {
-      staticBytes +=
-          llvm::alignTo(getBytes(buffer.getType()), kBufferAlignment);
-      end = index(staticBytes);
+        llvm::formatv("{0}:{1}:{2}", names.back(), start, elementBytes));
+    if (!size)
       continue;
-    }
     if (!isOnHost(size))
       return buffer.emitOpError("needs a size from outside the launch");
     Value bytes = arith::MulIOp::create(host, size, index(elementBytes));
@@ -132,8 +153,8 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
   }
 
   AllocOp last = buffers.back();
-  int64_t limit = DeviceAttr::lookup(launch).getSharedPerBlock();
-  std::string subject = "the shared memory for " + llvm::join(names, ", ");
+  llvm::SetVector<StringRef> distinct(names.begin(), names.end());
+  std::string subject = "the shared memory for " + llvm::join(distinct, ", ");
   if (staticBytes > limit)
     return emitError(last.getLoc())
            << subject << " is " << staticBytes

@@ -7,6 +7,7 @@
 #ifndef FUSER_LIB_CONVERSION_FUSERTOGPU_BUFFERS_H
 #define FUSER_LIB_CONVERSION_FUSERTOGPU_BUFFERS_H
 
+#include "fuser/Dialect/FuserKernelOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::fuser {
@@ -22,6 +23,11 @@ struct SharedMemory {
   /// The value of `fuser.shared`.
   std::string layout;
 };
+
+/// Offsets for shared buffers of so many `bytes`, which overlap where the
+/// buffers are used at different times. Adds the barriers that this takes.
+SmallVector<int64_t> overlay(gpu::LaunchOp launch, ArrayRef<AllocOp> buffers,
+                             ArrayRef<int64_t> bytes);
 
 /// Rewrites `launch` so that it uses pointers and no memref. What the host has
 /// to compute for that goes before it.

@@ -95,7 +95,7 @@ static std::optional<int64_t> getBound(TensorOpInterface op,
                                        const Sizes &sizes) {
   auto topk = dyn_cast<TopkOp>(*op);
   int64_t most = topk ? sizes.get(topk.getK()).getRange().max : INT64_MAX;
-  if (most > kMaxSelected)
+  if (most > getMostSelected(op))
     return std::nullopt;
   return std::max<int64_t>(most, 1);
 }
@@ -120,6 +120,9 @@ Heuristics Planner::plan() {
 void Planner::planSort() {
   std::optional<int64_t> bound = getBound(op, sizes);
   int64_t longest = kMaxNetworkThreads * getMostItems(keyBytes);
+  // The longest network needs shared memory for its words and for its results.
+  if (device.getSharedPerBlock() < 4 * kMaxNetworkThreads * kHeldBytes)
+    longest /= 2;
   // A selection would hold this much of the row anyway.
   if (bound)
     longest = std::clamp(4 * getSelectionCapacity(*bound), kShortRow, longest);

@@ -84,3 +84,25 @@ func.func @foreign_access(%x: memref<?xf32>, %n: index) {
   }
   return
 }
+
+// -----
+
+// Too large side by side, but the last is used only after the first.
+// CHECK: gpu.func @fuser_turns
+// CHECK-SAME: fuser.shared = "A:0:4;B:160000:4;C:0:4"
+// CHECK: llvm.load
+// CHECK-NEXT: gpu.barrier
+func.func @shared_buffers_take_turns(%n: index, %i: i32, %x: f32) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
+             threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    %a = fuser.alloc shared "A" : memref<40000xf32>
+    %b = fuser.alloc shared "B" : memref<4xf32>
+    %c = fuser.alloc shared "C" : memref<40000xf32>
+    fuser.store %x, %b[%i : i32] : f32 -> memref<4xf32>
+    %v = fuser.load %a[%i : i32] : memref<40000xf32> -> f32
+    fuser.store %v, %c[%i : i32] : f32 -> memref<40000xf32>
+    fuser.store %v, %b[%i : i32] : f32 -> memref<4xf32>
+    gpu.terminator
+  } {fuser.name = "turns"}
+  return
+}
