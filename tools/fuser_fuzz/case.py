@@ -103,6 +103,10 @@ class Case:
     #: they must be refused.
     misfit: Misfit | None = None
 
+    @property
+    def ops(self) -> set[str]:
+        return {node.op for node in self.nodes.values() if isinstance(node, Step)}
+
     def with_nodes(self, function: Callable[[Node], Node]) -> Case:
         nodes = {number: function(node) for number, node in self.nodes.items()}
         return dataclasses.replace(self, nodes=nodes)

@@ -39,6 +39,8 @@ _USUAL_TYPES = [DataType.Float] * 4 + [
 ]
 _INDEX_TYPES = (DataType.Int, DataType.Int, DataType.Int32)
 _PATTERNS = [*data.PATTERNS, "whole", "whole", "whole", "normal", "normal", "special"]
+# The framework runs these, between kernels.
+_DELEGATED = {"matmul", "linear", "index_put_accumulate"}
 _CHIPS = ["sm_90"] * 12 + ["sm_75", "sm_80", "sm_86", "sm_100", "sm_120"]
 _MAX_RANK = 6
 
@@ -571,11 +573,9 @@ def _has_plain_types(case: Case, evaluation: Evaluation) -> bool:
     """Whether its inputs and outputs are the same in the IR as in the definition."""
     inputs = [Ref(n) for n, node in case.nodes.items() if not isinstance(node, Step)]
     types = [evaluation[x].dtype for x in (*inputs, *(out.ref for out in case.outputs))]
-    ops = {node.op for node in case.nodes.values() if isinstance(node, Step)}
     if any(out.alias for out in case.outputs):
         return False
-    delegated = {"matmul", "linear", "index_put_accumulate"}
-    return not ops & {*delegated, "rand_like", "randn_like"} and not any(
+    return not case.ops & {*_DELEGATED, "rand_like", "randn_like"} and not any(
         dtypes.is_complex(t) or dtypes.is_unsigned(t) and t is not DataType.Bool
         for t in types
     )
@@ -615,4 +615,4 @@ def generate(seed: int, elements: int) -> tuple[Case, bool]:
         case = dataclasses.replace(case, is_generic=is_generic)
     if not is_large and rng.random() < 0.7:
         case = dataclasses.replace(case, misfit=_misfit(case, rng))
-    return case, is_scheduled
+    return case, is_scheduled and not case.ops & _DELEGATED

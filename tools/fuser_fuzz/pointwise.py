@@ -190,7 +190,7 @@ def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Val
 
 def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Estimate:
     rule, dtype = RULES[name], operands[0].dtype
-    ulp, tiny, _ = estimate.limits(dtype)
+    ulp, tiny, greatest = estimate.limits(dtype)
     is_formula = dtypes.is_complex(dtype) and (rule.ulps > 0 or name == "abs")
     if is_formula:
         # Its roundings act as a small change of the operands, even across a branch cut.
@@ -210,6 +210,10 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
     unknown = _unfollowed(rule, operands, spread) | np.isinf(spread)
     if name in ("signbit", "copysign"):
         unknown = unknown | np.isnan(operands[-1].value)
+    if name == "mul":
+        # Fused into a sum, a product does not overflow by itself.
+        is_finite = ~_any([~np.isfinite(x.value) for x in operands])
+        unknown = unknown | is_finite & (abs(value) > greatest)
     if name == "pow" and not is_formula:
         # PyTorch takes a root where the exponent is a constant, which differs here.
         base, exponent = (x.value for x in operands)

@@ -584,7 +584,10 @@ def refused_call(case: Case) -> Case | None:
     if (changed := case.with_misfit()) and not _drops_a_norm(case):
         try:
             Evaluation.of(changed, 0)
-        except INVALID:
+        except IndexError:
+            # An index is only checked where its element is needed.
+            return None
+        except ValueError:
             return changed
     return None
 

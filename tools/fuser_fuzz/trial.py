@@ -13,7 +13,7 @@ from typing import Any
 import fuser
 
 from fuser_fuzz import arrays, data, script
-from fuser_fuzz.case import Case, ScalarInput, Step
+from fuser_fuzz.case import Case, ScalarInput
 from fuser_fuzz.generator import generate
 from fuser_fuzz.reference import INVALID, Evaluation, refused_call
 from fuser_fuzz.schedules import RandomSchedule
@@ -133,7 +133,7 @@ class _Trial:
 
     def explain(self, inputs: list[Any]) -> None:
         fd, case = self.scope["fd"], self.case
-        sorts = bool(self.ops() & {"sort", "argsort", "topk"}) and not case.is_generic
+        sorts = bool(case.ops & {"sort", "argsort", "topk"}) and not case.is_generic
         with fuser.Simulator(chip=case.chip):
             self.tally.update(set(_reach(fd, inputs, sorts)))
             # The simulator never calls the NVPTX backend.
@@ -168,16 +168,13 @@ class _Trial:
         self.tally["calls"] += 1
         if case.seed % EXPLAIN_EVERY == 0:
             self.explain(results["inputs"])
-        if case.seed % 4 == 0 and not any(n.endswith("_like") for n in self.ops()):
+        if case.seed % 4 == 0 and not any(n.endswith("_like") for n in case.ops):
             again = self.execute(self.inputs(case, call), case.seed + 1)
             assert again
             for among, position, _ in checks:
                 a, b = (arrays.to_numpy(r[among][position]) for r in (results, again))
                 if a.tobytes() != b.tobytes():
                     raise AssertionError("other bits when the call is made again")
-
-    def ops(self) -> set[str]:
-        return {node.op for node in self.case.nodes.values() if isinstance(node, Step)}
 
 
 def attempt(
@@ -215,6 +212,6 @@ def attempt(
             else "automatic"
         )
         trial.tally.update(
-            ["fusions", f"schedule {mode}", *(f"op {n}" for n in trial.ops())]
+            ["fusions", f"schedule {mode}", *(f"op {n}" for n in case.ops)]
         )
     return Outcome(trial.case, failure, trial.tally)
