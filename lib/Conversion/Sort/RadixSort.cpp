@@ -149,17 +149,20 @@ void RadixSort::prefetchTile(const Buffer &copy, Val tile,
   }
 }
 
+/// Padding gets the last key, and so ends up behind the tile's elements.
 Vals RadixSort::readKeys(ArrayRef<Val> indices) {
+  Val padding = row.codec.getLast(b);
   return b.ifElse(
       pass == 0,
       [&] {
         Vals values = llvm::map_to_vector(indices, [&](Val index) {
           return row.readOne(umin(index, end - 1));
         });
-        return llvm::map_to_vector(
-            values, [&](Val value) { return row.codec.encode(value); });
+        for (auto [value, index] : llvm::zip_equal(values, indices))
+          value = choose(index < end, row.codec.encode(value), padding);
+        return values;
       },
-      [&] { return loadTiles(from.keys, indices, row.codec.getLast(b)); });
+      [&] { return loadTiles(from.keys, indices, padding); });
 }
 
 /// The keys of a tile, which may lie past the end of the stretch.
@@ -262,9 +265,6 @@ void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
   Vals indices = getTileIndices(tile);
   prefetchTile(from.positions, tile, row.length.getWidth());
   prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
-  // Padding gets the last digit, and so ends up behind the tile's elements.
-  for (auto [key, index] : llvm::zip_equal(keys, indices))
-    key = choose(index < end, key, -1);
   Vals ranks = rankInWarp(keys);
   auto readPositions = [&] { return loadTiles(from.positions, indices, end); };
   Vals positions = b.ifElse(pass != 0, readPositions, indices);
