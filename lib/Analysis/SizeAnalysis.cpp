@@ -289,9 +289,16 @@ void SizeAnalysis::visit(Operation *op) {
   // A size that has one possible value is that constant. Its indices simplify
   // as a constant's do, so the loops must see it as one too.
   auto pin = [&](Expr size, Interval range) {
-    if (range.min == range.max && size.getAtom() &&
-        size.getAtom()->kind != Atom::Remainder)
-      assumeEqual(size, context.getConstant(range.min), true);
+    if (range.min != range.max || size.getTerms().size() != 1)
+      return;
+    const Term term = size.getTerms()[0];
+    // A product of sizes is 1 only if each of them is.
+    if (term.coefficient != 1 || (term.factors.size() > 1 && range.min != 1))
+      return;
+    for (const Atom *atom : term.factors)
+      if (atom->kind != Atom::Remainder &&
+          (term.factors.size() == 1 || isNonNegative(atom->self)))
+        assumeEqual(atom->self, context.getConstant(range.min), true);
   };
   if (auto check = dyn_cast<CheckOp>(op)) {
     Expr lhs = get(check.getLhs());

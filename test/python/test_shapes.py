@@ -332,3 +332,12 @@ def test_checks_that_leave_a_size_one_value(device):
     for rows in (0, 2):
         with pytest.raises(InputError):
             device.run(fd, x, torch.ones(1, rows, 1, dtype=torch.long))
+
+
+def test_guards_that_leave_a_product_of_sizes_one_value(device):
+    def build(o, x):
+        mean = o.welford(x, [0], True)[0]
+        column = o.reshape(mean, [1, o.size(x, 1) * o.size(x, 2), 1])
+        return o.sort(o.sum(column, [0], True), 0)[0]
+
+    device.check(build, lambda x: x.mean(0, keepdim=True), torch.randn(2, 1, 1))
