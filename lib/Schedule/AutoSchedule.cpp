@@ -116,10 +116,8 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
     std::string objection;
     const Scheduler *scheduler =
         findScheduler(fusion, schedule.getBucket(), objection);
-    if (!scheduler && !getFallbackScheduler()
-                           .getObjection(fusion, schedule.getBucket())
-                           .empty())
-      return kernel.emitError("no scheduler takes this kernel: ") << objection;
+    // A guard that came after the segmenter's choice can hide that two sizes
+    // are equal. The kernel must still run, even if it sorts.
     scheduler = scheduler ? scheduler : &getFallbackScheduler();
     Heuristics heuristics =
         scheduler->getHeuristics(fusion, schedule.getBucket(), device);
@@ -153,7 +151,9 @@ LogicalResult fuser::autoSchedule(Schedule &schedule) {
   // Guards can change what a choice was made for. They may pin an extent to 1,
   // or rewrite the factors of two products that were known to be equal.
   auto isStale = [&](const Choices::value_type &choice) {
-    return !std::get<const Scheduler *>(choice)
+    const auto *scheduler = std::get<const Scheduler *>(choice);
+    return scheduler != &getFallbackScheduler() &&
+           !scheduler
                 ->getObjection(
                     {std::get<KernelOp>(choice), schedule.getSizes()},
                     schedule.getBucket())

@@ -341,3 +341,19 @@ def test_guards_that_leave_a_product_of_sizes_one_value(device):
         return o.sort(o.sum(column, [0], True), 0)[0]
 
     device.check(build, lambda x: x.mean(0, keepdim=True), torch.randn(2, 1, 1))
+
+
+def test_a_sort_whose_equal_sizes_a_guard_rewrites(device):
+    def build(o, x, y, n):
+        joined = o.cat([x, y], 1)
+        cube = o.reshape(joined, [n, o.size(joined, 1), -1])
+        order = o.sort(o.flip(cube, [2]), 2)[1]
+        return cube, order, o.reshape(x - o.max(x, [0], True), [-1, 8])
+
+    def oracle(x, y, n):
+        cube = torch.cat([x, y], 1).reshape(n, 3, -1)
+        order = cube.flip(2).sort(stable=True, dim=2).indices
+        return cube, order, (x - x.amax(0, True)).reshape(-1, 8)
+
+    for rows, n in ((8, 8), (80, 2)):
+        device.check(build, oracle, torch.randn(rows, 1), torch.randn(rows, 2), n)
