@@ -6,10 +6,13 @@
 
 #include "fuser/Compiler/Files.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MemoryBufferRef.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
@@ -27,6 +30,51 @@ std::string fuser::decodeSource(StringRef bytes) {
   while (bytes.consume_front("\xEF\xBB\xBF"))
     ;
   return bytes.str();
+}
+
+/// Takes a comment, a string or an operator off `text`, or else one character.
+static StringRef takeToken(StringRef &text) {
+  size_t size = 1;
+  if (text.starts_with("//")) {
+    size = text.find_first_of("\r\n");
+  } else if (text.starts_with("\"")) {
+    while (size < text.size() && text[size] != '"')
+      size += text[size] == '\\' ? 2 : 1;
+    ++size;
+  } else if (text.starts_with("->") || text.starts_with("<=")) {
+    size = 2;
+  }
+  StringRef token = text.take_front(size);
+  text = text.drop_front(token.size());
+  return token;
+}
+
+Error fuser::screenSource(StringRef source, StringRef name) {
+  constexpr unsigned kMaxDepth = 1000;
+  if (isBytecode(llvm::MemoryBufferRef(source, name)))
+    return Error::success();
+  auto refuse = [&](StringRef token, const Twine &problem) {
+    StringRef before(source.data(), token.data() - source.data());
+    size_t column = before.size() - (before.rfind('\n') + 1) + 1;
+    return llvm::createStringError(name + ":" + Twine(before.count('\n') + 1) +
+                                   ":" + Twine(column) + ": error: " + problem);
+  };
+
+  unsigned depth = 0;
+  for (StringRef rest = source; !rest.empty();) {
+    StringRef token = takeToken(rest);
+    if (StringRef("([{<").contains(token) && ++depth > kMaxDepth)
+      return refuse(token, "brackets are nested more than " + Twine(kMaxDepth) +
+                               " deep");
+    if (StringRef(")]}>").contains(token) && depth > 0)
+      --depth;
+    // Each result takes at least a byte to declare.
+    StringRef digits = token == "#" ? rest.take_while(llvm::isDigit) : "";
+    if (size_t number = 0;
+        !digits.getAsInteger(10, number) && number > source.size())
+      return refuse(token, "no op has a result number " + digits);
+  }
+  return Error::success();
 }
 
 static Error writeAll(llvm::raw_fd_ostream &os,

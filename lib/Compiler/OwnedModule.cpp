@@ -49,9 +49,13 @@ std::string OwnedModule::takeDiagnostics() {
 }
 
 LogicalResult OwnedModule::parse(StringRef bytes, StringRef name) {
+  auto source = llvm::MemoryBuffer::getMemBufferCopy(decodeSource(bytes), name);
+  if (llvm::Error error = screenSource(source->getBuffer(), name)) {
+    diagnostics += toString(std::move(error)) + "\n";
+    return failure();
+  }
   llvm::SourceMgr files;
-  files.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(decodeSource(bytes), name), SMLoc());
+  files.AddNewSourceBuffer(std::move(source), SMLoc());
   OwningOpRef<ModuleOp> parsed = parseSourceFile<ModuleOp>(files, getContext());
   if (!parsed)
     return failure();

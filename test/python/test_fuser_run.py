@@ -149,6 +149,38 @@ def test_fuser_opt_is_as_careful_with_files(tmp_path, encoding):
     assert list(tmp_path.iterdir()) == [file]
 
 
+@pytest.mark.parametrize("tool", ["fuser-opt", "fuser-run"])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "return %x#2147483648 : f32",
+            "2:10: error: no op has a result number 2147483648",
+        ),
+        ('"a.b"() {c = ' + "[" * 10**5, "2:1012: error: brackets are nested more than"),
+        (
+            '"a.b"() : ' + "tuple<" * 10**5,
+            "2:6010: error: brackets are nested more than",
+        ),
+    ],
+    ids=["result", "attribute", "type"],
+)
+def test_text_that_would_exhaust_the_parser(tmp_path, tool, line, message):
+    file = tmp_path / "f.mlir"
+    file.write_text(f"func.func @f(%x: f32) -> f32 {{\n{line}\n}}")
+    result = subprocess.run(
+        [BIN / tool, file], capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 1
+    assert f"f.mlir:{message}" in result.stderr
+
+
+def test_brackets_in_comments_and_strings_are_text(run):
+    text = "(" * 2000 + "#2147483648"
+    source = f'// {text}\nmodule attributes {{a.b = "\\"{text}"}} {{ {CUBE} }}'
+    np.testing.assert_array_equal(run(source, npy(X))[0], X)
+
+
 def test_standard_input(run):
     np.testing.assert_array_equal(run(CUBE, "-", stdin=npy(X))[0], X)
 

@@ -138,6 +138,11 @@ static LogicalResult process(StringRef inputName, StringRef outputName,
     orExit(llvm::createStringError(problem));
   auto input = llvm::MemoryBuffer::getMemBufferCopy(
       decodeSource(file->getBuffer()), file->getBufferIdentifier());
+  if (Error error =
+          screenSource(input->getBuffer(), input->getBufferIdentifier())) {
+    llvm::errs() << toString(std::move(error)) << "\n";
+    return failure();
+  }
 
   bool isDiagnosed = false;
   Error error = replaceFile(outputName, [&](raw_ostream &os) {

@@ -18,6 +18,11 @@ namespace mlir::fuser {
 /// mark. Bytecode passes unchanged.
 std::string decodeSource(StringRef bytes);
 
+/// Refuses text that MLIR's parser would not survive: it recurses for each open
+/// bracket, and makes room for as many results as a use such as `%x#7` claims.
+/// The error is a diagnostic, with its place in the file `name`.
+llvm::Error screenSource(StringRef source, StringRef name);
+
 /// Replaces `path` only once `write` has succeeded and all is written. "-" is
 /// standard output.
 llvm::Error replaceFile(StringRef path,
