@@ -136,10 +136,40 @@ static void unpackBFloat16Pairs(Function &function) {
   }
 }
 
+/// InstCombine judges by precision alone whether an op can work in the type of
+/// its result. It would compute `half(float(a) * float(b))` in half, where a
+/// bf16 operand may overflow. So it gets to see only the bits of such operands.
+static void hideBFloat16FromHalf(Function &function) {
+  if (none_of(instructions(function), [](Instruction &op) {
+        return isa<FPTruncInst>(op) &&
+               op.getType()->getScalarType()->isHalfTy();
+      }))
+    return;
+  for (Instruction &widening : make_early_inc_range(instructions(function))) {
+    if (!isa<FPExtInst>(widening))
+      continue;
+    Value *x = widening.getOperand(0);
+    if (!x->getType()->getScalarType()->isBFloatTy())
+      continue;
+    IRBuilder<> b(&widening);
+    auto lanesOf = [&](Type *type) {
+      return x->getType()->getWithNewType(type);
+    };
+    Value *bits = b.CreateZExt(b.CreateBitCast(x, lanesOf(b.getInt16Ty())),
+                               lanesOf(b.getInt32Ty()));
+    Value *wide =
+        b.CreateBitCast(b.CreateShl(bits, 16), lanesOf(b.getFloatTy()));
+    widening.replaceAllUsesWith(b.CreateFPExt(wide, widening.getType()));
+    widening.eraseFromParent();
+  }
+}
+
 Error NVPTXCompiler::prepare(Module &module) {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
 
+  for (Function &function : module)
+    hideBFloat16FromHalf(function);
   PinnedLoads pinned(module);
   std::string pipeline = kOptimizations.str();
   if (callsLibdevice(module)) {

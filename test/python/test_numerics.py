@@ -87,6 +87,19 @@ def test_rms_norm_of_large_halves(device):
     assert y.eq(1).all()
 
 
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "fmod"])
+@pytest.mark.parametrize("wide", [torch.float32, torch.float64])
+@pytest.mark.parametrize("width", [5, 8])
+def test_bfloat16_operands_keep_their_range_for_a_half(device, name, wide, width):
+    x = torch.tensor([2**17, 2**17, 2**-30, 2**17, 2**-30, 1, 2, 3][:width])
+    y = torch.tensor([-129024, 129024, 2**30, 2**-10, 2**-31, 3, 2, 1][:width])
+    x, y = x.bfloat16(), y.bfloat16()
+    (got,) = device.compute(
+        lambda o, x, y: o.cast(getattr(o, name)(o.cast(x, wide), y), torch.half), x, y
+    )
+    assert got.equal(getattr(torch, name)(x.double(), y.double()).half())
+
+
 @pytest.mark.parametrize("width", [1, 37, 260])
 def test_extremes_of_infinities_and_nan(device, width):
     # A NaN in each position in turn, then a row of each infinity.
