@@ -103,6 +103,19 @@ def test_automatic_schedules_fit_shared_memory(sim, chip, width):
         )
 
 
+@pytest.mark.parametrize("chip", ["sm_75", "sm_86", "sm_90"])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize(("width", "k"), [(1025, 651), (4000, 1000), (4000, 2000)])
+def test_a_selection_that_holds_its_row_fits_shared_memory(sim, chip, dtype, width, k):
+    x = torch.stack([torch.randperm(width, dtype=dtype) for _ in range(2)])
+    with fuser.Simulator(chip=chip):
+        sim.check(
+            lambda o, x: o.argmin(o.topk(x, k)[1], 1),
+            lambda x: x.topk(k).indices.argmin(1),
+            x,
+        )
+
+
 @pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_86", "sm_90"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("k", [1024, 2048, 4096])

@@ -105,6 +105,12 @@ static int64_t getMostItems(int64_t keyBytes) {
   return kHeldBytes / (2 * std::max<int64_t>(keyBytes, 4));
 }
 
+/// A network needs shared memory for its words, twice, and for its results.
+static bool fitsNetwork(int64_t words, int64_t keyBytes, DeviceAttr device) {
+  return words / getMostItems(keyBytes) <=
+         device.getSharedPerBlock() / (7 * kHeldBytes / 2);
+}
+
 Heuristics Planner::plan() {
   if (isa<SortOp, TopkOp>(*op))
     planSort();
@@ -120,8 +126,7 @@ Heuristics Planner::plan() {
 void Planner::planSort() {
   std::optional<int64_t> bound = getBound(op, sizes);
   int64_t longest = kMaxNetworkThreads * getMostItems(keyBytes);
-  // The longest network needs shared memory for its words and for its results.
-  if (device.getSharedPerBlock() < 4 * kMaxNetworkThreads * kHeldBytes)
+  if (!fitsNetwork(longest, keyBytes, device))
     longest /= 2;
   // A selection would hold this much of the row anyway.
   if (bound)
@@ -299,7 +304,15 @@ static void applyOrdered(Recipe &recipe, int64_t axis, RowShape shape,
   shape.spansBlocks = blocks > 1;
   shape.bound = getBound(op, sizes);
   shape.maxLength = getRowLength(op, sizes).getRange().max;
-  if (std::optional<SortAlgorithm> algorithm = shape.findAlgorithm())
+  std::optional<SortAlgorithm> algorithm = shape.findAlgorithm();
+  // The block of a selection may happen to hold the whole row, as a network's
+  // does, and yet lack the shared memory for one.
+  int64_t keyBytes = getElementBytes(op->getOperand(0).getType());
+  shape.algorithm = SortAlgorithm::Select;
+  if (!shape.findProblem() && !fitsNetwork(shape.blockThreads * shape.items,
+                                           keyBytes, DeviceAttr::lookup(op)))
+    algorithm = shape.algorithm;
+  if (algorithm)
     recipe.then(
         [&] { return recipe.schedule.sortWith(recipe.stage, *algorithm); });
 }
