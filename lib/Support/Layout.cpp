@@ -39,15 +39,17 @@ Layout Layout::classify(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
   auto moves = [&](int64_t axis) {
     return sizes[axis] > 1 && strides[axis] != 0;
   };
+  auto getStep = [&](int64_t axis) {
+    return llvm::AbsoluteValue(strides[axis]);
+  };
   MutableArrayRef<int64_t> order = layout.order;
   for (size_t i = 0; i < order.size(); ++i)
     for (size_t j = i + 1; j < order.size() && moves(order[i]); ++j)
-      if (moves(order[j]) &&
-          std::abs(strides[order[j]]) > std::abs(strides[order[i]]))
+      if (moves(order[j]) && getStep(order[j]) > getStep(order[i]))
         std::swap(order[i], order[j]);
 
   int64_t denseStride = 1;
-  int64_t span = 0;
+  uint64_t span = 0;
   for (int64_t axis : llvm::reverse(order)) {
     if (!moves(axis)) {
       layout.strides[axis] = sizes[axis] > 1 ? kRepeated : kDense;
@@ -56,8 +58,11 @@ Layout Layout::classify(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
     if (strides[axis] != denseStride)
       layout.strides[axis] = static_cast<int64_t>(
           llvm::MinAlign(strides[axis], kMaxAccessBytes / elementBytes));
-    denseStride = strides[axis] * sizes[axis];
-    span += std::abs(strides[axis]) * (sizes[axis] - 1);
+    // No axis that moves has a stride of 0.
+    if (llvm::MulOverflow(strides[axis], sizes[axis], denseStride))
+      denseStride = 0;
+    span = llvm::SaturatingMultiplyAdd<uint64_t>(getStep(axis), sizes[axis] - 1,
+                                                 span);
   }
   layout.wide = span > INT32_MAX - kMaxAccessBytes;
   return layout;

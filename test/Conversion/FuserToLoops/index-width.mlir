@@ -22,6 +22,15 @@ func.func @many_elements(
   return %y : tensor<?x?xf32>
 }
 
+// CHECK-LABEL: func @span_overflows(
+// CHECK-SAME: index_bits = 64
+func.func @span_overflows(
+    %x: tensor<?x?xf32> {fuser.example = #fuser.example<sizes = [5, 4], strides = [4611686018427387904, 1], alignment = 16>}
+) -> tensor<?x?xf32> {
+  %y = math.exp %x : tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}
+
 // CHECK-LABEL: func @long_stride(
 // CHECK-SAME: index_bits = 64
 func.func @long_stride(
