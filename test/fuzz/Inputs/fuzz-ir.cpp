@@ -1,17 +1,21 @@
 // A libFuzzer target for the dialect's syntax, its bytecode and its passes.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-// An input is a module. Whatever parses must also survive printing and parsing
-// again. A first line such as "//! cse fuser-segment" names passes to run. They
-// may refuse the module, but must not crash or leave invalid IR.
+// An input is a module. Whatever parses must also survive being written and
+// read again, as text and as bytecode. A first line such as
+// "//! cse fuser-segment" names passes to run. They may refuse the module, but
+// must not crash or leave invalid IR.
 
 #include "fuser/Compiler/OwnedModule.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Compiler/Registration.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Bytecode/Encoding.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/bit.h"
 
 #include <cstring>
 #include <random>
@@ -20,11 +24,20 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 static constexpr StringLiteral kPassMarker = "//!";
+static constexpr StringLiteral kBytecodeMarker = "ML\xefR";
 
 [[noreturn]] static void report(const Twine &problem, OwnedModule &module) {
   llvm::errs() << "finding: " << problem << ": " << module.takeDiagnostics()
                << '\n';
   std::abort();
+}
+
+static std::string writeBytecode(OwnedModule &module) {
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  if (failed(writeBytecodeToFile(module.get(), os)))
+    report("the module has no bytecode", module);
+  return bytes;
 }
 
 static void runPass(StringRef name, OwnedModule &module, bool &isRefused) {
@@ -49,6 +62,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   if (!bytes.consume_front(kPassMarker)) {
     if (failed(module.parse(printModule(module.get(), true), "printed")))
       report("the printed module does not parse", module);
+    std::string text = printModule(module.get(), true);
+    if (failed(module.parse(writeBytecode(module), "written")) ||
+        printModule(module.get(), true) != text)
+      report("the bytecode is another module", module);
     return 0;
   }
   SmallVector<StringRef> names;
@@ -158,13 +175,74 @@ std::string Mutator::mutate() {
 
 extern "C" size_t LLVMFuzzerMutate(char *data, size_t size, size_t maxSize);
 
+/// The low bits of a number's first byte tell how many bytes follow.
+static size_t takeNumber(StringRef &bytes) {
+  uint64_t number = 0;
+  std::memcpy(&number, bytes.data(), std::min(sizeof number, bytes.size()));
+  unsigned width = llvm::countr_zero(number | 0x80) + 1;
+  bytes = bytes.substr(width);
+  return (number & llvm::maskTrailingOnes<uint64_t>(8 * width)) >> width;
+}
+
+static StringRef takeSized(StringRef &bytes) {
+  size_t size = takeNumber(bytes);
+  StringRef data = bytes.take_front(size);
+  bytes = bytes.substr(size);
+  return data;
+}
+
+/// The stretches of a sound file that are left to the dialect to read: the ops'
+/// properties, and the text of its attributes and types.
+static SmallVector<StringRef> findDialectParts(StringRef bytes) {
+  SmallVector<StringRef> parts;
+  for (StringRef piece : llvm::split(bytes, '\0'))
+    if (size_t at = piece.find("fuser.");
+        at != StringRef::npos && at > 0 &&
+        StringRef("#!").contains(piece[at - 1]))
+      parts.push_back(piece.substr(at));
+  // The header ends with a string. Each section has a kind before it.
+  for (StringRef rest = bytes.split('\0').second; !rest.empty();) {
+    bool holdsProperties = rest[0] == bytecode::Section::kProperties;
+    rest = rest.drop_front();
+    StringRef section = takeSized(rest);
+    for (size_t count = holdsProperties ? takeNumber(section) : 0; count > 0;
+         --count)
+      parts.push_back(takeSized(section));
+  }
+  llvm::erase(parts, "");
+  return parts;
+}
+
+/// MLIR's reader trusts the rest of a file, so that is changed through the
+/// text.
+static std::string mutateBytecode(StringRef bytes, unsigned seed) {
+  std::minstd_rand random(seed);
+  SmallVector<StringRef> parts = findDialectParts(bytes);
+  if (random() % 2 && !parts.empty()) {
+    StringRef part = parts[random() % parts.size()];
+    std::string damaged = bytes.str();
+    LLVMFuzzerMutate(&damaged[part.data() - bytes.data()], part.size(),
+                     part.size());
+    return damaged;
+  }
+  OwnedModule module;
+  if (failed(module.parse(bytes, "input")))
+    return bytes.str();
+  std::string text = Mutator(printModule(module.get(), false), seed).mutate();
+  return failed(module.parse(text, "mutated")) ? bytes.str()
+                                               : writeBytecode(module);
+}
+
 extern "C" size_t LLVMFuzzerCustomMutator(char *data, size_t size,
                                           size_t maxSize, unsigned seed) {
-  StringRef text(data, size);
-  if (seed % 8 == 0 || text.empty() || text.contains('\0'))
+  StringRef input(data, size);
+  bool isBytecode = input.starts_with(kBytecodeMarker);
+  if (!isBytecode && (seed % 8 == 0 || input.empty()))
     return LLVMFuzzerMutate(data, size, maxSize);
-  std::string mutated = Mutator(text, seed).mutate();
-  size = std::min(mutated.size(), maxSize);
-  std::memcpy(data, mutated.data(), size);
-  return size;
+  std::string mutated =
+      isBytecode ? mutateBytecode(input, seed) : Mutator(input, seed).mutate();
+  if (mutated.size() > maxSize)
+    return size;
+  llvm::copy(mutated, data);
+  return mutated.size();
 }
