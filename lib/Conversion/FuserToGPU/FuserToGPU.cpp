@@ -256,7 +256,11 @@ struct FuserToGPUPass : fuser::impl::ConvertFuserToGPUBase<FuserToGPUPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SmallVector<gpu::LaunchOp> launches;
-    module.walk([&](gpu::LaunchOp launch) { launches.push_back(launch); });
+    // As in the other passes, a nested module is left to a run of its own.
+    module.walk([&](gpu::LaunchOp launch) {
+      if (launch->getParentOfType<ModuleOp>() == module)
+        launches.push_back(launch);
+    });
     if (launches.empty())
       return markAllAnalysesPreserved();
 

@@ -106,3 +106,20 @@ func.func @shared_buffers_take_turns(%n: index, %i: i32, %x: f32) {
   } {fuser.name = "turns"}
   return
 }
+
+// -----
+
+// CHECK-LABEL: module @nested {
+// CHECK: gpu.launch blocks
+// CHECK-NOT: gpu.module
+module {
+  module @nested {
+    func.func @left_alone(%n: index) {
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
+                 threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+        gpu.terminator
+      }
+      return
+    }
+  }
+}
