@@ -48,6 +48,15 @@ def test_the_bound_follows_the_arithmetic():
     assert not ops.lt(root, 2).error.any()
 
 
+def test_an_exponent_may_round_to_a_whole_number():
+    ops, x = Reference(), np.array([3000.125, 1.125], np.float32)
+    given = estimate.given(x, DataType.Float)
+    power = ops.pow(-0.5, ops.mul(ops.div(given, 3), 30001))
+    in_float32 = (-0.5) ** (torch.from_numpy(x) / 3 * 30001)
+    assert np.isnan(power.value).all()
+    assert power.unknown.tolist() == (~in_float32.isnan()).tolist() == [True, False]
+
+
 @pytest.mark.parametrize("dtype", [DataType.Float8_e5m2, DataType.UInt64], ids=str)
 def test_pytorch_gets_the_same_inputs(dtype):
     for layout in range(40):

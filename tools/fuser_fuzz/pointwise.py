@@ -168,6 +168,10 @@ def _is_short(x: Values) -> Values:
     return (x.astype(np.float32) == x) & ((size == 0) | (size > 2.0**-100))
 
 
+def _may_be_whole(x: Estimate) -> Values:
+    return (x.error > 0) & (abs(x.value - np.round(x.value)) <= x.error)
+
+
 def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Values:
     """Where the extremes of the operands do not bound the result."""
     masks = [x.unknown for x in operands]
@@ -179,8 +183,7 @@ def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Val
         masks += [error > period / 100 for error in (spread, operands[0].error)]
     if rule.has_poles:
         (x,) = operands
-        near = abs(x.value - np.round(x.value)) <= x.error
-        masks.append(near & (x.error > 0) & (x.value < 0))
+        masks.append(_may_be_whole(x) & (x.value < 0))
     if rule.is_equality:
         a, b = operands
         slack = a.error + b.error
@@ -218,6 +221,8 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
         # PyTorch takes a root where the exponent is a constant, which differs here.
         base, exponent = (x.value for x in operands)
         unknown = unknown | (abs(exponent) == 0.5) & np.isin(base, (-np.inf, 0))
+        # A negative base gives NaN, but for a whole exponent.
+        unknown = unknown | (base < 0) & _may_be_whole(operands[1])
     if value.dtype == bool:
         return estimate.exactly(value, DataType.Bool, unknown)
 
