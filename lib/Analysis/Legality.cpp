@@ -10,8 +10,8 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 static constexpr int64_t kMaxLanes = 64;
-/// The most copies of one stage's body that unrolling may make.
-static constexpr int64_t kMaxUnrolledCopies = 4096;
+/// The most copies that unrolling may make of one op, and of all in a kernel.
+static constexpr int64_t kMaxCopiesOfOp = 4096, kMaxCopies = 1 << 19;
 
 static std::string getName(const StagePlan &plan) {
   return plan.stage.getName().str();
@@ -189,16 +189,19 @@ LogicalResult LoopNest::checkUpdate(Value argument,
 
 LogicalResult LoopNest::checkCodeSize() const {
   for (const StagePlan &plan : stages) {
-    int64_t copies = 1;
+    // Any of the stages may be recomputed in this one's loops.
+    int64_t limit =
+        std::min<int64_t>(kMaxCopiesOfOp, kMaxCopies / stages.size());
+    int64_t copies = plan.lane ? plan.lane.getRange().max + 1 : 1;
     for (auto [position, node] : llvm::zip(plan.serialLoops, plan.path)) {
       int64_t factor = node->isUnrolled ? node->extent.getRange().max : 1;
-      copies *= std::min(factor, kMaxUnrolledCopies + 1) *
-                (node->isUnswitched ? 2 : 1);
-      if (copies > kMaxUnrolledCopies)
-        return refuse(plan, "cannot unroll " + describeAxis(plan, position),
-                      "unrolling may copy a stage at most " +
-                          std::to_string(kMaxUnrolledCopies) +
-                          " times; split the axis and unroll its inner part");
+      copies *= std::min(factor, limit + 1) * (node->isUnswitched ? 2 : 1);
+      if (copies > limit)
+        return refuse(
+            plan, "cannot unroll " + describeAxis(plan, position),
+            "unrolling and vectors may copy this kernel's ops at most " +
+                std::to_string(limit) +
+                " times; split the axis and unroll its inner part");
     }
   }
   return success();

@@ -12,14 +12,19 @@ from support import assert_matches, define
 
 
 class Unrolled(fuser.FusionDefinition):
-    def __init__(self, factor):
-        self.factor = factor
+    def __init__(self, factor, lanes=0, sines=0):
+        self.factor, self.lanes, self.sines = factor, lanes, sines
 
     def definition(self):
         self.y = -self.define_tensor([-1])
+        for _ in range(self.sines):
+            self.y = self.ops.sin(self.y)
         self.add_output(self.y)
 
     def schedule(self):
+        if self.lanes:
+            self.sched.split(self.y, 0, self.lanes)
+            self.sched.parallelize(self.y, 1, fuser.ParallelType.vectorize)
         self.sched.split(self.y, 0, self.factor)
         self.sched.parallelize(self.y, 1, fuser.ParallelType.unroll)
 
@@ -29,6 +34,10 @@ def test_unrolling():
     np.testing.assert_array_equal(Unrolled(4096).execute([x])[0], -x)
     with pytest.raises(fuser.ScheduleError, match="at most 4096 times"):
         Unrolled(10**9).execute([x])
+    with pytest.raises(fuser.ScheduleError, match="at most 4096 times"):
+        Unrolled(1025, lanes=4).execute([x])
+    with pytest.raises(fuser.ScheduleError, match="at most 512 times"):
+        Unrolled(513, sines=1023).execute([x])
 
 
 def test_thousands_of_strided_copies_reach_ptx():
