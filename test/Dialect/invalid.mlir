@@ -310,3 +310,27 @@ func.func @stride_order(%x: tensor<?x?xf32>) -> (tensor<?x?xf32> {fuser.stride_o
 func.func @alias(%x: tensor<?xf32>) -> (tensor<?xf32> {fuser.alias = 1}) {
   return %x : tensor<?xf32>
 }
+
+// -----
+
+func.func @fault_flag_of_two_words() {
+  // expected-error @below {{must be memref<1xi32>, but got 'memref<2xi32>'}}
+  %0 = fuser.fault_flag : memref<2xi32>
+  return
+}
+
+// -----
+
+func.func @tickets_with_gaps(%n: index) {
+  // expected-error @below {{must be memref<?xi32>}}
+  %0 = fuser.tickets %n : memref<?xi32, strided<[?]>>
+  return
+}
+
+// -----
+
+func.func @address_as_a_number(%x: memref<?xf32>) {
+  // expected-error @below {{must be !llvm.ptr, but got 'i64'}}
+  %0 = fuser.address %x : memref<?xf32> -> i64
+  return
+}

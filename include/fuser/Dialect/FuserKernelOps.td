@@ -12,6 +12,15 @@ def Fuser_Lanes : AnyTypeOf<[Fuser_Element, VectorOfRankAndType<[1], [Fuser_Elem
 // On the host
 //===----------------------------------------------------------------------===//
 
+class Fuser_Words<string size, string text> : Type<
+    CPred<"$_self == ::mlir::MemRefType::get({" # size # "}, "
+          "::mlir::IntegerType::get($_self.getContext(), 32))">,
+    "memref<" # text # "xi32>", "::mlir::MemRefType">;
+
+// By name, so that this dialect need not link LLVM's.
+def Fuser_Pointer : Type<
+    CPred<"$_self.getAbstractType().getName() == \"llvm.ptr\"">, "!llvm.ptr">;
+
 def Fuser_TicketsOp : Fuser_Op<"tickets"> {
   let summary = "Counters in device memory, which hold zero";
   let description = [{
@@ -19,20 +28,21 @@ def Fuser_TicketsOp : Fuser_Op<"tickets"> {
     must leave them at zero, so two of these ops may give the same memory.
   }];
   let arguments = (ins Index:$count);
-  let results = (outs Res<MemRefRankOf<[I32], [1]>, "", [MemAlloc]>:$result);
+  let results = (outs Res<Fuser_Words<"::mlir::ShapedType::kDynamic", "?">,
+                          "", [MemAlloc]>:$result);
   let assemblyFormat = "$count attr-dict `:` type($result)";
 }
 
 def Fuser_FaultFlagOp : Fuser_Op<"fault_flag", [Pure]> {
   let summary = "The word in which a kernel stores 1 for an index out of range";
-  let results = (outs MemRefRankOf<[I32], [1]>:$result);
+  let results = (outs Fuser_Words<"1", "1">:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Fuser_AddressOp : Fuser_Op<"address", [Pure]> {
   let summary = "The `!llvm.ptr` to a buffer's first element";
-  let arguments = (ins AnyMemRef:$source);
-  let results = (outs AnyType:$result);
+  let arguments = (ins StridedMemRefOf<[AnyInteger, AnyFloat]>:$source);
+  let results = (outs Fuser_Pointer:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
 
