@@ -49,6 +49,15 @@ static StringRef takeToken(StringRef &text) {
   return token;
 }
 
+/// Whether the text around a `<` starts the builtin `array<index: ...>`.
+static bool isIndexArray(StringRef before, StringRef after) {
+  before = before.rtrim();
+  return before.consume_back("array") &&
+         (before.empty() ||
+          StringRef(" \t\r\n=,([{<:").contains(before.back())) &&
+         after.ltrim().starts_with("index");
+}
+
 Error fuser::screenSource(StringRef source, StringRef name) {
   constexpr unsigned kMaxDepth = 1000;
   if (isBytecode(llvm::MemoryBufferRef(source, name)))
@@ -68,6 +77,9 @@ Error fuser::screenSource(StringRef source, StringRef name) {
                                " deep");
     if (StringRef(")]}>").contains(token) && depth > 0)
       --depth;
+    if (StringRef before(source.data(), token.data() - source.data());
+        token == "<" && isIndexArray(before, rest))
+      return refuse(token, "a dense array cannot hold indices; use i64");
     // Each result takes at least a byte to declare.
     StringRef digits = token == "#" ? rest.take_while(llvm::isDigit) : "";
     if (size_t number = 0;

@@ -162,10 +162,11 @@ def test_fuser_opt_is_as_careful_with_files(tmp_path, encoding):
             '"a.b"() : ' + "tuple<" * 10**5,
             "2:6010: error: brackets are nested more than",
         ),
+        ('"a.b"() {c = array<index: 1>}', "2:19: error: a dense array cannot hold"),
     ],
-    ids=["result", "attribute", "type"],
+    ids=["result", "attribute", "type", "array"],
 )
-def test_text_that_would_exhaust_the_parser(tmp_path, tool, line, message):
+def test_text_that_the_parser_would_not_survive(tmp_path, tool, line, message):
     file = tmp_path / "f.mlir"
     file.write_text(f"func.func @f(%x: f32) -> f32 {{\n{line}\n}}")
     result = subprocess.run(

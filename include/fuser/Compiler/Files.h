@@ -19,7 +19,8 @@ namespace mlir::fuser {
 std::string decodeSource(StringRef bytes);
 
 /// Refuses text that MLIR's parser would not survive: it recurses for each open
-/// bracket, and makes room for as many results as a use such as `%x#7` claims.
+/// bracket, makes room for as many results as a use such as `%x#7` claims, and
+/// asks for the width of `index` in a dense array.
 /// The error is a diagnostic, with its place in the file `name`.
 llvm::Error screenSource(StringRef source, StringRef name);
 
