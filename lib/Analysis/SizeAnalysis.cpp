@@ -125,8 +125,11 @@ bool SizeAnalysis::isEarly(Value value) const {
       early &= atom.kind != Atom::Symbol || getDefinition(atom).isEarly;
     });
   } else if (op && !isa<ShapedType>(value.getType())) {
+    // The host divides sizes without a trap, so that may precede a check too.
+    bool dividesSizes =
+        isa<arith::DivSIOp, arith::RemSIOp>(op) && value.getType().isIndex();
     early =
-        isPure(op) && op->getNumRegions() == 0 &&
+        (isPure(op) || dividesSizes) && op->getNumRegions() == 0 &&
         llvm::all_of(op->getOperands(), [&](Value operand) {
           return (isa<StrideOp>(op) || !isa<ShapedType>(operand.getType())) &&
                  isEarly(operand);

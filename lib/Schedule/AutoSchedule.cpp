@@ -77,7 +77,7 @@ static bool isProvable(Schedule &schedule, KernelOp kernel,
                        const Scheduler &scheduler,
                        const Heuristics &heuristics) {
   Fusion fusion(kernel, schedule.getSizes());
-  if (!fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered) ||
+  if ((!fusion.has(IterKind::Reduction) && !fusion.has(IterKind::Ordered)) ||
       llvm::none_of(fusion.getNodes(), [](Operation *node) {
         return isa<ReshapeOp>(Fusion::getOp(node));
       }))

@@ -357,3 +357,16 @@ def test_a_sort_whose_equal_sizes_a_guard_rewrites(device):
 
     for rows, n in ((8, 8), (80, 2)):
         device.check(build, oracle, torch.randn(rows, 1), torch.randn(rows, 2), n)
+
+
+def test_an_inferred_extent_joins_the_class_of_an_input(device):
+    def build(o, x, y, n, k):
+        rows = o.reshape(x, [3, n, o.size(x, 2), -1, 3])
+        return y + o.topk(rows, k, 4)[0]
+
+    def oracle(x, y, n, k):
+        return y + x.reshape(3, n, 3, -1, 3).topk(k, 4).values
+
+    inputs = [torch.randn(3, 4, 3, 6), torch.randn(2, 3, 4, 2), 2, 2]
+    device.check(build, oracle, *inputs)
+    assert "fallback" not in define(build, *inputs).scheduled_fusion_ir_for(inputs)
