@@ -50,15 +50,13 @@ LogicalResult AllocOp::verify() {
     return emitOpError("takes a size exactly when its type has none");
   if (getSize() && getMemory() == MemoryType::Local)
     return emitOpError("needs a static size for registers");
-  if (!getType().getElementType().isIntOrFloat())
-    return emitOpError("can hold only integers and floats");
   return success();
 }
 
 static LogicalResult verifyAccess(Operation *op, Type accessed, Value buffer) {
   auto vector = dyn_cast<VectorType>(accessed);
   Type element = vector ? vector.getElementType() : accessed;
-  if (element != getElementTypeOrSelf(buffer) || !element.isIntOrFloat() ||
+  if (element != getElementTypeOrSelf(buffer) ||
       (vector && vector.getRank() != 1))
     return op->emitOpError("cannot access ")
            << accessed << " in " << buffer.getType();

@@ -334,3 +334,11 @@ func.func @address_as_a_number(%x: memref<?xf32>) {
   %0 = fuser.address %x : memref<?xf32> -> i64
   return
 }
+
+// -----
+
+func.func @buffer_of_extended_precision() {
+  // expected-error @below {{but got 'memref<4xf80>'}}
+  %0 = fuser.alloc local "T1" : memref<4xf80>
+  return
+}

@@ -12,6 +12,8 @@ def Fuser_Lanes : AnyTypeOf<[Fuser_Element, VectorOfRankAndType<[1], [Fuser_Elem
 // On the host
 //===----------------------------------------------------------------------===//
 
+def Fuser_Buffer : MemRefOf<[Fuser_Element]>;
+
 class Fuser_Words<string size, string text> : Type<
     CPred<"$_self == ::mlir::MemRefType::get({" # size # "}, "
           "::mlir::IntegerType::get($_self.getContext(), 32))">,
@@ -62,7 +64,8 @@ def Fuser_AllocOp : Fuser_Op<"alloc"> {
   }];
   let arguments = (ins Fuser_MemoryTypeAttr:$memory, StrAttr:$name,
                        Optional<Index>:$size);
-  let results = (outs Res<MemRefRankOf<[AnyType], [1]>, "", [MemAlloc]>:$result);
+  let results = (outs Res<MemRefRankOf<[Fuser_Element], [1]>, "",
+                          [MemAlloc]>:$result);
   let assemblyFormat =
       "$memory $name (`[` $size^ `]`)? attr-dict `:` type($result)";
   let hasVerifier = 1;
@@ -75,7 +78,7 @@ def Fuser_LoadOp : Fuser_Op<"load"> {
     strides. A vector is aligned to its size, or to 16 bytes if it is larger.
     `readonly` says that nothing writes the buffer during the kernel.
   }];
-  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$buffer,
+  let arguments = (ins Arg<Fuser_Buffer, "", [MemRead]>:$buffer,
                        AnyTypeOf<[I32, I64]>:$offset, UnitAttr:$readonly);
   let results = (outs AnyType:$result);
   let assemblyFormat = [{
@@ -87,7 +90,8 @@ def Fuser_LoadOp : Fuser_Op<"load"> {
 
 def Fuser_StoreOp : Fuser_Op<"store"> {
   let summary = "Writes an element, or a vector of consecutive elements";
-  let arguments = (ins AnyType:$value, Arg<AnyMemRef, "", [MemWrite]>:$buffer,
+  let arguments = (ins AnyType:$value,
+                       Arg<Fuser_Buffer, "", [MemWrite]>:$buffer,
                        AnyTypeOf<[I32, I64]>:$offset);
   let assemblyFormat = [{
     $value `,` $buffer `[` $offset `:` type($offset) `]` attr-dict

@@ -57,12 +57,27 @@ static const Chip *findChip(int64_t capability) {
   return nullptr;
 }
 
-/// LLVM aborts on an instruction that the chip lacks, which a kernel may hold
-/// if it was lowered for another.
+static bool hasImpossibleWidth(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (!element.isIntOrFloat())
+    return false;
+  unsigned width = element.getIntOrFloatBitWidth();
+  return width == 0 || width > (isa<FloatType>(element) ? 64 : 128);
+}
+
+/// LLVM aborts on a number that no GPU has, and on an instruction that the chip
+/// lacks, which a kernel may hold if it was lowered for another.
 static LogicalResult checkInstructions(gpu::GPUModuleOp module,
                                        int64_t capability) {
   using namespace NVVM;
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    SmallVector<Type> types(op->getResultTypes());
+    for (Region &region : op->getRegions())
+      llvm::append_range(types, region.getArgumentTypes());
+    if (Type *type = llvm::find_if(types, hasImpossibleWidth);
+        type != types.end())
+      return emitError(op->getLoc(), "a GPU has no type ") << *type;
+
     int64_t first = 0;
     if (isa<CpAsyncOp, CpAsyncCommitGroupOp, CpAsyncWaitGroupOp>(op))
       first = 80;
