@@ -6,9 +6,9 @@
 
 #include "HappensBefore.h"
 
-#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir::fuser::sim;
 
@@ -17,6 +17,10 @@ using namespace mlir::fuser::sim;
 static constexpr size_t kMaxSeparateReleases = 8;
 /// Bounds the memory of the closures, at some 100 MB.
 static constexpr size_t kMaxClosureEntries = 1 << 22;
+
+/// A kernel may synchronize a million times, but an access is mostly explained
+/// by one of the last few.
+static constexpr size_t kFirstSearchDepth = 128;
 
 /// Stand for a lane, and a warp, in the key for all of them.
 static constexpr unsigned kEveryLane = kWarpSize, kEveryWarp = 32;
@@ -169,48 +173,54 @@ const Release *HappensBefore::arrive(WarpHistory &warp, LaneMask lanes,
   return others;
 }
 
-const HappensBefore::Closure &
-HappensBefore::getClosure(const Release *release) {
-  if (auto found = closures.find(release); found != closures.end())
-    return found->second;
+const HappensBefore::Closure &HappensBefore::getClosure(const Release *release,
+                                                        size_t numReleases) {
+  if (numClosureEntries > kMaxClosureEntries) {
+    closures.clear();
+    numClosureEntries = 0;
+  }
+  Closure &closure = closures[release];
+  if (closure.isWhole || closure.numReleases >= numReleases)
+    return closure;
 
-  Closure closure;
   auto cover = [&](uint64_t key, uint32_t time) {
-    if (time)
-      closure[key] = std::max(closure.lookup(key), time);
+    if (!time)
+      return;
+    auto [entry, isNew] = closure.times.try_emplace(key, time);
+    entry->second = std::max(entry->second, time);
+    numClosureEntries += isNew;
   };
-  llvm::DenseSet<const Release *> seen{release};
-  for (Releases work{release}; !work.empty();) {
-    const Release &next = *work.pop_back_val();
+  llvm::SetVector<const Release *> queue;
+  queue.insert(release);
+  size_t &done = closure.numReleases;
+  for (done = 0; done < std::min(queue.size(), numReleases); ++done) {
+    const Release &next = *queue[done];
     cover(getKey(next.block, kEveryWarp, kEveryLane), next.blockTime);
     cover(getKey(next.block, next.warp, kEveryLane),
           next.lanes == kAllLanes ? next.time : next.warpTime);
     if (next.lanes != kAllLanes)
       for (unsigned lane : EachLane(next.lanes))
         cover(getKey(next.block, next.warp, lane), next.time);
-    for (const Release *parent : next.parents)
-      if (seen.insert(parent).second)
-        work.push_back(parent);
+    queue.insert_range(next.parents);
   }
-
-  if (numClosureEntries > kMaxClosureEntries) {
-    closures.clear();
-    numClosureEntries = 0;
-  }
-  numClosureEntries += closure.size();
-  return closures[release] = std::move(closure);
+  closure.isWhole = done == queue.size();
+  return closure;
 }
 
 LaneMask HappensBefore::searchReleases(const Access &earlier, LaneMask lanes,
                                        const WarpHistory &warp, unsigned lane) {
+  size_t numReleases = kFirstSearchDepth;
+  bool hasMore = true;
   auto search = [&](const Releases &acquired) {
     // The latest release usually covers the most.
     for (const Release *release : llvm::reverse(acquired)) {
       if (!lanes)
         return;
-      const Closure &closure = getClosure(release);
+      const Closure &closure = getClosure(release, numReleases);
+      hasMore |= !closure.isWhole;
       auto covers = [&](unsigned warp, unsigned lane) {
-        return earlier.time < closure.lookup(getKey(earlier.block, warp, lane));
+        return earlier.time <
+               closure.times.lookup(getKey(earlier.block, warp, lane));
       };
       if (covers(kEveryWarp, kEveryLane) || covers(earlier.warp, kEveryLane))
         lanes = 0;
@@ -219,9 +229,11 @@ LaneMask HappensBefore::searchReleases(const Access &earlier, LaneMask lanes,
           lanes &= ~laneBit(other);
     }
   };
-  search(warp.block->acquired);
-  search(warp.acquired);
-  if (!warp.threads.empty())
-    search(warp.threads[lane].acquired);
+  for (; lanes && std::exchange(hasMore, false); numReleases *= 8) {
+    search(warp.block->acquired);
+    search(warp.acquired);
+    if (!warp.threads.empty())
+      search(warp.threads[lane].acquired);
+  }
   return lanes;
 }

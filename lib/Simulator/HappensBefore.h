@@ -13,7 +13,8 @@
 // Fences, atomics and cluster barriers build a graph. A `Release` states what
 // its threads had done, and points at the releases that they had acquired, so
 // synchronizing costs a constant. The graph is walked only when a conflict
-// turns up that no barrier explains, and the result is kept.
+// turns up that no barrier explains, and no further back than is needed, and
+// the result is kept.
 //
 //===----------------------------------------------------------------------===//
 
@@ -123,8 +124,13 @@ public:
   void acquire(WarpHistory &warp, LaneMask lanes, const Release *release);
 
 private:
-  /// All that a release covers: a time for each thread, warp and block.
-  using Closure = llvm::DenseMap<uint64_t, uint32_t>;
+  /// What a release and its nearest ancestors cover.
+  struct Closure {
+    /// For each thread, warp and block.
+    llvm::DenseMap<uint64_t, uint32_t> times;
+    size_t numReleases = 0;
+    bool isWhole = false;
+  };
 
   /// What a location has been given at one scope, and by which block or
   /// cluster.
@@ -136,7 +142,7 @@ private:
   const Release *release(WarpHistory &warp, LaneMask lanes);
   const Release *join(const Release *a, const Release *b);
   void add(Releases &releases, const Release *release);
-  const Closure &getClosure(const Release *release);
+  const Closure &getClosure(const Release *release, size_t numReleases);
   LaneMask searchReleases(const Access &earlier, LaneMask lanes,
                           const WarpHistory &warp, unsigned lane);
 

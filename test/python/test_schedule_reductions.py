@@ -93,3 +93,12 @@ def test_each_result_of_an_op(device, through, used):
 
     fd = Scheduled(build, plan, rows(50))
     fd.check(device, oracle, scale=10)
+
+
+def test_thousands_of_reductions_over_the_grid_in_turn(device):
+    def plan(s, f):
+        s.parallelize(f.y, 1, P.grid_x)
+
+    x = torch.randn(3000, 8)
+    fd = Scheduled(lambda ops, x: ops.sum(x, [1]), plan, x)
+    fd.check(device, lambda x: x.sum(1), scale=10, orders=1)
