@@ -99,7 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for worker in (shrinker, *workers):
             stack.callback(worker.stop)
         for seed, outcome in run_all(workers, seeds, deadline):
-            tally.update(outcome.tally, seeds=1, failures=bool(outcome.failure))
+            tally.update(outcome.tally, seeds=1, failures=int(bool(outcome.failure)))
             if outcome.failure:
                 # A wrong value says nothing of its cause, so each one is shrunk.
                 if outcome.signature not in seen or outcome.signature == "wrong value":

@@ -23,7 +23,7 @@ EXPLAIN_EVERY = 5
 # NVIDIA's assembler takes minutes for some of what a random schedule unrolls.
 _MAX_INSTRUCTIONS = 5000
 _FILE = "<fusion>"
-_LOCATED = re.compile(rf"{_FILE}:\d+: error: ")
+_LOCATED = re.compile(rf"{_FILE}:\d+: ")
 
 
 @dataclasses.dataclass
@@ -124,8 +124,15 @@ class _Trial:
                     return None
                 outputs = self.scope["fd"].execute(inputs, **options)
                 fuser.synchronize()
-        except fuser.ScheduleError as error:
-            if not (self.case.schedule and _LOCATED.match(str(error))):
+        except (fuser.ScheduleError, fuser.InputError) as error:
+            # The sum of shared buffers with run-time sizes is checked by the call.
+            is_the_schedule = isinstance(error, fuser.ScheduleError) or (
+                "the shared memory for" in str(error)
+                and any("MemoryType.shared" in line for line in self.case.schedule)
+            )
+            if not (
+                is_the_schedule and self.case.schedule and _LOCATED.match(str(error))
+            ):
                 raise
             self.tally["refusals"] += 1
             return None
