@@ -49,17 +49,23 @@ static StringRef takeToken(StringRef &text) {
   return token;
 }
 
-/// Whether the text around a `<` starts the builtin `array<index: ...>`.
-static bool isIndexArray(StringRef before, StringRef after) {
-  before = before.rtrim();
-  return before.consume_back("array") &&
-         (before.empty() ||
-          StringRef(" \t\r\n=,([{<:").contains(before.back())) &&
-         after.ltrim().starts_with("index");
+static bool endsWithKeyword(StringRef text, StringRef keyword) {
+  text = text.rtrim();
+  return text.consume_back(keyword) &&
+         (text.empty() || StringRef(" \t\r\n=,([{<>:").contains(text.back()));
+}
+
+/// The product of the extents that a shape such as `2x3xf32` starts with.
+static uint64_t countElements(StringRef shape) {
+  uint64_t count = 1;
+  for (uint64_t extent = 0;
+       !(shape = shape.ltrim(" x")).consumeInteger(10, extent);)
+    count = llvm::SaturatingMultiply(count, extent);
+  return count;
 }
 
 Error fuser::screenSource(StringRef source, StringRef name) {
-  constexpr unsigned kMaxDepth = 1000;
+  constexpr unsigned kMaxDepth = 1000, kMaxLanes = 1 << 20;
   if (isBytecode(llvm::MemoryBufferRef(source, name)))
     return Error::success();
   auto refuse = [&](StringRef token, const Twine &problem) {
@@ -77,9 +83,15 @@ Error fuser::screenSource(StringRef source, StringRef name) {
                                " deep");
     if (StringRef(")]}>").contains(token) && depth > 0)
       --depth;
-    if (StringRef before(source.data(), token.data() - source.data());
-        token == "<" && isIndexArray(before, rest))
+    auto opens = [&](StringRef keyword) {
+      return token == "<" &&
+             endsWithKeyword(source.drop_back(rest.size() + 1), keyword);
+    };
+    if (opens("array") && rest.ltrim().starts_with("index"))
       return refuse(token, "a dense array cannot hold indices; use i64");
+    if (opens("vector") && countElements(rest) > kMaxLanes)
+      return refuse(token, "a vector may have at most " + Twine(kMaxLanes) +
+                               " elements");
     // Each result takes at least a byte to declare.
     StringRef digits = token == "#" ? rest.take_while(llvm::isDigit) : "";
     if (size_t number = 0;

@@ -163,8 +163,12 @@ def test_fuser_opt_is_as_careful_with_files(tmp_path, encoding):
             "2:6010: error: brackets are nested more than",
         ),
         ('"a.b"() {c = array<index: 1>}', "2:19: error: a dense array cannot hold"),
+        (
+            "vector.from_elements %x : vector<65536x65536xf32>",
+            "2:33: error: a vector may have at most 1048576 elements",
+        ),
     ],
-    ids=["result", "attribute", "type", "array"],
+    ids=["result", "attribute", "type", "array", "vector"],
 )
 def test_text_that_the_parser_would_not_survive(tmp_path, tool, line, message):
     file = tmp_path / "f.mlir"

@@ -19,9 +19,9 @@ namespace mlir::fuser {
 std::string decodeSource(StringRef bytes);
 
 /// Refuses text that MLIR's parser would not survive: it recurses for each open
-/// bracket, makes room for as many results as a use such as `%x#7` claims, and
-/// asks for the width of `index` in a dense array.
-/// The error is a diagnostic, with its place in the file `name`.
+/// bracket, makes room for as many values as a use such as `%x#7` or a vector's
+/// type claims, and asks for the width of `index` in a dense array. The error
+/// is a diagnostic, with its place in the file `name`.
 llvm::Error screenSource(StringRef source, StringRef name);
 
 /// Replaces `path` only once `write` has succeeded and all is written. "-" is
