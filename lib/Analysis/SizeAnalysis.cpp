@@ -37,12 +37,17 @@ SizeAnalysis::SizeAnalysis(func::FuncOp function, Unvisited)
 
 SizeAnalysis::SizeAnalysis(func::FuncOp function)
     : SizeAnalysis(function, Unvisited()) {
-  // A fact can simplify what came before it, so there is a second round.
-  for (int round = 0; round < 2 && !function.isExternal(); ++round) {
+  // A fact can simplify what came before it, so there is a second round, and
+  // one more after each that finds an equality.
+  constexpr int kMaxRounds = 5;
+  for (int round = 0; round < kMaxRounds && !function.isExternal(); ++round) {
+    size_t known = substitutions.size();
     shapes.clear();
     integers.clear();
     for (Operation &op : function.front())
       visit(&op);
+    if (round > 0 && substitutions.size() == known)
+      break;
   }
 }
 

@@ -71,16 +71,31 @@ bool fuser::isUnscheduled(KernelOp kernel) {
          });
 }
 
-/// The schedulers match rows through reshapes by their sizes. Should the
-/// indexer ever fail to prove what they saw, the kernel must still run.
+/// Whether a schedule may rest on more than its scheduler checks: rows that are
+/// matched through reshapes by their sizes, or sizes that are equal only by a
+/// check.
+static bool needsProof(KernelOp kernel, const SizeAnalysis &sizes) {
+  Fusion fusion(kernel, sizes);
+  bool hasRows =
+      fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered);
+  for (Operation *node : fusion.getNodes()) {
+    Operation *op = Fusion::getOp(node);
+    auto differs = [&](Value operand) {
+      return isa<RankedTensorType>(operand.getType()) &&
+             sizes.getShape(operand) != sizes.getShape(op->getResult(0));
+    };
+    if ((hasRows && isa<ReshapeOp>(op)) ||
+        (isa<MapOp>(op) && llvm::any_of(op->getOperands(), differs)))
+      return true;
+  }
+  return false;
+}
+
+/// Should the loop nest fail to prove a schedule, the kernel must still run.
 static bool isProvable(Schedule &schedule, KernelOp kernel,
                        const Scheduler &scheduler,
                        const Heuristics &heuristics) {
-  Fusion fusion(kernel, schedule.getSizes());
-  if ((!fusion.has(IterKind::Reduction) && !fusion.has(IterKind::Ordered)) ||
-      llvm::none_of(fusion.getNodes(), [](Operation *node) {
-        return isa<ReshapeOp>(Fusion::getOp(node));
-      }))
+  if (!needsProof(kernel, schedule.getSizes()))
     return true;
   ScopedDiagnosticHandler silence(kernel.getContext(),
                                   [](Diagnostic &) { return success(); });

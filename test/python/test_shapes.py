@@ -370,3 +370,18 @@ def test_an_inferred_extent_joins_the_class_of_an_input(device):
     inputs = [torch.randn(3, 4, 3, 6), torch.randn(2, 3, 4, 2), 2, 2]
     device.check(build, oracle, *inputs)
     assert "fallback" not in define(build, *inputs).scheduled_fusion_ir_for(inputs)
+
+
+def test_a_padded_extent_whose_size_two_guards_pin(device):
+    def build(o, x, y, n):
+        padded = o.pad(o.argmax(x, 2), [n, -1, 1, 4], 3)
+        some = o.slice(x, [0, 0, 1], [2, 2**63 - 1, 1])
+        return y + o.topk(padded, 4, 0)[0], o.var(some, [0, 1])
+
+    def oracle(x, y, n):
+        padded = F.pad(x.argmax(2), [n, -1, 1, 4], value=3)
+        return padded.topk(4, 0).values + y, x.new_empty(0)
+
+    inputs = [torch.randn(2, 2, 2), torch.randn(1), 0]
+    device.check(build, oracle, *inputs)
+    assert "fallback" not in define(build, *inputs).scheduled_fusion_ir_for(inputs)
