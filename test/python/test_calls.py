@@ -7,7 +7,7 @@ import fuser
 import numpy as np
 import pytest
 import torch
-from fuser import FusionDefinition
+from fuser import DataType, FusionDefinition
 from support import assert_matches, define
 
 
@@ -190,3 +190,16 @@ def test_outputs_are_in_the_inputs_framework(device, name):
     (y,) = fd.execute([x])
     assert type(y) is type(x)
     assert y.tolist() == [115, 379, 643]
+
+
+def test_an_update_from_a_transposed_input_beside_the_old_value(device):
+    with FusionDefinition() as fd:
+        x = fd.define_tensor([-1, -1], False)
+        y = fd.define_tensor([-1, -1], False, DataType.BFloat16)
+        fd.add_output(fd.ops.where(y > 0, x, 1.0), x)
+        fd.add_output(x)
+    old, mask = torch.randn(280, 16), torch.randn(16, 280).bfloat16().T
+    x = device.put(old.clone())
+    (kept,) = fd.execute([x, device.put(mask)])
+    assert torch.equal(x.cpu(), old.where(mask > 0, 1.0))
+    assert torch.equal(kept.cpu(), old)

@@ -107,6 +107,12 @@ struct TransposeScheduler final : Scheduler {
     Tiling tiling = findTiling(fusion);
     if (tiling.inputs.empty())
       return "no input is transposed";
+    // An output that needs no tile is computed before those that do.
+    if (fusion.getOutputs().size() > 1 &&
+        llvm::any_of(fusion.getOutputs(), [](Value output) {
+          return getOverwrittenArgument(getStoredTensor(output)) != nullptr;
+        }))
+      return "an update must share its loops with the other outputs";
     ArrayRef<Expr> shape = fusion.sizes.getShape(fusion.getOutputs()[0]);
     if (!bucket.isAtLeast(shape[tiling.read], kMinExtent) ||
         !bucket.isAtLeast(shape[tiling.written], kMinExtent))
