@@ -323,7 +323,7 @@ void LegalizeTopk::runOnOperation() {
     for (TopkOp op : body.getOps<TopkOp>()) {
       Expr length = sizes.getShape(op.getSource())[*getOrderedAxis(op)];
       if (op->use_empty() ||
-          (op.getBound() && *op.getBound() <= getMostSelected(op)))
+          (op.getBound() && op.getBoundAttr().getInt() <= getMostSelected(op)))
         continue;
       decisions.emplace_back(op,
                              decide(op, sizes.get(op.getK()), length, bucket));

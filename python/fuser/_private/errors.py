@@ -29,6 +29,14 @@ class DeviceError(FuserError):
 class KernelFault(FuserError):
     """A running kernel did something invalid, such as indexing out of range."""
 
+    kind: str
+    kernel: str
+    tensor: str
+    index: tuple[int, ...]
+    threads: tuple[str, ...]
+    location: str
+    seed: int
+
 
 # Tracebacks and pickles then use the public names.
 for _error in (FuserError, *FuserError.__subclasses__()):

@@ -389,7 +389,8 @@ def complex_(real: Operand, imag: Operand) -> Operand:
     result = complex_numbers.pair(builder.cast(real, dtype), builder.cast(imag, dtype))
     if isinstance(result, TensorValue):
         # There may be no op that reads both parts.
-        for axis, pair in enumerate(zip(*(part.sizes for part in result.parts))):
+        shapes = [part.sizes for part in result.parts if isinstance(part, TensorValue)]
+        for axis, pair in enumerate(zip(*shapes)):
             message = f"the parts have sizes {{0}} and {{1}} on axis {axis}"
             sizes.check(result.graph, pair[0], "eq", pair[1], message)
     return result
