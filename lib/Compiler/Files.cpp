@@ -16,6 +16,7 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
+#include "llvm/Support/Threading.h"
 
 using namespace mlir;
 using llvm::Error;
@@ -111,7 +112,8 @@ static Error writeAll(llvm::raw_fd_ostream &os,
 }
 
 Error fuser::replaceFile(StringRef path,
-                         function_ref<Error(raw_ostream &)> write) {
+                         function_ref<Error(raw_ostream &)> write,
+                         bool handlesSignals) {
   // A pipe or a device must not be replaced, and needs no protection.
   if (path == "-" || (fs::exists(path) && !fs::is_regular_file(path))) {
     std::error_code failure;
@@ -124,15 +126,17 @@ Error fuser::replaceFile(StringRef path,
   if (fs::real_path(path, target))
     target = path;
   SmallString<128> partial = llvm::sys::path::parent_path(target);
-  llvm::sys::path::append(
-      partial,
-      llvm::formatv(".fuser-{0}.partial", llvm::sys::Process::getProcessId()));
+  llvm::sys::path::append(partial,
+                          llvm::formatv(".fuser-{0}-{1}.partial",
+                                        llvm::sys::Process::getProcessId(),
+                                        llvm::get_threadid()));
   std::error_code failure;
   llvm::raw_fd_ostream os(partial, failure);
   if (failure)
     return llvm::errorCodeToError(failure);
   llvm::FileRemover remover(partial);
-  llvm::sys::RemoveFileOnSignal(partial);
+  if (handlesSignals)
+    llvm::sys::RemoveFileOnSignal(partial);
   if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
     (void)fs::setPermissions(partial, *permissions);
   if (Error error = writeAll(os, write))

@@ -6,6 +6,7 @@
 
 #include "fuser/Compiler/Instruments.h"
 
+#include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/OwnedModule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -243,10 +244,13 @@ private:
         '-');
     SmallString<128> path(folder);
     llvm::sys::path::append(path, formatv("{0:d3}-{1}.mlir", written++, name));
-    return llvm::writeToOutput(path, [&](raw_ostream &os) {
+    auto write = [&](raw_ostream &os) {
       os << printModule(op, /*withLocations=*/true);
       return Error::success();
-    });
+    };
+    if (Error error = replaceFile(path, write, /*handlesSignals=*/false))
+      return llvm::createFileError(path, std::move(error));
+    return Error::success();
   }
 
   std::string folder;

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Compiler/Pipeline.h"
 
@@ -249,10 +250,11 @@ static std::string writeReproducer(PassManager &pm, ModuleOp input) {
   auto slot = static_cast<uint8_t>(llvm::xxh3_64bits(text));
   llvm::sys::path::append(path,
                           llvm::toHex(slot, /*LowerCase=*/true) + ".mlir");
-  Error error = llvm::writeToOutput(path, [&](raw_ostream &file) {
+  auto write = [&](raw_ostream &file) {
     file << text;
     return Error::success();
-  });
+  };
+  Error error = replaceFile(path, write, /*handlesSignals=*/false);
   return llvm::errorToBool(std::move(error)) ? "" : std::string(path);
 }
 

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import threading
 
 import fuser
@@ -337,3 +338,23 @@ def test_a_failure_leaves_a_reproducer(tmp_path, monkeypatch):
         pytest.skip("fuser-opt is not built")
     replay = subprocess.run(command, capture_output=True, text=True, check=False)
     assert replay.returncode == 1 and "one #nvvm.target" in replay.stderr
+
+
+def test_writing_files_leaves_the_signal_handlers_alone(tmp_path):
+    program = f"""
+import contextlib, pathlib, re
+import fuser
+from fuser import instruments, passes
+
+def caught_signals():
+    return re.search("SigCgt.*", pathlib.Path("/proc/self/status").read_text())[0]
+
+passes.Cse()({SCALARS!r})
+before = caught_signals()
+with fuser.PassContext(instruments=[instruments.DumpIR({str(tmp_path)!r})]):
+    with contextlib.suppress(fuser.CompileError):
+        passes.EmitPtx()("gpu.module @kernels {{}}")
+assert caught_signals() == before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert list(tmp_path.iterdir())

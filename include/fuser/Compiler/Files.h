@@ -25,9 +25,11 @@ std::string decodeSource(StringRef bytes);
 llvm::Error screenSource(StringRef source, StringRef name);
 
 /// Replaces `path` only once `write` has succeeded and all is written. "-" is
-/// standard output.
+/// standard output. To clean up after a signal it installs LLVM's handlers for
+/// the whole process, which a library must not do.
 llvm::Error replaceFile(StringRef path,
-                        function_ref<llvm::Error(raw_ostream &)> write);
+                        function_ref<llvm::Error(raw_ostream &)> write,
+                        bool handlesSignals = true);
 
 } // namespace mlir::fuser
 
