@@ -57,6 +57,16 @@ def test_an_exponent_may_round_to_a_whole_number():
     assert power.unknown.tolist() == (~in_float32.isnan()).tolist() == [True, False]
 
 
+def test_tanh_is_periodic_along_the_imaginary_axis():
+    ops, x = Reference(), np.array([133264.234375j, 1j], np.complex64)
+    square = ops.mul(estimate.given(x, DataType.ComplexFloat), 133264.234375)
+    result = ops.tanh(square)
+    in_float32 = (torch.from_numpy(x) * 133264.234375).tanh().numpy()
+    assert abs(result.value - in_float32)[0] > 0.1
+    assert result.unknown[0]
+    assert not ops.tanh(ops.add(square, 1e6)).unknown.any()
+
+
 @pytest.mark.parametrize("dtype", [DataType.Float8_e5m2, DataType.UInt64], ids=str)
 def test_pytorch_gets_the_same_inputs(dtype):
     for layout in range(40):

@@ -211,6 +211,10 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
     corners = itertools.product(*(x.extremes() for x in operands))
     spread = estimate.spread(value, [evaluate(*c) for c in corners if inexact.any()])
     unknown = _unfollowed(rule, operands, spread) | np.isinf(spread)
+    if name == "tanh" and is_formula:
+        # It is `tan` along the imaginary axis, and flat on either side.
+        (x,) = operands
+        unknown = unknown | (x.error > 0.01) & (abs(x.value.real) <= x.error)
     if name in ("signbit", "copysign"):
         unknown = unknown | np.isnan(operands[-1].value)
     if name == "mul":
