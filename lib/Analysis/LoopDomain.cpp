@@ -74,7 +74,7 @@ void LoopDomain::findPeelableLoops() {
       continue;
     if (!isa<SplitOp>(op))
       return;
-    parts.insert_range(op.getResults());
+    parts.insert(op.result_begin(), op.result_end());
   }
   peeled = row;
   shifted = vectors.getSource();

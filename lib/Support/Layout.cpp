@@ -40,7 +40,8 @@ Layout Layout::classify(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
     return sizes[axis] > 1 && strides[axis] != 0;
   };
   auto getStep = [&](int64_t axis) {
-    return llvm::AbsoluteValue(strides[axis]);
+    auto bits = static_cast<uint64_t>(strides[axis]);
+    return strides[axis] < 0 ? -bits : bits;
   };
   MutableArrayRef<int64_t> order = layout.order;
   for (size_t i = 0; i < order.size(); ++i)
