@@ -67,6 +67,21 @@ def test_tanh_is_periodic_along_the_imaginary_axis():
     assert not ops.tanh(ops.add(square, 1e6)).unknown.any()
 
 
+@pytest.mark.parametrize("name", ["acos", "asin", "atanh", "erfinv", "erfcinv"])
+def test_an_error_may_span_a_whole_domain(name):
+    ops, x = Reference(), estimate.given(np.array([3.0, 30.0]), DataType.Double)
+    result = getattr(ops, name)(ops.add(ops.randn_like(x), x))
+    assert np.isnan(result.value).all()
+    assert result.unknown.tolist() == [True, False]
+
+
+def test_a_computed_zero_is_on_either_side_of_a_branch_cut():
+    ops, x = Reference(), estimate.given(np.array([0j, 2j]), DataType.ComplexDouble)
+    assert np.arccosh(-x.value)[0] != np.arccosh(0 - x.value)[0]
+    assert ops.acosh(ops.neg(x)).unknown.tolist() == [True, False]
+    assert not ops.acosh(x).unknown.any()
+
+
 @pytest.mark.parametrize("dtype", [DataType.Float8_e5m2, DataType.UInt64], ids=str)
 def test_pytorch_gets_the_same_inputs(dtype):
     for layout in range(40):

@@ -49,6 +49,8 @@ class Rule:
     is_periodic: bool = False
     #: Whether it has a pole at each negative integer.
     has_poles: bool = False
+    #: Whether it is NaN on both sides of an interval, which holds 0.5.
+    is_confined: bool = False
     #: Whether it changes at a point that lies between the extremes of its operands.
     is_equality: bool = False
 
@@ -98,11 +100,13 @@ _QUOTIENT: Any = {"ulps": 2, "coarse": (2**-21, 0), "is_exact_if_short": True}
 _LOG: Any = {"coarse": (2**-20, 2**-20)}
 _MODULO: Any = {"singular": (1,), "is_periodic": True}
 _GAMMA: Any = {"singular": (0,), "is_periodic": True, "has_poles": True}
+_INVERSE: Any = {"coarse": (2**-12, 2**-18), "is_confined": True}
 _true_divide = _torch(torch.true_divide)
 
 # fmt: off
 RULES: dict[str, Rule] = {
-    **{n: _float(n, 4) for n in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
+    **{n: _float(n, 4, is_confined=True) for n in ("acos", "asin", "atanh")},
+    **{n: _float(n, 4) for n in ("acosh", "asinh", "atan")},
     **{n: _float(n, 4) for n in ("cosh", "sinh", "expm1", "log10", "log1p")},
     **{n: _float(n, 4, is_periodic=True) for n in ("cos", "sin", "tan")},
     "exp": _float("exp", 5, coarse=(2**-16, 0)),
@@ -115,8 +119,8 @@ RULES: dict[str, Rule] = {
     "reciprocal": _float("reciprocal", singular=(0,), **_QUOTIENT),
     "erf": _float("erf", 4, "bif", coarse=(2**-13, 2**-19)),
     "erfc": _float("erfc", 5, "bif"),
-    "erfinv": _float("erfinv", 16, "bif", coarse=(2**-12, 2**-18)),
-    "erfcinv": _float("erfcinv", 16, "bif", floor=1, coarse=(2**-12, 2**-18)),
+    "erfinv": _float("erfinv", 16, "bif", **_INVERSE),
+    "erfcinv": _float("erfcinv", 16, "bif", floor=1, **_INVERSE),
     "lgamma": _float("lgamma", 16, "bif", floor=32, **_GAMMA),
     "tgamma": _float("tgamma", 1024, "bif", **_GAMMA),
     "frac": _float("frac", 0, "bif", is_periodic=True),
@@ -172,7 +176,9 @@ def _may_be_whole(x: Estimate) -> Values:
     return (x.error > 0) & (abs(x.value - np.round(x.value)) <= x.error)
 
 
-def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Values:
+def _unfollowed(
+    rule: Rule, operands: Sequence[Estimate], value: Values, spread: Values
+) -> Values:
     """Where the extremes of the operands do not bound the result."""
     masks = [x.unknown for x in operands]
     for x in (operands[position] for position in rule.singular):
@@ -184,6 +190,9 @@ def _unfollowed(rule: Rule, operands: Sequence[Estimate], spread: Values) -> Val
     if rule.has_poles:
         (x,) = operands
         masks.append(_may_be_whole(x) & (x.value < 0))
+    if rule.is_confined:
+        (x,) = operands
+        masks.append(np.isnan(value) & (abs(x.value - 0.5) < x.error))
     if rule.is_equality:
         a, b = operands
         slack = a.error + b.error
@@ -195,6 +204,7 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
     rule, dtype = RULES[name], operands[0].dtype
     ulp, tiny, greatest = estimate.limits(dtype)
     is_formula = dtypes.is_complex(dtype) and (rule.ulps > 0 or name == "abs")
+    is_given = operands[0].is_given
     if is_formula:
         # Its roundings act as a small change of the operands, even across a branch cut.
         operands = [
@@ -210,11 +220,14 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
     inexact = _any([x.error > 0 for x in operands])
     corners = itertools.product(*(x.extremes() for x in operands))
     spread = estimate.spread(value, [evaluate(*c) for c in corners if inexact.any()])
-    unknown = _unfollowed(rule, operands, spread) | np.isinf(spread)
+    unknown = _unfollowed(rule, operands, value, spread) | np.isinf(spread)
     if name == "tanh" and is_formula:
         # It is `tan` along the imaginary axis, and flat on either side.
         (x,) = operands
         unknown = unknown | (x.error > 0.01) & (abs(x.value.real) <= x.error)
+    if name == "acosh" and is_formula and not is_given:
+        # Its branch cut runs through zero, where only a sign tells the sides apart.
+        unknown = unknown | (operands[0].value == 0)
     if name in ("signbit", "copysign"):
         unknown = unknown | np.isnan(operands[-1].value)
     if name == "mul":
