@@ -542,6 +542,12 @@ LogicalResult LoopNestBuilder::build() {
   return success();
 }
 
+bool LoopNest::isEmpty(KernelOp kernel, const Sizes &sizes) {
+  return llvm::all_of(kernel.getResults(), [&](Value result) {
+    return sizes.getElementCount(result).is(0);
+  });
+}
+
 std::unique_ptr<LoopNest> LoopNest::build(KernelOp kernel,
                                           const SizeAnalysis &sizes) {
   std::unique_ptr<LoopNest> nest(new LoopNest(kernel, sizes));

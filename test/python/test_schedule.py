@@ -269,6 +269,15 @@ def test_a_half_scheduled_fusion_runs(device, plan):
     fd.check(device, lambda x: torch.layer_norm(x, [20]))
 
 
+def test_segments_with_no_elements(device):
+    def build(ops, x):
+        return x - ops.sum(x, [2], True)
+
+    for shape in [(2, 0, 3), (0, 2, 3), (2, 0, 0), (2, 3, 0)]:
+        fd = Scheduled(build, lambda s, f: s.segment(), torch.ones(shape), static=True)
+        fd.check(device, lambda x: x - x.sum(2, True))
+
+
 @pytest.mark.parametrize("plan", ["cache_after", "cache_fork"])
 def test_a_half_scheduled_sort_runs(device, plan):
     def build(ops, x):

@@ -117,12 +117,6 @@ private:
 
 } // namespace
 
-static bool isEmpty(KernelOp kernel, const Sizes &sizes) {
-  return llvm::all_of(kernel.getResults(), [&](Value result) {
-    return sizes.getElementCount(result).is(0);
-  });
-}
-
 LogicalResult HostEmitter::plan() {
   Bucket bucket(sizes);
   for (KernelOp kernel : function.getOps<KernelOp>()) {
@@ -132,7 +126,7 @@ LogicalResult HostEmitter::plan() {
                << getTensorName(getOverwrittenArgument(result))
                << " in place while it is still being read; copy the new value "
                   "in a later kernel";
-    if (isEmpty(kernel, sizes))
+    if (LoopNest::isEmpty(kernel, sizes))
       continue;
     std::unique_ptr<LoopNest> nest = LoopNest::build(kernel, sizes);
     if (!nest || failed(nest->checkLimits(bucket)))
