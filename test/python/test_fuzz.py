@@ -123,6 +123,18 @@ def test_inputs_that_do_not_fit_must_be_refused(sim, monkeypatch):
     assert attempt(case).failure.endswith(script.ACCEPTED)
 
 
+def test_a_schedule_may_ask_for_more_blocks_than_fit(sim):
+    x = TensorInput(DataType.Float, (Array((3, 2, 7), "whole", 0),))
+    nodes = {0: x, 1: Step("softmax", [Ref(0), 1])}
+    tuning = (
+        "h = s.compute_heuristics(SchedulerType.outer_persistent); "
+        "h.splits = 32; h.threads = 1; s.schedule(h)"
+    )
+    case = Case(0, nodes, (Output(Ref(1)),), 1, chip="sm_75", schedule=(tuning,))
+    outcome = attempt(case)
+    assert (outcome.failure, outcome.tally["refusals"]) == ("", 1)
+
+
 def test_a_crash_and_a_hang_are_outcomes():
     def behave(task, announce):
         if task == 0:

@@ -6,9 +6,10 @@ import re
 
 import pytest
 import torch
-from fuser import MemoryType, ScheduleError, SchedulerType
+from fuser import DeviceError, MemoryType, ScheduleError, SchedulerType, Simulator
 from fuser import ParallelType as P
 from scheduling import Scheduled
+from support import assert_matches
 
 
 def refusal(build, plan, *inputs, **options):
@@ -224,6 +225,21 @@ def test_outside_the_schedule_method():
     for look in (fd.sched.user_schedule_ir, lambda: fd.sched.to_string(fd.y)):
         with pytest.raises(ScheduleError, match=r"inside the fusion's `schedule\(\)`"):
             look()
+
+
+def test_a_cooperative_grid_that_does_not_fit():
+    def plan(s, f):
+        heuristics = s.compute_heuristics(SchedulerType.outer_persistent)
+        heuristics.splits, heuristics.threads = 32, 1
+        s.schedule(heuristics)
+
+    x = torch.randn(3, 2, 7)
+    fd = Scheduled(lambda ops, x: ops.softmax(x, 1), plan, x)
+    with Simulator(chip="sm_75"):
+        with pytest.raises(DeviceError, match="only 640 blocks fit at once"):
+            fd.execute([x])
+        (y,) = fd.execute([x], override_user_schedule=True)
+    assert_matches(y, x.double().softmax(1))
 
 
 class Update(Scheduled):

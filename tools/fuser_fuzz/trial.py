@@ -7,7 +7,7 @@ import collections
 import dataclasses
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import fuser
@@ -62,6 +62,18 @@ def _reach(fd: Any, inputs: list[Any], sorts: bool) -> Iterator[str]:
         yield from (
             f"sort {name}" for name in re.findall("with (network|select|radix)", ir)
         )
+
+
+def _is_at_fault(schedule: Sequence[str], error: fuser.FuserError) -> bool:
+    """Whether an error is one of those that docs/scheduling.md has for a schedule."""
+    message, source = str(error), "\n".join(schedule)
+    if isinstance(error, fuser.DeviceError):
+        return "fit at once" in message and bool(re.search(r"grid_|h\.\w+ =", source))
+    if not (schedule and _LOCATED.match(message)):
+        return False
+    if isinstance(error, fuser.InputError):
+        return "the shared memory for" in message and "MemoryType.shared" in source
+    return isinstance(error, fuser.ScheduleError)
 
 
 class _Trial:
@@ -124,15 +136,8 @@ class _Trial:
                     return None
                 outputs = self.scope["fd"].execute(inputs, **options)
                 fuser.synchronize()
-        except (fuser.ScheduleError, fuser.InputError) as error:
-            # The sum of shared buffers with run-time sizes is checked by the call.
-            is_the_schedule = isinstance(error, fuser.ScheduleError) or (
-                "the shared memory for" in str(error)
-                and any("MemoryType.shared" in line for line in self.case.schedule)
-            )
-            if not (
-                is_the_schedule and self.case.schedule and _LOCATED.match(str(error))
-            ):
+        except fuser.FuserError as error:
+            if not _is_at_fault(self.case.schedule, error):
                 raise
             self.tally["refusals"] += 1
             return None
