@@ -70,12 +70,21 @@ static std::string getSymbolName(const SizeAnalysis::Definition &definition,
   return name;
 }
 
+/// Values are numbered when they are first seen, which `visit` does in order.
+unsigned SizeAnalysis::getPosition(Value value) const {
+  unsigned &position = positions[value];
+  if (!position && !isa<BlockArgument>(value))
+    position = ++lastPosition;
+  return position;
+}
+
 Expr SizeAnalysis::createSymbol(Definition definition, Interval range) const {
   Expr &symbol = symbols[{definition.source,
                           definition.axis + definition.divisor * kMaxRank,
                           definition.kind}];
   if (!symbol) {
     definition.isEarly = isEarly(definition.source);
+    definition.position = getPosition(definition.source);
     symbol = context.createSymbol(getSymbolName(definition, definitions.size()),
                                   range);
     definitions.insert({symbol, definition});
@@ -292,6 +301,7 @@ void SizeAnalysis::visit(Operation *op) {
     else if (isSizeType(result.getType()))
       get(result);
     isEarly(result);
+    getPosition(result);
   }
 
   // A size that has one possible value is that constant. Its indices simplify
@@ -358,11 +368,16 @@ bool SizeAnalysis::mayReplace(Expr from, Expr to, bool early) const {
   if (from.getConstant() || from.getTerms().size() != 1 ||
       from.getTerms()[0].coefficient != 1)
     return false;
-  unsigned newest = 0;
+  // Age will not do: a guard makes `n / 8` after what was computed from `n`.
+  auto getOrder = [&](const Atom &symbol) {
+    const Definition &definition = getDefinition(symbol);
+    return std::pair(definition.position, definition.axis);
+  };
+  std::pair<unsigned, int64_t> last;
   bool isFromEarly = true;
   from.walk([&](const Atom &atom) {
     if (atom.kind == Atom::Symbol) {
-      newest = std::max(newest, atom.age);
+      last = std::max(last, getOrder(atom));
       isFromEarly &= getDefinition(atom).isEarly;
     }
   });
@@ -370,8 +385,7 @@ bool SizeAnalysis::mayReplace(Expr from, Expr to, bool early) const {
   to.walk([&](const Atom &atom) {
     possible &= !llvm::is_contained(from.getTerms()[0].factors, &atom);
     if (atom.kind == Atom::Symbol)
-      possible &=
-          atom.age < newest || isa<BlockArgument>(getDefinition(atom).source);
+      possible &= getOrder(atom) < last || getDefinition(atom).position == 0;
   });
   return possible;
 }

@@ -385,3 +385,18 @@ def test_a_padded_extent_whose_size_two_guards_pin(device):
     inputs = [torch.randn(2, 2, 2), torch.randn(1), 0]
     device.check(build, oracle, *inputs)
     assert "fallback" not in define(build, *inputs).scheduled_fusion_ir_for(inputs)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 32])
+@pytest.mark.parametrize("width", [4, 12, 16, 64])
+def test_a_computed_extent_that_divides_a_round_one(device, rows, width):
+    def build(o, x, n):
+        halves = o.reshape(x >= 0, [o.size(x, 0), 2, o.floor_divide(n, 2)])
+        return halves, o.reshape(o.sum(x, [0]), [o.floor_divide(n, 4), 4])
+
+    def oracle(x, n):
+        return (x >= 0).reshape(rows, 2, n // 2), x.sum(0).reshape(n // 4, 4)
+
+    x = torch.randint(-4, 5, (rows, width)).float()
+    device.check(build, oracle, x, width)
+    device.check(lambda *a: build(*a)[0], lambda *a: oracle(*a)[0], x, width)

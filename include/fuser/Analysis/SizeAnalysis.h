@@ -28,6 +28,8 @@ public:
     int64_t divisor = 1;
     /// Whether the value follows from the function's arguments alone.
     bool isEarly = true;
+    /// Orders the sources as the function does; 0 for an argument.
+    unsigned position = 0;
   };
 
   /// Learns all that the function's checks and guards say.
@@ -41,6 +43,7 @@ public:
     shapes.erase(value);
     integers.erase(value);
     earlyValues.erase(value);
+    positions.erase(value);
   }
 
   func::FuncOp getFunction() const { return function; }
@@ -64,6 +67,7 @@ public:
 
 private:
   Expr createSymbol(Definition definition, Interval range) const;
+  unsigned getPosition(Value value) const;
   SmallVector<Expr> computeShape(Value tensor) const;
   Expr computeInteger(Value value) const;
   Expr getOpaque(Value value) const;
@@ -78,6 +82,8 @@ private:
   mutable DenseMap<Value, ArrayRef<Expr>> shapes;
   mutable DenseMap<Value, Expr> integers;
   mutable DenseMap<Value, bool> earlyValues;
+  mutable DenseMap<Value, unsigned> positions;
+  mutable unsigned lastPosition = 0;
   mutable DenseMap<std::tuple<Value, int64_t, unsigned>, Expr> symbols;
   mutable llvm::MapVector<Expr, Definition> definitions;
   DenseMap<Value, Layout> layouts;
