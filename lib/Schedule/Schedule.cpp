@@ -126,7 +126,8 @@ LogicalResult Schedule::verify() {
   commitGuards();
   Bucket trial(*sizes);
   for (KernelOp kernel : function.getOps<KernelOp>()) {
-    if (LoopNest::isEmpty(kernel, *sizes))
+    // A scheduler owes no proof for a kernel that never runs.
+    if (kernel.getScheduler() && LoopNest::isEmpty(kernel, *sizes))
       continue;
     std::unique_ptr<LoopNest> nest = LoopNest::build(kernel, *sizes);
     if (!nest || failed(nest->checkLimits(trial)))

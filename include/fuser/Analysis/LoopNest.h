@@ -99,8 +99,7 @@ struct LoopNode {
 
 class LoopNest {
 public:
-  /// Whether no result has an element. Such a kernel is never launched, and its
-  /// schedule is not checked.
+  /// Whether no result has an element. Such a kernel is never launched.
   static bool isEmpty(KernelOp kernel, const Sizes &sizes);
   /// Fails, with a diagnostic, if the schedule would not compute the kernel.
   static std::unique_ptr<LoopNest> build(KernelOp kernel,
