@@ -248,10 +248,7 @@ LogicalResult LoopNest::checkLimits(Bucket &bucket) const {
     }
     if (!plan.isBuffered || plan.memory != MemoryType::Shared)
       continue;
-    int64_t bytes = 0;
-    for (Type type : plan.stage->getResultTypes())
-      bytes += getElementBytes(type);
-    if (Expr size = plan.bufferSize * bytes;
+    if (Expr size = plan.bufferSize * plan.getResultBytes();
         exceeds(size, device.getSharedPerBlock()))
       return refuse(
           plan.stage.getLoc(),

@@ -27,6 +27,13 @@ bool StagePlan::uses(ParallelType type) const {
   });
 }
 
+int64_t StagePlan::getResultBytes() const {
+  int64_t bytes = 0;
+  for (Type type : stage->getResultTypes())
+    bytes += getElementBytes(type);
+  return bytes;
+}
+
 Expr StagePlan::getCapacity(unsigned loop) const {
   // The guard on the index width bounds everything, which is of no use here.
   constexpr int64_t kMaxCapacity = 1 << 16;
@@ -538,6 +545,7 @@ LogicalResult LoopNestBuilder::build() {
   for (StagePlan *plan : getComputed())
     if (isOrdered(*plan) && failed(checkRows(*plan, nest, nest.sizes)))
       return failure();
+  spillRows(getComputed(), nest, nest.sizes);
   nest.peelRows();
   return success();
 }

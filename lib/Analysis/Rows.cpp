@@ -3,6 +3,7 @@
 
 #include "fuser/Analysis/Rows.h"
 
+#include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 
 #include <numeric>
@@ -110,6 +111,43 @@ RowShape fuser::getRowShape(const StagePlan &plan, const LoopNest &nest,
   if (shape.algorithm == SortAlgorithm::Radix)
     shape.lanes = 1;
   return shape;
+}
+
+/// The shared memory that a stage's results take at the least.
+static int64_t getSharedBytes(const StagePlan &plan) {
+  if (!plan.isBuffered || plan.memory != MemoryType::Shared)
+    return 0;
+  return (plan.bufferSize * plan.getResultBytes()).getRange().min;
+}
+
+void fuser::spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
+                      const Sizes &sizes) {
+  // What the warps of any collective exchange.
+  constexpr int64_t kExchangeBytes = 2048;
+  SmallVector<StagePlan *> movable;
+  int64_t total = 0;
+  for (StagePlan *plan : computed) {
+    TensorOpInterface op = plan->stage.getOp();
+    total += isCollective(op) ? kExchangeBytes : 0;
+    total += getSharedBytes(*plan);
+    if (!isOrdered(*plan))
+      continue;
+    total += getRowShape(*plan, nest, sizes)
+                 .getScratchBytes(getElementBytes(op->getOperand(0).getType()));
+    if (getSharedBytes(*plan) > 0 &&
+        plan->stage.getMemory() != MemoryType::Shared)
+      movable.push_back(plan);
+  }
+  auto isSmaller = [](StagePlan *lhs, StagePlan *rhs) {
+    return getSharedBytes(*lhs) < getSharedBytes(*rhs);
+  };
+  while (!movable.empty() &&
+         total > DeviceAttr::lookup(movable[0]->stage).getSharedPerBlock()) {
+    StagePlan **largest = llvm::max_element(movable, isSmaller);
+    total -= getSharedBytes(**largest);
+    (*largest)->memory = MemoryType::Global;
+    movable.erase(largest);
+  }
 }
 
 LogicalResult fuser::checkRows(const StagePlan &plan, const LoopNest &nest,

@@ -164,12 +164,35 @@ std::optional<SortAlgorithm> RowShape::findAlgorithm() const {
   return std::nullopt;
 }
 
+/// A selection's histogram, and the totals of its scans.
+static constexpr int64_t kHistogramBytes = 9216;
+
+int64_t RowShape::getScratchBytes(int64_t keyBytes) const {
+  if (!algorithm)
+    return 0;
+  int64_t key = std::max<int64_t>(keyBytes, 4), word = 2 * key;
+  constexpr int64_t kPosition = 8, kCounter = 4;
+  switch (*algorithm) {
+  case SortAlgorithm::Network:
+    // The words pass between warps, and once more, padded, to be stored.
+    return blockThreads * (2 * items + 1) * word;
+  case SortAlgorithm::Select: {
+    int64_t capacity = getSelectionCapacity(bound.value_or(1));
+    return kHistogramBytes + capacity * (key + kPosition + kCounter) +
+           std::max(capacity, blockThreads) * word;
+  }
+  case SortAlgorithm::Radix:
+    return threads * items * (key + kPosition) +
+           (threads / 32 + 4) * kRadixDigits * kCounter;
+  }
+  llvm_unreachable("unknown algorithm");
+}
+
 int64_t fuser::getMostSelected(Operation *op) {
   // Beside the histogram, each element has a key, a position and a rank, a
   // word of the network, and a value and an index as its results.
-  constexpr int64_t kFixedBytes = 9216;
   int64_t each = getElementBytes(op->getOperand(0).getType()) > 4 ? 48 : 32;
-  int64_t room = DeviceAttr::lookup(op).getSharedPerBlock() - kFixedBytes;
+  int64_t room = DeviceAttr::lookup(op).getSharedPerBlock() - kHistogramBytes;
   return std::min(kMaxSelected, int64_t(llvm::bit_floor(
                                     uint64_t(std::max(room, each) / each))));
 }

@@ -125,6 +125,27 @@ def test_a_selection_that_holds_its_row_fits_shared_memory(sim, chip, dtype, wid
         )
 
 
+@pytest.mark.parametrize("chip", ["sm_75", "sm_86", "sm_90"])
+@pytest.mark.parametrize("scans", [1, 3, 7])
+@pytest.mark.parametrize("width", [1000, 1030, 4000])
+@pytest.mark.parametrize("last", ["topk", "sort", "cumsum"])
+def test_results_that_crowd_shared_memory_wait_elsewhere(sim, chip, scans, width, last):
+    def fusion(o, x):
+        y = sum(o.cumsum(x ^ n, 1) for n in range(scans))
+        if last == "cumsum":
+            return o.cumsum(y, 1)
+        return (o.topk(y, 660) if last == "topk" else o.sort(y))[0] + 1
+
+    def reference(x):
+        y = sum((x ^ n).cumsum(1) for n in range(scans))
+        if last == "cumsum":
+            return y.cumsum(1)
+        return (y.topk(660) if last == "topk" else y.sort()).values + 1
+
+    with fuser.Simulator(chip=chip):
+        sim.check(fusion, reference, torch.randint(-99, 99, [5, width]))
+
+
 @pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_86", "sm_90"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("k", [1024, 2048, 4096])

@@ -75,6 +75,8 @@ struct StagePlan {
   /// Whether it follows from the kernel's inputs, element by element.
   bool isPure() const;
   bool uses(ParallelType type) const;
+  /// The bytes of one element of each result, together.
+  int64_t getResultBytes() const;
   /// The most iterations that a loop has: a constant wherever one is known.
   Expr getCapacity(unsigned loop) const;
 };

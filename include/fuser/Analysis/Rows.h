@@ -32,6 +32,12 @@ void describeRows(StagePlan &plan, const Sizes &sizes);
 RowShape getRowShape(const StagePlan &plan, const LoopNest &nest,
                      const Sizes &sizes);
 
+/// Moves the results of ordered stages to global memory, the largest first,
+/// until the rest fit shared memory beside the algorithms. A stage whose memory
+/// the schedule names stays where it is.
+void spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
+               const Sizes &sizes);
+
 /// Fails, with a diagnostic, if the op cannot run in the stage's loops.
 LogicalResult checkRows(const StagePlan &plan, const LoopNest &nest,
                         const Sizes &sizes);

@@ -46,6 +46,8 @@ struct RowShape {
   std::optional<std::string> findProblem() const;
   /// The algorithm that suits this shape best, if any does.
   std::optional<SortAlgorithm> findAlgorithm() const;
+  /// No less than the shared memory that the algorithm works in.
+  int64_t getScratchBytes(int64_t keyBytes) const;
 };
 
 } // namespace mlir::fuser

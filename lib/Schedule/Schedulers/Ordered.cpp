@@ -176,15 +176,15 @@ void Planner::planSelection(int64_t bound) {
 
 void Planner::planRadixSort() {
   items = getMostItems(keyBytes);
-  // The larger a tile, the longer the runs that it writes. It takes keys and
-  // positions, and each warp's counters. A thread needs 128 registers.
-  auto getBytes = [&] {
-    return threads * items * (std::max<int64_t>(keyBytes, 4) + 8) +
-           (threads / kWarp + 4) * kRadixDigits * 4;
-  };
-  threads = 2 * kRadixDigits;
-  if (getBytes() > device.getSharedPerBlock())
-    threads = kRadixDigits;
+  // The larger a tile, the longer the runs that it writes. A thread needs 128
+  // registers.
+  RowShape large;
+  large.algorithm = SortAlgorithm::Radix;
+  large.threads = 2 * kRadixDigits;
+  large.items = items;
+  threads = large.getScratchBytes(keyBytes) <= device.getSharedPerBlock()
+                ? large.threads
+                : kRadixDigits;
   shareRows(roundUpLength(rows.length, 16384), device.getMultiprocessors(),
             /*isCooperative=*/true);
 }
