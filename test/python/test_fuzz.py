@@ -1,6 +1,7 @@
 # A slice of the differential fuzzer, and the fuzzer's own tests.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import decimal
 import os
 import runpy
 import subprocess
@@ -75,6 +76,13 @@ def test_an_error_may_span_a_whole_domain(name):
     assert result.unknown.tolist() == [True, False]
 
 
+@pytest.mark.parametrize("name", ["cosh", "sinh"])
+def test_a_hyperbolic_function_overflows_after_exp(name):
+    x = estimate.given(np.full(64, 710.25), DataType.Double)
+    want = float(decimal.Decimal("710.25").exp() / 2)
+    assert getattr(Reference(), name)(x).value == pytest.approx(want, rel=1e-15)
+
+
 def test_a_computed_zero_is_on_either_side_of_a_branch_cut():
     ops, x = Reference(), estimate.given(np.array([0j, 2j]), DataType.ComplexDouble)
     assert np.arccosh(-x.value)[0] != np.arccosh(0 - x.value)[0]
@@ -121,6 +129,34 @@ def test_inputs_that_do_not_fit_must_be_refused(sim, monkeypatch):
     assert attempt(case).tally["misfits"] == 1
     monkeypatch.setattr(table.OPS["maximum"], "function", lambda lhs, rhs: lhs)
     assert attempt(case).failure.endswith(script.ACCEPTED)
+
+
+def test_the_ops_of_an_unused_part_need_not_be_checked(sim):
+    x = TensorInput(DataType.Float, (Array((2,), "whole", 0),))
+    nodes = {
+        0: x,
+        1: x,
+        2: Step("add", [Ref(0), Ref(1)]),
+        3: Step("complex", [Ref(2), Ref(0)]),
+        4: Step("imag", [Ref(3)]),
+    }
+    outcome = attempt(Case(1, nodes, (Output(Ref(4)),), 1, misfit=Misfit(1, 0, 3)))
+    assert (outcome.failure, outcome.tally["calls"]) == ("", 1)
+
+
+def test_a_call_is_explained_with_inputs_that_it_has_not_updated(sim):
+    x = TensorInput(DataType.Float, (Array((2, 2), "whole", 0),))
+    indices = TensorInput(DataType.Int, (Array((2, 2), 2, 0),))
+    nodes = {
+        0: x,
+        1: indices,
+        2: Step("take_along_axis", [Ref(0), Ref(1), 1]),
+        3: Step("matmul", [Ref(2), Ref(0)]),
+        4: Step("add", [Ref(1), 9]),
+    }
+    outputs = (Output(Ref(3)), Output(Ref(4), alias=Ref(1)))
+    outcome = attempt(Case(trial.EXPLAIN_EVERY * 4, nodes, outputs, 1))
+    assert (outcome.failure, outcome.tally["calls"]) == ("", 1)
 
 
 def test_a_schedule_may_ask_for_more_blocks_than_fit(sim):

@@ -107,7 +107,9 @@ _true_divide = _torch(torch.true_divide)
 RULES: dict[str, Rule] = {
     **{n: _float(n, 4, is_confined=True) for n in ("acos", "asin", "atanh")},
     **{n: _float(n, 4) for n in ("acosh", "asinh", "atan")},
-    **{n: _float(n, 4) for n in ("cosh", "sinh", "expm1", "log10", "log1p")},
+    **{n: _float(n, 4) for n in ("expm1", "log10", "log1p")},
+    # PyTorch's overflow where `exp` does, which is too early by a factor of two.
+    **{n: Rule(1, "bifc", getattr(np, n), ulps=4) for n in ("cosh", "sinh")},
     **{n: _float(n, 4, is_periodic=True) for n in ("cos", "sin", "tan")},
     "exp": _float("exp", 5, coarse=(2**-16, 0)),
     "exp2": _float("exp2", 3),
@@ -254,7 +256,7 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
         dtype = dtypes.real_type(dtype) if name == "abs" else dtype
         return estimate.about(value, error, dtype, unknown | _any(extreme))
 
-    rounding = ulp * (max(rule.ulps, 0.5) * size + rule.floor) + tiny
+    rounding = ulp * max(rule.ulps, 0.5) * size + ulp * rule.floor + tiny
     if is_coarse and dtype is DataType.Float:
         rounding = rounding + rule.coarse[0] * size + rule.coarse[1]
     if not rule.ulps:

@@ -579,9 +579,21 @@ def _drops_a_norm(case: Case) -> bool:
     )
 
 
+def _may_drop_a_part(case: Case) -> bool:
+    """Where one part of a complex number is taken, the other's ops may be unused."""
+    return bool(case.ops & {"real", "imag"}) and any(
+        isinstance(case.nodes[ref.node], Step)
+        for step in case.nodes.values()
+        if isinstance(step, Step) and step.op == "complex"
+        for ref in step.refs()
+    )
+
+
 def refused_call(case: Case) -> Case | None:
     """The case with its misfit, if the fusion is not defined for those inputs."""
-    if (changed := case.with_misfit()) and not _drops_a_norm(case):
+    if _drops_a_norm(case) or _may_drop_a_part(case):
+        return None
+    if changed := case.with_misfit():
         try:
             Evaluation.of(changed, 0)
         except IndexError:

@@ -179,7 +179,7 @@ class _Trial:
             self.tally[f"type {want.dtype.value}"] += 1
         self.tally["calls"] += 1
         if case.seed % EXPLAIN_EVERY == 0:
-            self.explain(results["inputs"])
+            self.explain(self.inputs(case, call))
         if case.seed % 4 == 0 and not any(n.endswith("_like") for n in case.ops):
             again = self.execute(self.inputs(case, call), case.seed + 1)
             assert again
