@@ -146,6 +146,22 @@ def test_results_that_crowd_shared_memory_wait_elsewhere(sim, chip, scans, width
         sim.check(fusion, reference, torch.randint(-99, 99, [5, width]))
 
 
+@pytest.mark.parametrize("chip", ["sm_75", "sm_86"])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize(("width", "k"), [(2048, 2048), (4096, 4096), (9000, 4096)])
+def test_the_sorts_of_many_rows_fit_shared_memory(sim, chip, dtype, width, k):
+    def fusion(o, x):
+        return o.topk(o.sort(o.topk(x, k)[0] ^ 85)[0] ^ 51, 8)[0]
+
+    def reference(x):
+        return ((x.topk(k).values ^ 85).sort().values ^ 51).topk(8).values
+
+    # Enough rows that none is spread over blocks.
+    x = torch.randint(-999, 999, [45, width], dtype=dtype)
+    with fuser.Simulator(chip=chip):
+        sim.check(fusion, reference, x)
+
+
 @pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_86", "sm_90"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("k", [1024, 2048, 4096])

@@ -6,6 +6,7 @@
 
 #include "Buffers.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -26,14 +27,27 @@ struct Tenant {
 };
 } // namespace
 
+/// Collects the ops that access a buffer, or a pointer into one. Fails if there
+/// may be others: an address that escapes may be used later, or by another
+/// block.
+static LogicalResult findAccesses(Operation *buffer,
+                                  SmallVectorImpl<Operation *> &accesses) {
+  for (Operation *user : buffer->getUsers()) {
+    if (isa<LoadOp, StoreOp, LLVM::AtomicRMWOp>(user))
+      accesses.push_back(user);
+    else if (!isa<AddressOp, LLVM::GEPOp>(user) ||
+             failed(findAccesses(user, accesses)))
+      return failure();
+  }
+  return success();
+}
+
 static Tenant getTenant(Block &body, AllocOp buffer) {
-  // Through its address, a buffer may be used later, or by another block.
-  if (buffer->use_empty() ||
-      !llvm::all_of(buffer->getUsers(), llvm::IsaPred<LoadOp, StoreOp>))
+  SmallVector<Operation *> users;
+  if (failed(findAccesses(buffer, users)) || users.empty())
     return {&body.front(), &body.back()};
-  auto users = llvm::map_to_vector(buffer->getUsers(), [&](Operation *user) {
-    return body.findAncestorOpInBlock(*user);
-  });
+  for (Operation *&user : users)
+    user = body.findAncestorOpInBlock(*user);
   auto [first, last] = std::minmax_element(
       users.begin(), users.end(), std::mem_fn(&Operation::isBeforeInBlock));
   return {*first, *last};
@@ -46,8 +60,9 @@ SmallVector<int64_t> fuser::overlay(gpu::LaunchOp launch,
   SmallVector<int64_t> offsets(buffers.size());
   // Placing the large ones first leaves fewer holes.
   auto order = llvm::to_vector(llvm::seq(buffers.size()));
-  llvm::stable_sort(order,
-                    [&](size_t a, size_t b) { return bytes[a] > bytes[b]; });
+  llvm::sort(order, [&](size_t a, size_t b) {
+    return std::pair(bytes[b], a) < std::pair(bytes[a], b);
+  });
   for (size_t number : order) {
     Tenant next = getTenant(launch.getBody().front(), buffers[number]);
     next.end = bytes[number];

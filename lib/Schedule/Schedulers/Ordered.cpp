@@ -32,6 +32,10 @@ static constexpr int64_t kMaxFollowerWidth = 4096;
 /// With fewer rows than this, a thread for each would leave the chip idle.
 static constexpr int64_t kManyRows = 4096;
 
+static int64_t getKeyBytes(TensorOpInterface op) {
+  return getElementBytes(op->getOperand(0).getType());
+}
+
 namespace {
 
 /// Chooses the launch for the leader of a fusion.
@@ -40,8 +44,7 @@ public:
   Planner(const OrderedRows &rows, const SizeAnalysis &sizes, Bucket &bucket,
           DeviceAttr device)
       : rows(rows), sizes(sizes), op(Fusion::getOp(rows.leader)),
-        bucket(bucket), device(device),
-        keyBytes(getElementBytes(op->getOperand(0).getType())) {}
+        bucket(bucket), device(device), keyBytes(getKeyBytes(op)) {}
 
   Heuristics plan();
 
@@ -254,6 +257,50 @@ void Planner::vectorize(int64_t limit) {
 // The scheduler
 //===----------------------------------------------------------------------===//
 
+static RowShape getLeaderShape(const Heuristics &heuristics) {
+  RowShape shape;
+  shape.threads = heuristics.at("threads");
+  shape.blockThreads = shape.threads * heuristics.at("rows");
+  shape.items = heuristics.at("items");
+  shape.lanes = heuristics.at("lanes");
+  shape.spansBlocks = heuristics.at("blocks") > 1;
+  return shape;
+}
+
+/// Another ordered op has the leader's threads, and as many items as it needs.
+static RowShape getMemberShape(RowShape shape,
+                               const OrderedRows::Member &member) {
+  bool sorts = isa<SortOp, TopkOp>(*Fusion::getOp(member.node));
+  int64_t each =
+      llvm::divideCeilSigned(member.width.getRange().max, shape.threads);
+  shape.items = int64_t(llvm::PowerOf2Ceil(
+      std::clamp<int64_t>(each, 1, sorts ? kMaxRowItems : 4)));
+  shape.lanes = 1;
+  shape.spansBlocks = false;
+  return shape;
+}
+
+/// Adds the algorithm that suits `op` in this shape, if it sorts.
+static RowShape withAlgorithm(RowShape shape, TensorOpInterface op,
+                              const Sizes &sizes) {
+  if (!isa<SortOp, TopkOp>(*op))
+    return shape;
+  shape.bound = getBound(op, sizes);
+  shape.maxLength = getRowLength(op, sizes).getRange().max;
+  // The block of a selection or a radix sort may happen to hold the whole row,
+  // as a network's does, and yet lack the shared memory for one.
+  if (!fitsNetwork(shape.blockThreads * shape.items, getKeyBytes(op),
+                   DeviceAttr::lookup(op))) {
+    for (SortAlgorithm other : {SortAlgorithm::Select, SortAlgorithm::Radix}) {
+      shape.algorithm = other;
+      if (!shape.findProblem())
+        return shape;
+    }
+  }
+  shape.algorithm = shape.findAlgorithm();
+  return shape;
+}
+
 std::string OrderedScheduler::getObjection(const Fusion &fusion,
                                            Bucket &bucket) const {
   if (!fusion.has(IterKind::Ordered))
@@ -263,7 +310,13 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
     return rows.objection;
 
   TensorOpInterface leader = Fusion::getOp(rows.leader);
-  Heuristics plan = getHeuristics(fusion, bucket, DeviceAttr::lookup(leader));
+  DeviceAttr device = DeviceAttr::lookup(leader);
+  Heuristics plan = getHeuristics(fusion, bucket, device);
+  RowShape shape = getLeaderShape(plan);
+  auto getScratchBytes = [&](TensorOpInterface op, RowShape own) {
+    return withAlgorithm(own, op, fusion.sizes)
+        .getScratchBytes(getKeyBytes(op));
+  };
   for (const OrderedRows::Member &member : rows.members) {
     if (member.node == rows.leader)
       continue;
@@ -276,8 +329,9 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
       return name + " needs a whole row, and " + describeNode(rows.leader) +
              " spreads its rows over blocks";
     if (isa<SortOp, TopkOp>(*op) &&
-        width > plan["threads"] *
-                    getMostItems(getElementBytes(op->getOperand(0).getType())))
+        (width > shape.threads * getMostItems(getKeyBytes(op)) ||
+         getScratchBytes(op, getMemberShape(shape, member)) >
+             device.getSharedPerBlock()))
       return name + " needs a launch of its own for its sort";
     // A scatter back into the row reads twice its length at most.
     if (!isAtMost(member.width, rows.length * 2) &&
@@ -297,22 +351,9 @@ static void applyOrdered(Recipe &recipe, int64_t axis, RowShape shape,
             ParallelType::Unroll)
       .peel(axis, shape.threads, ParallelType::BlockX)
       .peel(axis, blocks, ParallelType::GridY);
-  TensorOpInterface op = recipe.stage.getOp();
-  if (!isa<SortOp, TopkOp>(*op))
-    return;
-  const SizeAnalysis &sizes = recipe.schedule.getSizes();
-  shape.spansBlocks = blocks > 1;
-  shape.bound = getBound(op, sizes);
-  shape.maxLength = getRowLength(op, sizes).getRange().max;
-  std::optional<SortAlgorithm> algorithm = shape.findAlgorithm();
-  // The block of a selection may happen to hold the whole row, as a network's
-  // does, and yet lack the shared memory for one.
-  int64_t keyBytes = getElementBytes(op->getOperand(0).getType());
-  shape.algorithm = SortAlgorithm::Select;
-  if (!shape.findProblem() && !fitsNetwork(shape.blockThreads * shape.items,
-                                           keyBytes, DeviceAttr::lookup(op)))
-    algorithm = shape.algorithm;
-  if (algorithm)
+  if (std::optional<SortAlgorithm> algorithm =
+          withAlgorithm(shape, recipe.stage.getOp(), recipe.schedule.getSizes())
+              .algorithm)
     recipe.then(
         [&] { return recipe.schedule.sortWith(recipe.stage, *algorithm); });
 }
@@ -335,12 +376,7 @@ static void applyColumns(Recipe &recipe, int64_t axis, Expr width,
 LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
                                       const Heuristics &heuristics) const {
   OrderedRows rows(fusion);
-  RowShape shape;
-  shape.threads = heuristics.at("threads");
-  shape.blockThreads = shape.threads * heuristics.at("rows");
-  shape.items = heuristics.at("items");
-  shape.lanes = heuristics.at("lanes");
-
+  RowShape shape = getLeaderShape(heuristics);
   for (const OrderedRows::Member &member : rows.members) {
     Recipe recipe(schedule, member.node);
     recipe.flatten({member.rows, member.columns});
@@ -349,13 +385,7 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
     if (member.node == rows.leader) {
       applyOrdered(recipe, axis, shape, heuristics.at("blocks"));
     } else if (getOrderedAxis(op)) {
-      int64_t each =
-          llvm::divideCeilSigned(member.width.getRange().max, shape.threads);
-      RowShape own = shape;
-      own.lanes = 1;
-      own.items = int64_t(llvm::PowerOf2Ceil(std::clamp<int64_t>(
-          each, 1, isa<SortOp, TopkOp>(*op) ? kMaxRowItems : 4)));
-      applyOrdered(recipe, axis, own, /*blocks=*/1);
+      applyOrdered(recipe, axis, getMemberShape(shape, member), /*blocks=*/1);
     } else if (!member.columns.empty()) {
       applyColumns(recipe, axis, member.width, shape);
     }
