@@ -83,6 +83,12 @@ def test_a_hyperbolic_function_overflows_after_exp(name):
     assert getattr(Reference(), name)(x).value == pytest.approx(want, rel=1e-15)
 
 
+def test_the_logsumexp_of_nothing_is_defined():
+    x = estimate.given(np.empty((2, 0)), DataType.Double)
+    want = torch.empty(2, 0).logsumexp(1).tolist()
+    assert Reference().logsumexp(x, [1], False).value.tolist() == want
+
+
 def test_a_computed_zero_is_on_either_side_of_a_branch_cut():
     ops, x = Reference(), estimate.given(np.array([0j, 2j]), DataType.ComplexDouble)
     assert np.arccosh(-x.value)[0] != np.arccosh(0 - x.value)[0]
@@ -131,14 +137,19 @@ def test_inputs_that_do_not_fit_must_be_refused(sim, monkeypatch):
     assert attempt(case).failure.endswith(script.ACCEPTED)
 
 
-def test_the_ops_of_an_unused_part_need_not_be_checked(sim):
+@pytest.mark.parametrize("reader", ["imag", "isreal"])
+@pytest.mark.parametrize(
+    "maker",
+    [Step("complex", [Ref(2), Ref(0)]), Step("cast", [Ref(2), DataType.ComplexFloat])],
+)
+def test_the_ops_of_an_unused_part_need_not_be_checked(sim, maker, reader):
     x = TensorInput(DataType.Float, (Array((2,), "whole", 0),))
     nodes = {
         0: x,
         1: x,
         2: Step("add", [Ref(0), Ref(1)]),
-        3: Step("complex", [Ref(2), Ref(0)]),
-        4: Step("imag", [Ref(3)]),
+        3: maker,
+        4: Step(reader, [Ref(3)]),
     }
     outcome = attempt(Case(1, nodes, (Output(Ref(4)),), 1, misfit=Misfit(1, 0, 3)))
     assert (outcome.failure, outcome.tally["calls"]) == ("", 1)

@@ -467,6 +467,8 @@ class Reference:
         return self.sub(shifted, self.log(total))
 
     def logsumexp(self, x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
+        if any(x.shape[axis] == 0 for axis in dims or range(len(x.shape))):
+            return self.log(self.sum(_floated(x), dims, keepdim))
         peak = self.max(_floated(x), dims, True)
         finite = self.add(peak, self.log(self._shifted(x, dims)[1]))
         result = self._choose(self.isinf(peak), peak, finite)
@@ -580,11 +582,12 @@ def _drops_a_norm(case: Case) -> bool:
 
 
 def _may_drop_a_part(case: Case) -> bool:
-    """Where one part of a complex number is taken, the other's ops may be unused."""
-    return bool(case.ops & {"real", "imag"}) and any(
+    """Where one part of a number is taken, the ops behind the other may be unused."""
+    steps = [node for node in case.nodes.values() if isinstance(node, Step)]
+    return any(
         isinstance(case.nodes[ref.node], Step)
-        for step in case.nodes.values()
-        if isinstance(step, Step) and step.op == "complex"
+        for step in steps
+        if step.op in ("real", "imag", "isreal")
         for ref in step.refs()
     )
 
