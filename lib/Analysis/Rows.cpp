@@ -132,8 +132,7 @@ void fuser::spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
     total += getSharedBytes(*plan);
     if (!isOrdered(*plan))
       continue;
-    total += getRowShape(*plan, nest, sizes)
-                 .getScratchBytes(getElementBytes(op->getOperand(0).getType()));
+    total += getRowShape(*plan, nest, sizes).getScratchBytes(getKeyBytes(op));
     if (getSharedBytes(*plan) > 0 &&
         plan->stage.getMemory() != MemoryType::Shared)
       movable.push_back(plan);

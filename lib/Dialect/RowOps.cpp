@@ -188,10 +188,14 @@ int64_t RowShape::getScratchBytes(int64_t keyBytes) const {
   llvm_unreachable("unknown algorithm");
 }
 
+int64_t fuser::getKeyBytes(Operation *op) {
+  return getElementBytes(op->getOperand(0).getType());
+}
+
 int64_t fuser::getMostSelected(Operation *op) {
   // Beside the histogram, each element has a key, a position and a rank, a
   // word of the network, and a value and an index as its results.
-  int64_t each = getElementBytes(op->getOperand(0).getType()) > 4 ? 48 : 32;
+  int64_t each = getKeyBytes(op) > 4 ? 48 : 32;
   int64_t room = DeviceAttr::lookup(op).getSharedPerBlock() - kHistogramBytes;
   return std::min(kMaxSelected, int64_t(llvm::bit_floor(
                                     uint64_t(std::max(room, each) / each))));

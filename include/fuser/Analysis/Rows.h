@@ -33,8 +33,8 @@ RowShape getRowShape(const StagePlan &plan, const LoopNest &nest,
                      const Sizes &sizes);
 
 /// Moves the results of ordered stages to global memory, the largest first,
-/// until the rest fit shared memory beside the algorithms. A stage whose memory
-/// the schedule names stays where it is.
+/// until the rest fit shared memory beside the algorithms. A stage that the
+/// schedule puts in shared memory stays there.
 void spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
                const Sizes &sizes);
 

@@ -19,6 +19,8 @@ inline constexpr int64_t kMaxSelected = 4096;
 /// The same, for a top-k or a sort on its device, whose shared memory must hold
 /// the chosen elements and the results.
 int64_t getMostSelected(Operation *op);
+/// The bytes of an element that an ordered op reads.
+int64_t getKeyBytes(Operation *op);
 /// The most elements that a thread holds at a time.
 inline constexpr int64_t kMaxRowItems = 32;
 

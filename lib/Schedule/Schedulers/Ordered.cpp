@@ -32,10 +32,6 @@ static constexpr int64_t kMaxFollowerWidth = 4096;
 /// With fewer rows than this, a thread for each would leave the chip idle.
 static constexpr int64_t kManyRows = 4096;
 
-static int64_t getKeyBytes(TensorOpInterface op) {
-  return getElementBytes(op->getOperand(0).getType());
-}
-
 namespace {
 
 /// Chooses the launch for the leader of a fusion.
@@ -313,10 +309,6 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
   DeviceAttr device = DeviceAttr::lookup(leader);
   Heuristics plan = getHeuristics(fusion, bucket, device);
   RowShape shape = getLeaderShape(plan);
-  auto getScratchBytes = [&](TensorOpInterface op, RowShape own) {
-    return withAlgorithm(own, op, fusion.sizes)
-        .getScratchBytes(getKeyBytes(op));
-  };
   for (const OrderedRows::Member &member : rows.members) {
     if (member.node == rows.leader)
       continue;
@@ -330,7 +322,8 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
              " spreads its rows over blocks";
     if (isa<SortOp, TopkOp>(*op) &&
         (width > shape.threads * getMostItems(getKeyBytes(op)) ||
-         getScratchBytes(op, getMemberShape(shape, member)) >
+         withAlgorithm(getMemberShape(shape, member), op, fusion.sizes)
+                 .getScratchBytes(getKeyBytes(op)) >
              device.getSharedPerBlock()))
       return name + " needs a launch of its own for its sort";
     // A scatter back into the row reads twice its length at most.
