@@ -7,9 +7,11 @@ import sys
 
 import pytest
 import torch
-from fuser_bench import main, report, supervisor
+from fuser_bench import agreement, main, pattern_runs, plans, report, supervisor, timing
 from fuser_bench.cases import ALL_CASES, CASES
+from fuser_bench.patterns import PATTERNS, Maker
 from support import ROOT
+from torch._functorch import config
 
 
 def bench(*arguments):
@@ -133,3 +135,112 @@ def test_stored_results_give_the_summary_and_the_plots(tmp_path, capsys):
     assert main.main(["--load", str(path), "--plots", str(tmp_path)]) == 0
     assert ">Inductor<" in (tmp_path / "bandwidth.svg").read_text()
     assert ">8.00<" in (tmp_path / "ratios.svg").read_text()
+
+
+@pytest.fixture
+def plan(tmp_path):
+    # The benchmark changes this setting for good, and other tests share the process.
+    with config.patch(force_non_lazy_backward_lowering=False):
+        yield plans.Plan("sm_90", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add_rms_norm_fp8-64x4096",
+        "qk_norm_rope_cache_write-32x32x8",
+        "adaptive_layer_norm_step-8x4096x1152",
+    ],
+)
+def test_a_pattern_agrees_with_eager_on_the_simulator(name, plan):
+    result = pattern_runs.simulate(PATTERNS[name], "fuser", 1024, plan)
+    assert "error" not in result
+    assert all(graph["fusions"] for graph in result["plan"])
+
+
+def test_a_plan_at_full_size_has_both_passes_and_their_ptx(plan, tmp_path):
+    pattern = PATTERNS["cross_entropy_step-4096x128256"]
+    result = plans.at_full_size(pattern, "fuser", plan)
+    printed = report.plan(pattern.name, "fuser", result, explain=False)
+    for kind in ("forward", "backward"):
+        assert f"{kind} fusion 0: " in printed
+        assert ".entry" in (tmp_path / f"{pattern.name}.{kind}0.ptx").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "what", "spoil"),
+    [
+        ("add_rms_norm_fp8-64x4096", "output 1", lambda x: x.float() * 0.93),
+        ("add_rms_norm_fp8-64x4096", "output 2", lambda x: x * 1.1),
+        ("qk_norm_rope_cache_write-32x32x8", "input 6", lambda x: x.roll(1, 0)),
+        ("grouped_router-8192x256x8", "output 1", lambda x: x.flip(1)),
+        # The softmax's part of this gradient is tiny beside that of the label.
+        ("cross_entropy_step-4096x128256", "gradient 0", lambda x: x.clamp(max=0)),
+        (
+            "heat_stencil_3d-384x384",
+            "output 0",
+            lambda x: x.where(x < x.max(), torch.nan),
+        ),
+    ],
+)
+def test_a_wrong_pattern_result_is_caught(name, what, spoil):
+    pattern = PATTERNS[name]
+    expected = pattern_runs.PatternCall(*pattern.build(Maker("cpu", 2048))).results()
+    agreement.check(pattern, expected, expected)
+    found = {**expected, what: spoil(expected[what]).to(expected[what].dtype)}
+    with pytest.raises(ValueError, match=f"{what} is wrong"):
+        agreement.check(pattern, found, expected)
+
+
+def test_a_near_tie_may_fall_either_way():
+    chosen = torch.arange(8000).view(-1, 8)
+    swapped = chosen.clone()
+    swapped[3, :2] = chosen[3, :2].flip(0)
+    compared = {"output 1": swapped}, {"output 1": chosen}
+    agreement.check(PATTERNS["grouped_router-8192x256x8"], *compared)
+    with pytest.raises(ValueError, match="wrong in 2 of"):
+        agreement.check(PATTERNS["long_sort-1x16777216"], *compared)
+
+
+def test_launches_keep_their_order_and_survive_a_lost_record():
+    call = [("a", 1.0), ("b", 5.0), ("a", 3.0)]
+    events = call * timing.CALLS
+    assert timing.launches_of_a_call(events, max) == call
+    del events[4]
+    assert timing.launches_of_a_call(events, max) == call
+
+
+def test_patterns_take_turns_and_stand_beside_a_saved_run(monkeypatch, capfd, tmp_path):
+    """In its turn, the stand-in hangs on one pattern and dies on another."""
+    worker = f"""
+import json, os, sys, time
+answers = json.loads(sys.stdin.readline())["descriptor"]
+os.write(answers, b"{{}}\\n")
+for task in sys.stdin:
+    os.write(answers, {supervisor.TAKE_TURN.encode()})
+    sys.stdin.readline()
+    time.sleep(1000 * ("heat" in task and "inductor" in task))
+    if "long_sort" in task and "inductor" in task:
+        sys.exit(1)
+    # Making the folder fails if another worker is in its turn too.
+    os.mkdir({str(tmp_path / "gpu")!r})
+    time.sleep(0.01)
+    os.rmdir({str(tmp_path / "gpu")!r})
+    os.write(answers, {supervisor.GIVE_TURN.encode()})
+    us = 10 if "fuser" in task else 30 if "inductor" in task else 60
+    os.write(answers, json.dumps(dict(us=us, launches=1)).encode() + b"\\n")
+"""
+    monkeypatch.setattr(supervisor, "_WORKER", ["-c", worker])
+    saved = str(tmp_path / "results.json")
+    common = ["--device=sim", "--groups=science", "--jobs=3", "--timeout=2"]
+    assert main.main([*common, "--systems=eager,inductor", "--json", saved]) == 1
+    printed = capfd.readouterr().out
+    assert printed.count("\nFAILED") == 2
+    assert "it kept the GPU" in printed
+    assert "the process died" in printed
+
+    assert main.main([*common, "--systems=fuser", "--reuse", saved]) == 0
+    printed = capfd.readouterr().out
+    assert "Inductor*" in printed
+    (means,) = (line for line in printed.splitlines() if line.startswith("| science"))
+    assert means.replace("|", "").split()[1:] == ["6", "3.78", "3.00", "3.00", "3.00"]

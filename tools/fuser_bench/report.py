@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import collections
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +14,8 @@ HAND_WRITTEN = ("liger", "cub")
 LABELS = {
     "fuser": "Fuser",
     "fuser-static": "Fuser, static",
+    "fuser-dynamic": "Fuser, dynamic",
+    "fuser-before": "Fuser, before",
     "eager": "eager",
     "inductor": "Inductor",
     "jax": "XLA",
@@ -26,14 +29,16 @@ MAIN_GROUPS = {
     "normalizations": "reductions and normalizations",
     "order": "top-k",
 }
+PATTERN_GROUPS = ("quantize", "serve", "train", "vision", "science", "decode")
+MODEL_GROUPS = ("training", "decoding")
 # About what the shortest kernel takes.
 MINIMUM_FLOOR_US = 2.0
 
 
-def summarize(row: dict[str, Any], bandwidth: float | None) -> None:
-    """Adds a case's floor and ratios to its row."""
+def summarize(row: dict[str, Any], bandwidth: float | None, key: str = "us") -> None:
+    """Adds a case's floor and ratios to its row. `key` names the time to compare."""
     systems = row["systems"]
-    times = {name: result["us"] for name, result in systems.items() if "us" in result}
+    times = {name: result[key] for name, result in systems.items() if result.get(key)}
     sizes = [result["bytes"] for result in systems.values() if "bytes" in result]
     if sizes and bandwidth:
         row["bytes"] = sizes[0]
@@ -44,7 +49,7 @@ def summarize(row: dict[str, Any], bandwidth: float | None) -> None:
         row["share_of_copy"] = row["floor_us"] / times["fuser"]
     if peers := [times[peer] for peer in PEERS if peer in times]:
         row["over_best_peer"] = min(peers) / times["fuser"]
-    for name in times.keys() & {"inductor", *HAND_WRITTEN}:
+    for name in times.keys() & {"inductor", "fuser-before", *HAND_WRITTEN}:
         row[f"over_{name}"] = times[name] / times["fuser"]
 
 
@@ -102,49 +107,86 @@ def _means(rows: Sequence[dict[str, Any]]) -> str:
     return f"Geometric mean: {', '.join(parts)}." if parts else ""
 
 
-def _cases(rows: Sequence[dict[str, Any]], systems: Sequence[str]) -> list[str]:
-    header = ["case", "MB", "floor", *(LABELS[name] for name in systems)]
+def _label(system: str, results: dict[str, Any]) -> str:
+    return LABELS[system] + "*" * (system in results.get("reused", ()))
+
+
+def _cases(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]:
+    systems = results["systems"]
+    header = ["case", "MB", "floor", *(_label(name, results) for name in systems)]
     header += ["graph", "launches", "of copy", "vs best"]
     header += [f"vs {LABELS[name]}" for name in HAND_WRITTEN]
     table = _table(header, [_row(row, systems) for row in rows])
     return [*table, "", _means(rows)] if _means(rows) else table
 
 
-def _training(rows: Sequence[dict[str, Any]]) -> list[str]:
-    header = ["model", "system", "step, ms", "kernels, ms", "host, ms", "launches"]
+def _patterns(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]:
+    systems = results["systems"]
+    key = "graph_us" if results.get("replay") else "us"
+    body = []
+    for row in rows:
+        found = [row["systems"].get(name, {}) for name in systems]
+        if not any("us" in result for result in found):
+            continue
+        counts = (_cell(result.get("launches"), "d") or "-" for result in found)
+        body.append(
+            [
+                row["name"],
+                *("FAILED" if "error" in r else _cell(r.get(key)) for r in found),
+                " / ".join(counts),
+                _cell(row.get("over_best_peer"), ".2f"),
+                _cell(row.get("over_fuser-before"), ".2f"),
+            ]
+        )
+    labels = (_label(name, results) for name in systems)
+    return _table(["pattern", *labels, "launches", "vs best", "vs before"], body)
+
+
+def _models(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]:
+    header = ["model", "system", "step, ms", "kernels, ms", "outside libraries, ms"]
+    header += ["host, ms", "launches", "peak MB", "first step, s"]
     body, notes = [], []
     for row in rows:
+        inductor = row["systems"].get("inductor", {})
         for name, result in row["systems"].items():
-            times = (result.get(key) for key in ("us", "kernels_us", "host_us"))
+            if "error" in result:
+                continue
+            # Subtracting Inductor's share credits a system that replaces a library.
+            library = inductor.get("library_us", result.get("library_us"))
+            outside = None if library is None else result["kernels_us"] - library
+            times = result["us"], result["kernels_us"], outside, result["host_us"]
             body.append(
                 [
                     row["name"],
-                    LABELS[name],
+                    _label(name, results),
                     *(_cell(us, ".2f", 1e-3) for us in times),
-                    _cell(result.get("launches"), "d"),
-                    _cell(result.get("first_call_s")),
+                    _cell(result["launches"], "d"),
+                    _cell(result.get("peak_bytes"), ".0f", 1e-6),
+                    _cell(result["first_call_s"]),
                 ]
             )
         if "over_inductor" in row:
-            ours, theirs = (
-                row["systems"][name]["first_call_s"] for name in ("fuser", "inductor")
-            )
+            sooner = inductor["first_call_s"] / row["systems"]["fuser"]["first_call_s"]
             notes.append(
                 f"{row['name']}: {row['over_inductor']:.2f}x Inductor's speed, and a "
-                f"first step {theirs / ours:.1f}x sooner."
+                f"first step {sooner:.1f}x sooner."
             )
-    table = _table([*header, "first step, s"], body)
+    table = _table(header, body)
     return [*table, "", *notes] if notes else table
 
 
 def _summary(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """Geometric means over each family of the main cases."""
-    families: dict[str, list[dict[str, Any]]] = {}
-    for row in rows:
-        if row["group"] in MAIN_GROUPS and "over_best_peer" in row:
-            family = MAIN_GROUPS[row["group"]]
+    """Geometric means over each family of the main cases and group of patterns."""
+    families = collections.defaultdict(list)
+    compared = [row for row in rows if "over_best_peer" in row]
+    for row in compared:
+        if row["group"] in MAIN_GROUPS:
             is_sort = row["name"].startswith("sort")
-            families.setdefault("sort" if is_sort else family, []).append(row)
+            families["sort" if is_sort else MAIN_GROUPS[row["group"]]].append(row)
+        elif row["group"] in PATTERN_GROUPS:
+            families[row["group"]].append(row)
+    if len(families.keys() & PATTERN_GROUPS) > 1:
+        families["apps"] = [r for r in compared if r["group"] in PATTERN_GROUPS]
     body = []
     for family, members in families.items():
         body.append([family, str(len(members))])
@@ -159,7 +201,9 @@ def _summary(rows: Sequence[dict[str, Any]]) -> list[str]:
 def _first_calls(results: dict[str, Any]) -> list[str]:
     """From a definition to its first result, in a process that has compiled before."""
     # A pattern's kernels are those of an earlier case.
-    rows = [r for r in results["cases"] if r["group"] not in ("training", "patterns")]
+    rows = [
+        r for r in results["cases"] if r["group"] not in (*MODEL_GROUPS, "patterns")
+    ]
     body = []
     for name in results["systems"]:
         if name == "eager" or name in HAND_WRITTEN:
@@ -179,9 +223,35 @@ def _first_calls(results: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _launches(result: dict[str, Any]) -> list[str]:
+    """A call's kernels in order. Launches that differ only in time share a line."""
+    resources: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
+    for kernel in result["resources"]:
+        resources[kernel["name"]].append(kernel)
+    times = collections.defaultdict(list)
+    for name, us in result.get("kernels", ()):
+        own = resources[name].pop(0) if resources[name] else {}
+        shapes = ("x".join(map(str, own.get(key) or ())) for key in ("grid", "block"))
+        sizes = (
+            _cell(own.get(k), "d") for k in ("registers per thread", "shared memory")
+        )
+        times[name[:70], *shapes, *sizes].append(us)
+    body = [
+        [name, _cell(sum(us)), str(len(us)), *rest]
+        for (name, *rest), us in times.items()
+    ]
+    header = ["kernel", "sum", "count", "grid", "block", "registers", "shared"]
+    return _table(header, body)
+
+
 def _kernels(row: dict[str, Any]) -> list[str]:
     lines = []
     for system, result in row["systems"].items():
+        title = ["", f"### kernels of {row['name']} under {LABELS[system]}", ""]
+        if row["group"] in PATTERN_GROUPS:
+            if system != "fuser-before" and "resources" in result:
+                lines += [*title, *_launches(result)]
+            continue
         times: dict[str, list[float]] = {}
         for name, us in result.get("kernels", ()):
             times.setdefault(name, []).append(us)
@@ -190,24 +260,52 @@ def _kernels(row: dict[str, Any]) -> list[str]:
             for name, us in sorted(times.items(), key=lambda item: -sum(item[1]))
         ]
         if body:
-            lines += ["", f"### kernels of {row['name']} under {LABELS[system]}", ""]
+            lines += title
             lines += _table(["kernel", "sum", "count", "least", "most"], body)
     return lines
 
 
+def plan(name: str, system: str, result: dict[str, Any], explain: bool) -> str:
+    """A pattern's kernels with their schedulers, and the ops left to PyTorch."""
+    graphs = result["plan"]
+    fusions = [fusion for graph in graphs for fusion in graph["fusions"]]
+    launches = sum(fusion["calls"] * len(fusion["kernels"]) for fusion in fusions)
+    left = sum(sum(graph["left"].values()) for graph in graphs)
+    lines = [f"{name} under {system}: launches {launches}, ops left to PyTorch {left}"]
+    for graph in graphs:
+        for number, fusion in enumerate(graph["fusions"]):
+            calls = f", called {fusion['calls']} times" * (fusion["calls"] > 1)
+            schedulers = ", ".join(fusion["schedulers"])
+            lines.append(f"  {graph['kind']} fusion {number}{calls}: {schedulers}")
+            details = (
+                fusion["explanation"].splitlines() if explain else fusion["kernels"]
+            )
+            lines += (f"    {line}" for line in details)
+        lines += (
+            f"  {graph['kind']}, left: {n} x {op}" for op, n in graph["left"].items()
+        )
+    return "\n".join(lines)
+
+
 def render(results: dict[str, Any], kernels: bool = False) -> str:
-    rows, systems = results["cases"], results["systems"]
+    rows = results["cases"]
     bandwidth = _cell(results.get("copy_bytes_per_s"), ".2f", 1e-12)
     copy = f" Copy: {bandwidth} TB/s." if bandwidth else ""
     lines = [f"{results.get('device')}.{copy} Times in µs."]
     if versions := results.get("versions"):
         lines.append(", ".join(map(" ".join, versions.items())) + ".")
-    if results.get("reused"):
-        lines.append(f"From an earlier run: {', '.join(results['reused'])}.")
+    if package := results.get("package"):
+        lines.append(f"Fuser is the package in {package}.")
+    if results.get("replay"):
+        lines.append("A pattern's time is that in a replayed CUDA graph.")
+    if reused := results.get("reused"):
+        device = results.get("reused_device") or "an unknown device"
+        lines.append(f"* From an earlier run, on {device}: {', '.join(reused)}.")
     for group in dict.fromkeys(row["group"] for row in rows):
         members = [row for row in rows if row["group"] == group]
-        lines += ["", f"### {group}", ""]
-        lines += _training(members) if group == "training" else _cases(members, systems)
+        tabulate = _patterns if group in PATTERN_GROUPS else _cases
+        table = (_models if group in MODEL_GROUPS else tabulate)(members, results)
+        lines += ["", f"### {group}", "", *table] if table else []
     lines += [*_summary(rows), *_first_calls(results)]
     for row in rows if kernels else ():
         lines += _kernels(row)

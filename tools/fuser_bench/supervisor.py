@@ -1,7 +1,9 @@
 # Runs measurements in worker processes, which compile together and are timed alone.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-"""Each worker first starts up and compiles what takes long. Once all are ready, they
-are given one task at a time, so nothing else runs while one is timed."""
+"""There are two ways to run tasks. In `run`, each worker first starts up and compiles
+what takes long. Once all are ready, they are given one task at a time, so the host is
+idle while one is timed. In `run_in_turns`, each worker takes the next task as soon as
+it is free, and has only the GPU to itself. That is enough for a kernel's time."""
 
 from __future__ import annotations
 
@@ -15,14 +17,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# A worker's imports, and a whole model's compilation, come on top of the timeout.
-_START_SECONDS = 60
-_TRAINING_SECONDS = 240
+from fuser_bench.report import MODEL_GROUPS, PATTERN_GROUPS
+
+# The lines with which a worker asks for the GPU, and hands it back.
+TAKE_TURN, GIVE_TURN = '"take"\n', '"give"\n'
+# A worker's imports, and the compilation of a large graph, come on top of the timeout.
+_START_SECONDS = 90
+_COMPILE_SECONDS = 240
 # A worker's start takes about as long as so many of Inductor's compilations.
 _LEAST_SHARE = 4
 _WORKER = ("-m", "fuser_bench.worker")
@@ -37,10 +43,15 @@ _CACHES = (
 class Task(NamedTuple):
     name: str
     system: str
+    group: str = ""
 
     @property
-    def is_training(self) -> bool:
-        return self.name.startswith("train")
+    def is_model(self) -> bool:
+        return self.group in MODEL_GROUPS
+
+    @property
+    def is_pattern(self) -> bool:
+        return self.group in PATTERN_GROUPS
 
 
 @dataclasses.dataclass
@@ -53,9 +64,12 @@ class Settings:
     jobs: int
     timeout: float
     deadline: float
+    #: Held for the worker whose turn it is.
+    gpu: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def seconds_for(self, tasks: Sequence[Task]) -> float:
-        return sum(self.timeout + _TRAINING_SECONDS * t.is_training for t in tasks)
+        large = sum(task.is_model or task.is_pattern for task in tasks)
+        return self.timeout * len(tasks) + _COMPILE_SECONDS * large
 
 
 class Worker:
@@ -70,7 +84,7 @@ class Worker:
             ),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
-        if not tasks[0].is_training:
+        if not tasks[0].is_model:
             # A kernel or two gain nothing from a pool, which is slow to start.
             environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         reader, writer = os.pipe()
@@ -85,20 +99,43 @@ class Worker:
         )
         os.close(writer)
         self._deadline = settings.deadline
+        self._gpu = settings.gpu
+        # A model's first turn includes the autotuning of all of its kernels.
+        self._turn_seconds = settings.timeout * (3 if tasks[0].is_model else 1)
+        self._fate = "the process died"
         self._lines: queue.Queue[str] = queue.Queue()
         threading.Thread(target=self._relay, args=[reader], daemon=True).start()
-        early = tasks if ahead else []
+        early = [(task.name, task.system) for task in tasks if ahead]
         self.send({**settings.job, "descriptor": writer, "ahead": early})
 
     def _relay(self, reader: int) -> None:
         with os.fdopen(reader) as lines:
             for line in lines:
-                self._lines.put(line)
-        self._lines.put(json.dumps({"error": "the process died", "fatal": True}))
+                if line == TAKE_TURN:
+                    self._lend_gpu(lines)
+                elif line != GIVE_TURN:
+                    self._lines.put(line)
+        self._lines.put(json.dumps({"error": self._fate, "fatal": True}))
+
+    def _lend_gpu(self, lines: Iterator[str]) -> None:
+        """A worker that hangs in its turn would hold up all others, so it is killed."""
+
+        def expire() -> None:
+            self._fate = f"it kept the GPU for {self._turn_seconds:.0f} s"
+            self._kill()
+
+        with self._gpu:
+            watchdog = threading.Timer(self._turn_seconds, expire)
+            watchdog.start()
+            self.send("yours")
+            # The next line hands it back, unless the process ends first.
+            next(lines, None)
+            watchdog.cancel()
 
     def send(self, message: Any) -> None:
         assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):
+        # A stopped worker's pipe is closed, which is a `ValueError`.
+        with contextlib.suppress(BrokenPipeError, ValueError):
             self._process.stdin.write(json.dumps(message).encode() + b"\n")
 
     def receive(self, seconds: float) -> dict[str, Any]:
@@ -111,12 +148,17 @@ class Worker:
                 raise TimeoutError from None
             return {"error": f"no result after {seconds:.0f} s", "fatal": True}
 
-    def stop(self) -> None:
+    def _kill(self) -> None:
+        # Inductor's compile processes are in the worker's group, and go with it.
         if self._process.returncode is None:
-            # Inductor's compile processes are in the worker's group, and go with it.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.communicate()
+
+    def stop(self) -> None:
+        assert self._process.stdin
+        self._kill()
+        self._process.stdin.close()
+        self._process.wait()
 
 
 def share_out(tasks: Sequence[Task], jobs: int) -> list[list[Task]]:
@@ -126,7 +168,7 @@ def share_out(tasks: Sequence[Task], jobs: int) -> list[list[Task]]:
     shares: dict[Any, list[Task]] = defaultdict(list)
     for task in tasks:
         key: Any = None
-        if task.is_training:
+        if task.is_model:
             # No model finds the tracer warmed up by another.
             key = task
         elif task.name == "host":
@@ -165,11 +207,59 @@ def run(
             share.remove(task)
             if "fatal" not in result:
                 keep = any(other.name == task.name for other in share)
-                workers[number].send([*task, keep])
+                workers[number].send([task.name, task.system, keep])
                 result = workers[number].receive(settings.seconds_for([task]))
             if result.pop("fatal", False) or not share:
                 workers.pop(number).stop()
             yield task, result
     finally:
         for worker in workers.values():
+            worker.stop()
+
+
+def run_in_turns(
+    tasks: Sequence[Task], settings: Settings
+) -> Iterator[tuple[Task, dict[str, Any]]]:
+    """Yields the results as they come. A lost worker costs only the task in hand."""
+    pending = deque(tasks)
+    done: queue.Queue[tuple[Task, dict[str, Any]] | Exception] = queue.Queue()
+    workers = [Worker([task], settings, ahead=True) for task in tasks[: settings.jobs]]
+
+    def serve(number: int, is_alive: bool) -> None:
+        while True:
+            try:
+                task = pending.popleft()
+            except IndexError:
+                return
+            try:
+                result = {}
+                if not is_alive:
+                    workers[number].stop()
+                    workers[number] = Worker([task], settings, ahead=True)
+                    result = workers[number].receive(_START_SECONDS)
+                if "fatal" not in result:
+                    workers[number].send([task.name, task.system, False])
+                    result = workers[number].receive(settings.seconds_for([task]))
+                is_alive = not result.pop("fatal", False)
+                if not is_alive:
+                    workers[number].stop()
+                done.put((task, result))
+            except OSError as error:
+                # The deadline's `TimeoutError` is one of these.
+                done.put(error)
+                return
+
+    try:
+        # Workers use the GPU as they start, so no timing begins until all have.
+        started = ["fatal" not in worker.receive(_START_SECONDS) for worker in workers]
+        for arguments in enumerate(started):
+            threading.Thread(target=serve, args=arguments, daemon=True).start()
+        for _ in tasks:
+            outcome = done.get()
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield outcome
+    finally:
+        pending.clear()
+        for worker in workers:
             worker.stop()

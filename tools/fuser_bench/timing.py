@@ -3,10 +3,14 @@
 
 from __future__ import annotations
 
+import collections
+import json
 import math
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +18,31 @@ from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
 Call = Callable[[], Any]
+Average = Callable[[list[float]], float]
 CALLS = 24
+
+
+def launches_of_a_call(
+    events: Sequence[tuple[str, float]], average: Average
+) -> list[tuple[str, float]]:
+    """The name and time of each launch, from a trace of `CALLS` calls."""
+    durations = collections.defaultdict(list)
+    for name, us in events:
+        durations[name].append(us)
+    seen: collections.Counter[str] = collections.Counter()
+    launches = []
+    for name, _ in events:
+        times = durations[name]
+        count = round(len(times) / CALLS)
+        if seen[name] < count:
+            # Now and then the profiler loses a record, which must not flatter the time.
+            is_whole = len(times) == count * CALLS
+            own = times[seen[name] :: count]
+            launches.append(
+                (name, average(own) if is_whole else statistics.fmean(times))
+            )
+            seen[name] += 1
+    return launches
 
 
 class Gpu:
@@ -48,12 +76,16 @@ class Gpu:
         self._evictor.sum()
         self.synchronize()
 
-    def trace(self, call: Call) -> list[tuple[str, float]]:
-        """The kernels and copies of a call in order, as the CUDA profiler sees them."""
+    def _profile(self, call: Call) -> Any:
         self.synchronize()
         with profile(activities=[ProfilerActivity.CUDA]) as trace:
             call()
             self.synchronize()
+        return trace
+
+    def trace(self, call: Call) -> list[tuple[str, float]]:
+        """The kernels and copies of a call in order, as the CUDA profiler sees them."""
+        trace = self._profile(call)
         # `trace.events()` would spend far longer on a tree of the host's calls.
         events = trace.profiler.kineto_results.events()
         return [
@@ -63,7 +95,10 @@ class Gpu:
         ]
 
     def kernel_time(
-        self, calls: Sequence[Call], wait: Callable[[Any], Any]
+        self,
+        calls: Sequence[Call],
+        wait: Callable[[Any], Any],
+        average: Average = statistics.fmean,
     ) -> dict[str, Any]:
         """The sum of a call's kernels and copies."""
 
@@ -76,20 +111,43 @@ class Gpu:
             wait(call())
         for _ in range(2):
             self._evict()
-            durations: dict[str, list[float]] = {}
-            for name, us in self.trace(rotate):
-                durations.setdefault(name, []).append(us)
-            if durations and all(len(d) % CALLS == 0 for d in durations.values()):
+            events = self.trace(rotate)
+            if events and len(events) % CALLS == 0:
                 break
-        # Now and then the profiler loses a record, which must not flatter the time.
-        counts = {name: round(len(d) / CALLS) for name, d in durations.items()}
-        kernels = [
-            (n[:80], statistics.fmean(durations[n]) * c) for n, c in counts.items() if c
-        ]
+        kernels = [(n[:120], us) for n, us in launches_of_a_call(events, average)]
         if not kernels:
             raise RuntimeError("the profiler saw no kernels")
         total = sum(us for _, us in kernels)
-        return {"us": total, "launches": sum(counts.values()), "kernels": kernels}
+        return {"us": total, "launches": len(kernels), "kernels": kernels}
+
+    def resources(self, call: Call) -> list[dict[str, Any]]:
+        """Each kernel's grid, block and so on, which only the exported trace has."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "trace.json")
+            self._profile(call).export_chrome_trace(str(path))
+            text = path.read_text(errors="replace")
+        events = json.loads(text, strict=False)["traceEvents"]
+        kernels = (event for event in events if event.get("cat") == "kernel")
+        wanted = ("grid", "block", "registers per thread", "shared memory")
+        return [
+            {"name": kernel["name"][:120]}
+            | {key: kernel.get("args", {}).get(key) for key in wanted}
+            for kernel in sorted(kernels, key=lambda kernel: kernel["ts"])
+        ]
+
+    def peak_bytes(self, call: Call) -> int | None:
+        """The most memory in tensors during a call, with those that it starts with."""
+        torch.cuda.reset_peak_memory_stats()
+        call()
+        return torch.cuda.max_memory_allocated() - self._evictor.nbytes
+
+    def require_no_waits(self, call: Call) -> None:
+        """Raises if the call waits for the GPU. A failed capture would do more harm."""
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            call()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
 
     def graph_time(self, calls: Sequence[Call]) -> float | None:
         """A call's share of a replayed CUDA graph, gaps included."""
@@ -158,9 +216,21 @@ class Host:
         return [("everything", self.host_time(call))]
 
     def kernel_time(
-        self, calls: Sequence[Call], wait: Callable[[Any], Any]
+        self,
+        calls: Sequence[Call],
+        wait: Callable[[Any], Any],
+        average: Average = statistics.fmean,
     ) -> dict[str, Any]:
         return {"us": self.host_time(lambda: wait(calls[0]()))}
+
+    def resources(self, call: Call) -> list[dict[str, Any]]:
+        return []
+
+    def peak_bytes(self, call: Call) -> int | None:
+        return None
+
+    def require_no_waits(self, call: Call) -> None:
+        pass
 
     def graph_time(self, calls: Sequence[Call]) -> float | None:
         return None

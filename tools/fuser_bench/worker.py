@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import json
 import os
@@ -14,16 +15,19 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import fuser
 import torch
 
-from fuser_bench import training, workloads
+from fuser_bench import model_runs, pattern_runs, plans, workloads
 from fuser_bench.cases import ALL_CASES, F32, Case, as_list
 from fuser_bench.hand_written import HAND_WRITTEN
+from fuser_bench.models import MODELS
+from fuser_bench.patterns import PATTERNS, Maker
 from fuser_bench.systems import SYSTEMS, Eager, Fuser
 from fuser_bench.timing import Clock, Gpu, Host
+from fuser_bench.turns import Turns
 
 
 class Add(workloads.Workload):
@@ -47,9 +51,10 @@ WARM_UP = Case("host", "warm_up", workloads.RmsNorm(), F32, (8, 40), (8, 40))
 
 
 class Bench:
-    def __init__(self, clock: Clock, graphs: bool) -> None:
-        self.clock = clock
-        self.graphs = graphs
+    def __init__(self, job: dict[str, Any], answers: TextIO) -> None:
+        self.job = job
+        self.clock: Clock = Gpu() if job["device"] == "cuda" else Host()
+        self.turns = Turns(self.clock, answers)
         # What `compile` gave for each task, or its exception.
         self._compiled: dict[tuple[str, str], Any] = {}
 
@@ -91,9 +96,9 @@ class Bench:
         self.clock.release()
 
     def compile(self, name: str, system_name: str) -> Any:
-        """A trainer, or a case's checked function and the start of its result."""
-        if name in training.MODELS:
-            return training.Trainer(name, system_name, self.clock)
+        """A model's run, or a case's checked function and the start of its result."""
+        if name in MODELS:
+            return model_runs.start(name, system_name, self.turns, self.clock)
         case, system = ALL_CASES[name], self.system(system_name)
         tensors, result = self.inputs(name)[0], {}
         disk_hits = fuser.cache_info().disk_hits
@@ -111,14 +116,26 @@ class Bench:
             )
         return function, result
 
+    def load_libraries(self) -> None:
+        """Loads what would otherwise be loaded in a turn, while all others wait."""
+        importlib.import_module("torch._dynamo")
+        if not self.clock.small:
+            x = torch.randn(8, 8, 8, 8, dtype=torch.bfloat16, device=self.clock.device)
+            torch.conv2d(x @ x, x)
+        # This keeps the collection after each pattern short.
+        gc.freeze()
+
     def get_ready(self, tasks: Sequence[tuple[str, str]]) -> None:
         """Does whatever may be done while other workers run."""
         for name, system in tasks:
             try:
-                if name in training.MODELS:
+                if name in MODELS:
                     # Eager PyTorch has nothing to compile, and needs the most memory.
                     is_early = system != "eager"
                     importlib.import_module("transformers.modeling_utils")
+                elif name in PATTERNS:
+                    is_early = False
+                    self.load_libraries()
                 elif name in ALL_CASES:
                     is_early = self.system(system).compiles_ahead
                     own = (ALL_CASES[n] for n, s in tasks if s == system)
@@ -132,7 +149,7 @@ class Bench:
                     self.release()
             except Exception as error:  # noqa: BLE001
                 self._compiled[name, system] = error
-        if any(name in ALL_CASES for name, _ in tasks):
+        if any(name in ALL_CASES or name in PATTERNS for name, _ in tasks):
             # The profiler takes seconds to start.
             self.clock.trace(lambda: torch.ones(1, device=self.clock.device))
 
@@ -150,14 +167,28 @@ class Bench:
         copies = self.inputs(name)
         calls = [system.bind(function, system.convert(case, copy)) for copy in copies]
         result.update(self.clock.kernel_time(calls, system.wait))
-        if self.graphs and system.can_capture:
+        if self.job["graphs"] and system.can_capture:
             try:
                 result["graph_us"] = self.clock.graph_time(calls)
             except RuntimeError as error:
                 result["graph_error"] = str(error)
         return result
 
+    def pattern(self, name: str, system: str) -> dict[str, Any]:
+        job, clock, pattern = self.job, self.clock, PATTERNS[name]
+        if clock.small and system.startswith("fuser"):
+            plan = plans.Plan(job["chip"], job["ptx"])
+            if job["plan"]:
+                return plans.at_full_size(pattern, system, plan)
+            return pattern_runs.simulate(pattern, system, job["shrink"], plan)
+        maker = Maker(clock.device, job["shrink"] if clock.small else 1)
+        return pattern_runs.measure(
+            pattern, system, maker, self.turns, clock, job["replay"]
+        )
+
     def measure(self, name: str, system: str) -> dict[str, Any]:
+        if name in PATTERNS:
+            return self.pattern(name, system)
         if name == "host":
             return self.host(system)
         if name == "copy":
@@ -166,7 +197,7 @@ class Bench:
         if isinstance(compiled, Exception):
             raise compiled
         compiled = compiled or self.compile(name, system)
-        if name in training.MODELS:
+        if name in MODELS:
             return compiled.measure()
         return self.case(name, system, *compiled)
 
@@ -175,7 +206,7 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     os.set_inheritable(job["descriptor"], False)
     answers = os.fdopen(job["descriptor"], "w", buffering=1)
-    bench = Bench(Gpu() if job["device"] == "cuda" else Host(), job["graphs"])
+    bench = Bench(job, answers)
     bench.get_ready(job["ahead"])
     print("{}", file=answers)
     for line in sys.stdin:
@@ -187,6 +218,9 @@ def main() -> None:
             result = {"error": f"{type(error).__name__}: {error}"}
         try:
             bench.clock.synchronize()
+            if name in PATTERNS:
+                # Tracing leaves cycles that hold on to the inputs.
+                gc.collect()
             if not keeps_inputs:
                 bench.release()
         except RuntimeError as error:
