@@ -14,9 +14,11 @@ import torch
 from fuser import DataType
 from fuser._private.ops import elementwise, table
 from fuser_fuzz import arrays, data, estimate, script, trial, workers
+from fuser_fuzz.campaign import shrink
 from fuser_fuzz.case import Array, Case, Misfit, Output, Ref, Step, TensorInput
+from fuser_fuzz.outcome import Outcome
 from fuser_fuzz.reference import Reference
-from fuser_fuzz.shrink import shrink
+from fuser_fuzz.shrink import candidates
 from support import ROOT
 
 SEEDS_PER_TEST = 25
@@ -118,7 +120,7 @@ def test_a_wrong_op_is_caught_and_shrunk_to_a_script(sim, monkeypatch, tmp_path)
         patch.setattr(
             table.OPS["sub"], "function", lambda lhs, rhs: elementwise.add(lhs, rhs)
         )
-        small = shrink(attempt(case), attempt, seconds=600)
+        small = workers.run_here(shrink(attempt(case), candidates, 600), attempt)
         tensor, step = small.case.nodes.values()
         assert (tensor.calls[0].shape, step.op) == ((2, 2), "sub")
         script.write(small.case, "sim", small.failure, path)
@@ -188,11 +190,14 @@ def test_a_crash_and_a_hang_are_outcomes():
             os.write(2, b"last words")
             os._exit(3)
         time.sleep(1000 * (task == 1))
-        return trial.Outcome()
+        return Outcome()
 
-    worker = workers.Worker(behave, timeout=2)
-    results = workers.run_all([worker], range(3), float("inf"))
-    assert [outcome.failure for _, outcome in results] == [
+    def job(task):
+        failures.append((yield task).failure)
+
+    worker, failures = workers.Worker(behave, timeout=2), []
+    workers.run_all([worker], map(job, range(3)), float("inf"))
+    assert failures == [
         "the process ended with 3: last words",
         "no result after 2 s",
         "",

@@ -592,12 +592,13 @@ def _misfit(case: Case, rng: random.Random) -> Misfit | None:
     return rng.choice(options) if options else None
 
 
-def generate(seed: int, elements: int) -> tuple[Case, bool]:
+def generate(seed: int, elements: int, many_rows: bool = False) -> tuple[Case, bool]:
     """A case of up to about so many elements, and whether it should get a schedule."""
     rng = random.Random(seed)
-    is_scheduled = rng.random() < 0.3
-    is_large = not is_scheduled and rng.random() < 0.4
-    first = [shapes.large(rng, elements) if is_large else shapes.small(rng)]
+    is_scheduled = not many_rows and rng.random() < 0.3
+    is_large = many_rows or not is_scheduled and rng.random() < 0.4
+    large = shapes.many_rows if many_rows else shapes.large
+    first = [large(rng, elements) if is_large else shapes.small(rng)]
     if rng.random() < 0.5:
         first.append(shapes.another(rng, first[0]))
     generator = _Generator(rng, first)

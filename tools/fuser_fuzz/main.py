@@ -4,25 +4,33 @@
 from __future__ import annotations
 
 import argparse
-import collections
 import contextlib
+import importlib
 import math
 import os
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from fuser_fuzz import script, trial
-from fuser_fuzz.shrink import shrink
+from fuser_fuzz import script, shrink, trial
+from fuser_fuzz.campaign import Campaign, Subject
 from fuser_fuzz.workers import Worker, run_all
 
 _DESCRIPTION = """Runs random fusions, under automatic and random schedules, and compares
-them with a float64 reference. Each failure is shrunk, and written as a script."""
+them with a float64 reference. With --torch, compiles random PyTorch programs, and compares
+them with eager PyTorch. Each failure is shrunk, and written as a script."""
 _ELEMENTS = {"sim": 200_000, "cuda": 4_000_000}
-_REPORT_EVERY = 500
+# The pointwise scheduler changes course near 2,200,000 elements on an H100.
+_MANY_ROWS_ELEMENTS = 4_000_000
+# A first `torch.compile` takes seconds to import these, so the workers inherit them.
+_PRELOADED = (
+    "torch._dynamo.backends.common",
+    "torch._dynamo.backends.debugging",
+    "torch._functorch.partitioners",
+    "fuser._private.torch_backend",
+)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -36,6 +44,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     parser = argparse.ArgumentParser(prog="fuser-fuzz", description=_DESCRIPTION)
     add = parser.add_argument
+    choose = parser.add_mutually_exclusive_group().add_argument
+    choose(
+        "--many-rows", action="store_true", help="give each fusion 512 to 65,536 rows"
+    )
+    choose("--torch", action="store_true", help="draw PyTorch programs")
+    choose("--opinfo", action="store_true", help="take the samples of PyTorch's OpInfo")
     add("--seed", type=natural, default=0, help="the first seed; default 0")
     add("--count", type=natural, default=1000, help="seeds to try; default 1000")
     add("--device", choices=_ELEMENTS, default="sim")
@@ -44,38 +58,66 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--elements",
         type=positive,
         help="the most in a first input, which with a seed fixes a case; default "
-        + ", ".join(f"{count} for {device}" for device, count in _ELEMENTS.items()),
+        + ", ".join(f"{count} for {device}" for device, count in _ELEMENTS.items())
+        + f", {_MANY_ROWS_ELEMENTS} with --many-rows",
     )
     add("--budget", type=float, default=math.inf, help="stop after so many seconds")
     add("--timeout", type=float, default=120, help="seconds after which a case hangs")
     add("--shrink", type=float, default=60, help="seconds for shrinking one failure")
     add("--out", type=Path, default=Path("fuzz-failures"), help="where scripts go")
     options = parser.parse_args(argv)
-    options.elements = options.elements or _ELEMENTS[options.device]
+    if (options.torch or options.opinfo) and options.elements:
+        parser.error("--elements applies only to fusions")
+    default = _MANY_ROWS_ELEMENTS if options.many_rows else _ELEMENTS[options.device]
+    options.elements = options.elements or default
     if options.device == "cuda" and not torch.cuda.device_count():
         parser.error("there is no GPU; use --device sim")
     return options
 
 
-def summary(tally: collections.Counter[str]) -> str:
-    groups = collections.defaultdict[str, list[str]](list)
-    for key, count in tally.most_common():
-        group, _, name = key.partition(" ")
-        groups[group].append(f"{name} {count}")
-    lists = collections.defaultdict(str, {g: ", ".join(x) for g, x in groups.items()})
-    exact, unbounded = (
-        tally[key] / max(tally["elements"], 1) for key in ("exact", "unbounded")
+def _fusions(device: str, elements: int, many_rows: bool) -> Subject:
+    return Subject(
+        lambda task, announce: trial.attempt(
+            task, device, elements, announce, many_rows
+        ),
+        shrink.candidates,
+        lambda case, failure, path: script.write(case, device, failure, path),
+        trial.summary,
     )
-    return f"""\
-{tally["seeds"]} seeds: {tally["fusions"]} fusions checked, {tally["failures"]} failures
-  calls: {tally["calls"]} checked, {tally["refusals"]} with a random schedule refused, {tally["stalls"]} too long for the driver, {tally["misfits"]} with inputs that do not fit
-  schedules: {lists["schedule"]}
-  {len(groups["op"])} ops, {len(groups["type"])} types of output
-  {tally["elements"]} elements: {exact:.1%} held to the bit, {unbounded:.1%} with no bound
-  in the calls of one seed in {trial.EXPLAIN_EVERY}:
-    schedulers: {lists["scheduler"]}
-    levels: {lists["level"]}
-    sorts: {lists["sort"]}"""
+
+
+def _prepare_dynamo(device: str) -> None:
+    # A child cannot use a GPU once its parent has asked the driver if there is one.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    if device == "sim":
+        # Dynamo would make a context on the GPU in each worker.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    for module in _PRELOADED:
+        importlib.import_module(module)
+
+
+def _programs(device: str) -> Subject:
+    _prepare_dynamo(device)
+    from fuser_fuzz.programs import script, shrink, trial
+
+    return Subject(
+        lambda task, announce: trial.attempt(task, device, announce),
+        shrink.candidates,
+        lambda program, failure, path: script.write(program, device, failure, path),
+        trial.summary,
+    )
+
+
+def _opinfo(device: str) -> Subject:
+    _prepare_dynamo(device)
+    from fuser_fuzz.programs import opinfo
+
+    return Subject(
+        lambda seed, announce: opinfo.attempt(seed, device, announce),
+        lambda seed: (),
+        lambda seed, failure, path: opinfo.write(seed, device, failure, path),
+        opinfo.summary,
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -84,38 +126,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ["FUSER_CACHE_SIZE"] = "0"
     torch.set_num_threads(1)
     deadline = time.monotonic() + options.budget
-    shrinker, *workers = (
-        Worker(
-            lambda task, announce: trial.attempt(
-                task, options.device, options.elements, announce
-            ),
-            options.timeout,
-        )
-        for _ in range(options.jobs + 1)
-    )
-    tally, seen = collections.Counter[str](), set[str]()
+    if options.torch:
+        subject = _programs(options.device)
+    elif options.opinfo:
+        subject = _opinfo(options.device)
+    else:
+        subject = _fusions(options.device, options.elements, options.many_rows)
+    campaign = Campaign(subject, options.out, options.shrink)
+    workers = [Worker(subject.attempt, options.timeout) for _ in range(options.jobs)]
     seeds = range(options.seed, options.seed + options.count)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        for worker in (shrinker, *workers):
+        stack.callback(lambda: print(subject.summary(campaign.tally), flush=True))
+        for worker in workers:
             stack.callback(worker.stop)
-        for seed, outcome in run_all(workers, seeds, deadline):
-            tally.update(outcome.tally, seeds=1, failures=int(bool(outcome.failure)))
-            if outcome.failure:
-                # A wrong value says nothing of its cause, so each one is shrunk.
-                if outcome.signature not in seen or outcome.signature == "wrong value":
-                    seen.add(outcome.signature)
-                    seconds = min(options.shrink, deadline - time.monotonic())
-                    outcome = shrink(outcome, shrinker.run, seconds)
-                if outcome.case:
-                    options.out.mkdir(parents=True, exist_ok=True)
-                    path = options.out / f"seed_{seed}.py"
-                    script.write(outcome.case, options.device, outcome.failure, path)
-                    print(f"{path}: {outcome.failure.splitlines()[0]}", flush=True)
-                else:
-                    print(
-                        f"seed {seed}, in the generator: {outcome.failure}", flush=True
-                    )
-            if tally["seeds"] % _REPORT_EVERY == 0:
-                print(summary(tally).partition("\n")[0], file=sys.stderr, flush=True)
-    print(summary(tally))
-    return 1 if tally["failures"] else 0
+        run_all(workers, map(campaign.job, seeds), deadline)
+    return 1 if campaign.tally["failures"] else 0

@@ -10,6 +10,8 @@ from typing import TypeAlias
 Shape: TypeAlias = tuple[int, ...]
 SMALL = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 13, 16, 31, 32, 37, 64, 130)
 SMALL_ELEMENTS = 4000
+# The schedulers' thresholds on the number of rows lie between these.
+_MANY_ROWS = (512, 65536)
 
 
 def volume(shape: Shape) -> int:
@@ -46,6 +48,18 @@ def large(rng: random.Random, elements: int) -> Shape:
     shares = [high - low for low, high in zip([0, *cuts], [*cuts, 1])]
     shape = tuple(_near(rng, count**share) for share in shares)
     return shape if volume(shape) <= elements else large(rng, elements)
+
+
+def many_rows(rng: random.Random, elements: int) -> Shape:
+    """More rows than a GPU holds at once, which lie along either end of the shape."""
+    count = elements * rng.uniform(0.25, 1)
+    low, high = (math.log(min(rows, count)) for rows in _MANY_ROWS)
+    rows = _near(rng, math.exp(rng.uniform(low, high)))
+    width = _near(rng, max(count / rows * rng.choice((1, 1, 1, 0.1)), 1))
+    batch = rng.choice((1, 1, 2, 6))
+    across = (batch, rows // batch) if 1 < batch <= rows else (rows,)
+    shape = (*across, width) if rng.random() < 0.65 else (width, *across)
+    return shape if volume(shape) <= elements else many_rows(rng, elements)
 
 
 def another(rng: random.Random, shape: Shape) -> Shape:

@@ -1,11 +1,10 @@
-# Makes a failing case as small as it can be while it fails alike.
+# The smaller cases that may fail as a given one does.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
 
 import contextlib
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +22,6 @@ from fuser_fuzz.case import (
 )
 from fuser_fuzz.estimate import Estimate
 from fuser_fuzz.reference import INVALID, Evaluation
-from fuser_fuzz.trial import Outcome
 
 
 def _without(items: tuple[Any, ...], position: int) -> tuple[Any, ...]:
@@ -123,25 +121,7 @@ def _simpler_inputs(case: Case) -> Iterator[Case]:
                 yield replace(case, nodes={**case.nodes, number: simpler})
 
 
-def shrink(
-    outcome: Outcome, attempt: Callable[[Case], Outcome], seconds: float
-) -> Outcome:
-    deadline, tried = time.monotonic() + seconds, list[Case]()
-
-    def improved(case: Case) -> Outcome | None:
-        for stage in (_fewer_parts, _fewer_ops, _simpler_inputs):
-            with contextlib.suppress(*INVALID):
-                for candidate in map(Case.pruned, stage(case)):
-                    if time.monotonic() > deadline:
-                        return None
-                    if candidate not in tried:
-                        tried.append(candidate)
-                        if (
-                            result := attempt(candidate)
-                        ).signature == outcome.signature:
-                            return result
-        return None
-
-    while outcome.case and (smaller := improved(outcome.case)):
-        outcome = smaller
-    return outcome
+def candidates(case: Case) -> Iterator[Case]:
+    for stage in (_fewer_parts, _fewer_ops, _simpler_inputs):
+        with contextlib.suppress(*INVALID):
+            yield from map(Case.pruned, stage(case))

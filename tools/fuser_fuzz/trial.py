@@ -15,6 +15,7 @@ import fuser
 from fuser_fuzz import arrays, data, script
 from fuser_fuzz.case import Case, ScalarInput
 from fuser_fuzz.generator import generate
+from fuser_fuzz.outcome import Outcome, by_group, strictness
 from fuser_fuzz.reference import INVALID, Evaluation, refused_call
 from fuser_fuzz.schedules import RandomSchedule
 
@@ -24,24 +25,6 @@ EXPLAIN_EVERY = 5
 _MAX_INSTRUCTIONS = 5000
 _FILE = "<fusion>"
 _LOCATED = re.compile(rf"{_FILE}:\d+: ")
-
-
-@dataclasses.dataclass
-class Outcome:
-    case: Case | None = None
-    failure: str = ""
-    #: What it reached: ops, types, schedulers and so on.
-    tally: collections.Counter[str] = dataclasses.field(
-        default_factory=collections.Counter
-    )
-
-    @property
-    def signature(self) -> str:
-        """What failures with one cause tend to share."""
-        line = self.failure.partition("\n")[0]
-        if wrong := re.search(r"wrong \w+|other bits", line):
-            return wrong[0]
-        return re.sub(r"kernel \w+|\[.*?\]|tensor<.*?>|-?\d+", "", line)[:120]
 
 
 def _reach(fd: Any, inputs: list[Any], sorts: bool) -> Iterator[str]:
@@ -190,11 +173,15 @@ class _Trial:
 
 
 def attempt(
-    task: Case | int, device: str, elements: int, announce: Callable[[Case], None]
+    task: Case | int,
+    device: str,
+    elements: int,
+    announce: Callable[[Case], None],
+    many_rows: bool = False,
 ) -> Outcome:
     """Tries a case, or that of a seed. `announce` hears of it before Fuser can crash."""
     case, is_scheduled = (
-        generate(task, elements) if isinstance(task, int) else (task, False)
+        generate(task, elements, many_rows) if isinstance(task, int) else (task, False)
     )
     announce(case)
     try:
@@ -226,4 +213,19 @@ def attempt(
         trial.tally.update(
             ["fusions", f"schedule {mode}", *(f"op {n}" for n in case.ops)]
         )
-    return Outcome(trial.case, failure, trial.tally)
+    return Outcome(trial.case, failure, trial.tally, is_fatal=bool(failure))
+
+
+def summary(tally: collections.Counter[str]) -> str:
+    groups = by_group(tally)
+    lists = collections.defaultdict(str, {g: ", ".join(x) for g, x in groups.items()})
+    return f"""\
+{tally["seeds"]} seeds: {tally["fusions"]} fusions checked, {tally["failures"]} failures
+  calls: {tally["calls"]} checked, {tally["refusals"]} with a random schedule refused, {tally["stalls"]} too long for the driver, {tally["misfits"]} with inputs that do not fit
+  schedules: {lists["schedule"]}
+  {len(groups["op"])} ops, {len(groups["type"])} types of output
+  {strictness(tally)}
+  in the calls of one seed in {EXPLAIN_EVERY}:
+    schedulers: {lists["scheduler"]}
+    levels: {lists["level"]}
+    sorts: {lists["sort"]}"""

@@ -8,15 +8,17 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from multiprocessing.connection import Connection, wait
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from fuser_fuzz.case import Case
-from fuser_fuzz.trial import Outcome
+from fuser_fuzz.outcome import Outcome
 
-Task: TypeAlias = Case | int
-Attempt: TypeAlias = Callable[[Task, Callable[[Case], None]], Outcome]
+#: A seed or a case.
+Task: TypeAlias = Any
+Attempt: TypeAlias = Callable[[Task, Callable[[Any], None]], Outcome]
+#: Yields tasks one after another, and is sent the outcome of each.
+Job: TypeAlias = Generator[Task, Outcome, Any]
 
 
 def _serve(attempt: Attempt, pipe: Connection, log: int) -> None:
@@ -46,19 +48,18 @@ class Worker:
             self._process.start()
             far.close()
         self._log.seek(self._log.truncate(0))
-        self.task, self.deadline = task, time.monotonic() + self._timeout
-        self._case: Case | None = None
+        self.deadline = time.monotonic() + self._timeout
+        self._case = None
         self.pipe.send(task)
 
     def poll(self) -> Outcome | None:
         try:
             while self.pipe.poll():
                 message = self.pipe.recv()
-                if isinstance(message, Case):
+                if not isinstance(message, Outcome):
                     self._case = message
                     continue
-                # A fault on a GPU is sticky.
-                if message.failure:
+                if message.is_fatal:
                     self.stop()
                 return message
         except (EOFError, ConnectionError):
@@ -82,28 +83,33 @@ class Worker:
             self._log.close()
             self._process = None
 
-    def run(self, task: Task) -> Outcome:
-        self.start(task)
-        while not (outcome := self.poll()):
-            wait([self.pipe], self.deadline - time.monotonic())
-        return outcome
 
-
-def run_all(
-    workers: list[Worker], tasks: Iterable[Task], deadline: float
-) -> Iterator[tuple[Task, Outcome]]:
-    """Yields outcomes as they come. Those that are unfinished at the deadline are lost."""
-    rest, idle, busy = iter(tasks), list(workers), list[Worker]()
+def run_all(workers: list[Worker], jobs: Iterable[Job], deadline: float) -> None:
+    """Gives each job a worker. Those that are unfinished at the deadline are dropped."""
+    rest, idle, busy = iter(jobs), list(workers), dict[Worker, Job]()
     while time.monotonic() < deadline:
-        while idle and (task := next(rest, None)) is not None:
-            busy.append(idle.pop())
-            busy[-1].start(task)
+        while idle and (job := next(rest, None)):
+            worker = idle.pop()
+            busy[worker] = job
+            worker.start(next(job))
         if not busy:
             return
         until = min(deadline, *(worker.deadline for worker in busy))
         wait([worker.pipe for worker in busy], until - time.monotonic())
         for worker in list(busy):
             if outcome := worker.poll():
-                busy.remove(worker)
-                idle.append(worker)
-                yield worker.task, outcome
+                try:
+                    worker.start(busy[worker].send(outcome))
+                except StopIteration:
+                    del busy[worker]
+                    idle.append(worker)
+
+
+def run_here(job: Job, attempt: Callable[[Task], Outcome]) -> Any:
+    """Does a job in this process, and gives what it returns."""
+    try:
+        task = next(job)
+        while True:
+            task = job.send(attempt(task))
+    except StopIteration as end:
+        return end.value

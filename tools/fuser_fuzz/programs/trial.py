@@ -1,0 +1,122 @@
+# Runs one program through `torch.compile`, and counts what that checked.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import collections
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+from fuser_fuzz.outcome import Outcome, by_group, strictness
+from fuser_fuzz.programs import compare, table
+from fuser_fuzz.programs.generator import generate
+from fuser_fuzz.programs.program import Program, Tensor
+from fuser_fuzz.programs.undefined import RejectUndefined
+
+_TIMER = "torch._dynamo.guards.profile_guard_manager"
+
+
+def _load(program: Program) -> tuple[compare.Function, list[compare.Call]]:
+    scope: dict[str, Any] = {}
+    exec(compile(program.source(), "<program>", "exec"), scope)  # noqa: S102
+    return scope["function"], scope["CALLS"]
+
+
+def _is_valid(program: Program) -> bool:
+    """Whether it has a defined result, or else is meant to be refused.
+
+    This asks the CPU, where a bad index does no lasting harm.
+    """
+    function, calls = _load(program)
+    mode = None if program.refusal else RejectUndefined()
+    try:
+        errors = [compare.observe(function, c, "cpu", mode).error for c in calls]
+    except (AttributeError, IndexError, RuntimeError, TypeError):
+        return False
+    return all(bool(error) == bool(program.refusal) for error in errors)
+
+
+def _traits(program: Program) -> list[str]:
+    inputs = program.inputs.values()
+    traits = {
+        "gradients": any(isinstance(x, Tensor) and x.grad for x in inputs),
+        "updates": any(not step.results for step in program.steps),
+        "several calls": program.calls > 1,
+        "dynamic=True": program.dynamic,
+        "a refusal": program.refusal,
+    }
+    return [f"trait {name}" for name, has in traits.items() if has]
+
+
+def judge(
+    case: object,
+    function: compare.Function,
+    calls: list[compare.Call],
+    device: str,
+    dynamic: bool | None = None,
+    refusal: str = "",
+) -> Outcome:
+    outcome = Outcome(case)
+    try:
+        comparison = compare.Comparison(
+            function, calls, device, dynamic, refusal == "device"
+        )
+        expectations = comparison.expectations
+        # PyTorch may lack a kernel for a type on this device.
+        if not refusal and any(x.eager.error for x in expectations):
+            return Outcome()
+        # Dynamo flushes the CPU's caches to time its guards, for a fifth of a compilation.
+        with mock.patch(_TIMER, lambda *_: 0, create=True):
+            faults, shared = comparison.run()
+        outcome.failure = compare.describe(faults)
+        outcome.tally.update(
+            ["programs", *(f"shared {key[1]}" for key in list(shared)[:1])]
+        )
+        for expectation in expectations:
+            outcome.tally.update(expectation.tally(), calls=1)
+        for report in comparison.reports:
+            outcome.tally.update(fused=len(report.fused), left=len(report.left))
+    except Exception as error:  # noqa: BLE001
+        outcome.failure = f"the fuzzer failed: {error}\n{traceback.format_exc()}"
+    outcome.is_fatal = device == "cuda" and not compare.is_usable(device)
+    return outcome
+
+
+def attempt(
+    task: Program | int, device: str, announce: Callable[[Program], None]
+) -> Outcome:
+    """Tries a program, or that of a seed. `announce` hears of it before Fuser can crash."""
+    with warnings.catch_warnings(action="ignore"):
+        programs = generate(task) if isinstance(task, int) else [task]
+        if not (program := next(filter(_is_valid, programs), None)):
+            return Outcome()
+        announce(program)
+        outcome = judge(
+            program, *_load(program), device, program.dynamic, program.refusal
+        )
+    if outcome.tally:
+        outcome.tally.update(_traits(program))
+        outcome.tally.update(f"entry {step.entry}" for step in program.steps)
+    return outcome
+
+
+def common_summary(tally: collections.Counter[str]) -> str:
+    shared = sum(tally[key] for key in tally if key.startswith("shared "))
+    kinds = ", ".join(by_group(tally)["shared"]) or "none"
+    return f"""\
+{tally["seeds"]} seeds: {tally["programs"]} programs checked, {tally["failures"]} failures
+  {shared} programs with a fault that aot_eager shares: {kinds}
+  {tally["calls"]} calls; {tally["fused"]} ops fused, {tally["left"]} left to PyTorch
+  {strictness(tally)}"""
+
+
+def summary(tally: collections.Counter[str]) -> str:
+    entries = {entry for group, _ in table.GROUPS for entry in group}
+    drawn = sum(f"entry {entry}" in tally for entry in entries)
+    return f"""\
+{common_summary(tally)}
+  {drawn} of {len(entries)} kinds of statement
+  programs with {", ".join(by_group(tally)["trait"])}"""
