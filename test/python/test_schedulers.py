@@ -3,8 +3,11 @@
 
 import dataclasses
 
+import fuser
 import pytest
+import torch
 from fuser_bench.cases import ALL_CASES
+from support import assert_matches
 
 REGIMES = [
     ("rotary", (2, 3, 17, 128), ["pointwise"]),
@@ -41,3 +44,19 @@ def test_regime(device, label, shape, schedulers):
     case.check(tensors, device.run(fd, *tensors), case.expected(tensors))
     segments = fd.explain([device.put(x) for x in tensors]).segments
     assert [segment["scheduler"] for segment in segments] == schedulers
+
+
+@pytest.mark.parametrize("chip", ["sm_75", "sm_86", "sm_90"])
+def test_the_grid_of_a_chain_of_normalizations_fits_the_chip(sim, chip):
+    def chain(ops, x):
+        for _ in range(8):
+            variance, mean = ops.var_mean(x, [0])
+            x = ops.relu((x - mean) * ops.rsqrt(variance + 1e-5))
+        return ops.cast(x, torch.float16)
+
+    x = torch.randn(16640, 256).half()
+    want = x.double()
+    for _ in range(8):
+        want = ((want - want.mean(0)) / (want.var(0) + 1e-5).sqrt()).relu()
+    with fuser.Simulator(chip=chip, checks=False):
+        assert_matches(sim.compute(chain, x)[0], want, scale=10)

@@ -112,6 +112,16 @@ layOut(gpu::LaunchOp launch, ArrayRef<AllocOp> buffers, int64_t limit) {
   return {offsets, total};
 }
 
+/// The most that a block can take while as many blocks share an SM as its
+/// schedule counts on. A cooperative grid could not be launched otherwise.
+static int64_t getShare(gpu::LaunchOp launch, int64_t limit) {
+  // The driver keeps this much of an SM's shared memory for each block.
+  constexpr int64_t kReservedBytes = 1024;
+  auto blocks = launch->getAttrOfType<IntegerAttr>(FuserDialect::kMinBlocks);
+  int64_t count = blocks ? blocks.getValue().getLimitedValue(limit) : 1;
+  return count > 1 ? limit / count - kReservedBytes : limit;
+}
+
 FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
   if (buffers.empty())
     return SharedMemory();
@@ -126,7 +136,7 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
   int64_t limit = DeviceAttr::lookup(launch).getSharedPerBlock();
   auto [offsets, staticBytes] = layOut(
       launch, buffers.take_while([](AllocOp op) { return !op.getSize(); }),
-      limit);
+      getShare(launch, limit));
 
   SmallVector<std::string> names, layout;
   Value end = index(staticBytes);
