@@ -119,29 +119,34 @@ void KernelBuilder::redirectUses() {
   stored.clear();
 }
 
-/// Gives a result its own tensor where it must have its own memory, or cannot
-/// share that of an argument that is about to be overwritten.
+/// Gives a result a tensor of its own where it would otherwise share memory
+/// with another result or with an argument that is about to be overwritten, or
+/// where its place or its strides are prescribed.
 static void copyConstrainedResults(func::FuncOp function) {
   Operation *ret = function.front().getTerminator();
-  DenseSet<Value> overwritten;
+  auto isConstrained = [&](OpOperand &use) {
+    return function.getResultAttr(use.getOperandNumber(),
+                                  FuserDialect::kAlias) ||
+           function.getResultAttr(use.getOperandNumber(),
+                                  FuserDialect::kStrideOrder);
+  };
+  DenseSet<Value> taken;
   for (unsigned result : llvm::seq(function.getNumResults()))
     if (auto alias = function.getResultAttrOfType<IntegerAttr>(
             result, FuserDialect::kAlias))
-      overwritten.insert(function.getArgument(alias.getInt()));
+      taken.insert(function.getArgument(alias.getInt()));
   OpBuilder builder(ret);
   for (OpOperand &use : ret->getOpOperands()) {
     Value value = use.get();
     Value base = value;
     while (base.getDefiningOp() && base.getDefiningOp()->hasTrait<View>())
       base = base.getDefiningOp()->getOperand(0);
-    bool isConstrained =
-        function.getResultAttr(use.getOperandNumber(), FuserDialect::kAlias) ||
-        function.getResultAttr(use.getOperandNumber(),
-                               FuserDialect::kStrideOrder);
-    bool isOwn = value == base && getProducer(value) &&
-                 llvm::count(ret->getOperands(), value) == 1;
-    if (overwritten.contains(base) || (isConstrained && !isOwn))
+    bool isComputed = getProducer(base) != nullptr;
+    if (taken.contains(base) ||
+        (isConstrained(use) && (value != base || !isComputed)))
       use.set(CopyOp::create(builder, value.getLoc(), value.getType(), value));
+    else if (isComputed)
+      taken.insert(base);
   }
 }
 
