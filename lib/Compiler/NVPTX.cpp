@@ -55,7 +55,7 @@ Expected<NVPTXCompiler> NVPTXCompiler::create(StringRef chip,
   if (!target)
     return createStringError(error);
   TargetOptions options;
-  // Where a multiply-add may be fused has been decided already.
+  // A multiply-add is fused only where the program says so.
   options.AllowFPOpFusion = FPOpFusion::Strict;
   return NVPTXCompiler(
       target->createTargetMachine(triple, chip, features, options, std::nullopt,
@@ -170,6 +170,9 @@ Error NVPTXCompiler::prepare(Module &module) {
 
   for (Function &function : module)
     hideBFloat16FromHalf(function);
+  // Nothing then has to be kept in registers for after a failed assertion.
+  if (Function *failure = module.getFunction("__assertfail"))
+    failure->setDoesNotReturn();
   PinnedLoads pinned(module);
   std::string pipeline = kOptimizations.str();
   if (callsLibdevice(module)) {
@@ -185,14 +188,15 @@ Error NVPTXCompiler::prepare(Module &module) {
 }
 
 Expected<std::string> NVPTXCompiler::emit(Module &module) {
-  for (Function &function : module)
+  for (Function &function : module) {
     predicateStores(function);
-  // The backend's strength reductions would take minutes and gigabytes.
-  constexpr unsigned kMaxOptimized = 50000;
-  bool isHuge = any_of(module, [](Function &function) {
-    return function.getInstructionCount() > kMaxOptimized;
-  });
-  machine->setOptLevel(isHuge ? CodeGenOptLevel::None : CodeGenOptLevel::Less);
+    // The backend's strength reductions would take minutes and gigabytes.
+    constexpr unsigned kMaxOptimized = 50000;
+    if (function.getInstructionCount() > kMaxOptimized) {
+      function.addFnAttr(llvm::Attribute::OptimizeNone);
+      function.addFnAttr(llvm::Attribute::NoInline);
+    }
+  }
   SmallString<0> ptx;
   raw_svector_ostream os(ptx);
   {

@@ -28,6 +28,8 @@ void fuser::buildBackPipeline(OpPassManager &pm,
                               const PipelineOptions &options) {
   if (!options.chip.empty())
     pm.addPass(createFuserSetDevice({options.chip}));
+  if (!options.precise)
+    pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
   pm.addPass(createFuserSegment());
@@ -38,7 +40,6 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserLowerToLoops());
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
-  pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createConvertFuserToGPU());
   if (options.stopAfter == Stage::Binary)
     buildKernelPipeline(pm, options.format);

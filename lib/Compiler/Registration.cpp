@@ -59,6 +59,9 @@ struct ToPTXOptions : PassPipelineOptions<ToPTXOptions> {
       llvm::cl::desc("End in upstream dialects alone, with a fallback for "
                      "inputs that fail the guards"),
       llvm::cl::init(true)};
+  Option<bool> precise{
+      *this, "precise",
+      llvm::cl::desc("Use the precise functions, also for 16-bit results")};
   Option<Stage> stopAfter{
       *this, "stop-after", llvm::cl::desc("Where to stop"),
       llvm::cl::init(Stage::Binary),
@@ -88,7 +91,8 @@ static void registerPassesOnce() {
         bool exports = options.standalone && options.stopAfter == Stage::Binary;
         if (exports)
           pm.addPass(createFuserAddFallback());
-        buildPipeline(pm, {options.chip, options.format, options.stopAfter});
+        buildPipeline(pm, {options.chip, options.format, options.stopAfter,
+                           options.precise});
         if (exports)
           pm.addPass(createFuserLowerHost());
       });

@@ -213,8 +213,60 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 //===----------------------------------------------------------------------===//
-// Attributes of arguments and results
+// Attributes of ops, arguments and results
 //===----------------------------------------------------------------------===//
+
+namespace {
+/// An attribute that an op of any dialect may carry.
+struct KnownAttribute {
+  StringLiteral name;
+  /// What its value must be, in words and as a test.
+  StringLiteral expected;
+  bool (*accepts)(Attribute);
+  bool isForFunctions = false;
+};
+} // namespace
+
+template <typename... Kinds>
+static bool isOneOf(Attribute value) {
+  return isa<Kinds...>(value);
+}
+
+static constexpr KnownAttribute kKnownAttributes[] = {
+    {FuserDialect::kDevice, "a #fuser.device", isOneOf<DeviceAttr>},
+    {FuserDialect::kGeneric, "a unit", isOneOf<UnitAttr>, true},
+    {FuserDialect::kPrecise, "a unit", isOneOf<UnitAttr>, true},
+    {FuserDialect::kAsserts, "a unit", isOneOf<UnitAttr>, true},
+    {FuserDialect::kReport, "an array", isOneOf<ArrayAttr>, true},
+    {"fuser.heuristics", "a dictionary, or an array of them",
+     isOneOf<DictionaryAttr, ArrayAttr>, true},
+    {"fuser.variants", "an array of arrays", isOneOf<ArrayAttr>, true},
+    {"fuser.fallback", "a symbol", isOneOf<FlatSymbolRefAttr>, true},
+    {"fuser.params", "an array", isOneOf<ArrayAttr>, true},
+    {"fuser.shared", "a string", isOneOf<StringAttr>, true},
+    {"fuser.max_threads", "an integer", isOneOf<IntegerAttr>},
+    {FuserDialect::kMinBlocks, "an integer", isOneOf<IntegerAttr>},
+    {FuserDialect::kCooperative, "a unit", isOneOf<UnitAttr>},
+    {FuserDialect::kCoarse, "a unit", isOneOf<UnitAttr>},
+    {FuserDialect::kName, "a string", isOneOf<StringAttr>}};
+
+LogicalResult FuserDialect::verifyOperationAttribute(Operation *op,
+                                                     NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  const KnownAttribute &nearest = *llvm::min_element(
+      kKnownAttributes, [&](const KnownAttribute &a, const KnownAttribute &b) {
+        return name.edit_distance(a.name) < name.edit_distance(b.name);
+      });
+  if (nearest.name != name)
+    return op->emitError("an op cannot have the attribute '")
+           << name << "'; did you mean '" << nearest.name << "'?";
+  if (!nearest.accepts(attribute.getValue()))
+    return op->emitError("'") << name << "' must be " << nearest.expected
+                              << ", but is " << attribute.getValue();
+  if (nearest.isForFunctions && !isa<FunctionOpInterface>(op))
+    return op->emitError("'") << name << "' belongs on a function";
+  return success();
+}
 
 LogicalResult FuserDialect::verifyRegionArgAttribute(Operation *op,
                                                      unsigned /*region*/,

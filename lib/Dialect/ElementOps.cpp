@@ -72,6 +72,18 @@ SmallVector<Value> PrintOp::buildElements(ElementBuilder &builder) {
   return {element};
 }
 
+LogicalResult AssertOp::verify() {
+  ArrayRef<int64_t> shape = getStaticShape(getSource());
+  if (failed(verifyShape(*this, "the condition", getCondition(), shape)))
+    return failure();
+  return verifyShape(*this, "the result", getResult(), shape);
+}
+
+SmallVector<Value> AssertOp::buildElements(ElementBuilder &builder) {
+  builder.require(builder.read(1), getMessage());
+  return {builder.read(0)};
+}
+
 //===----------------------------------------------------------------------===//
 // Sources
 //===----------------------------------------------------------------------===//

@@ -82,6 +82,10 @@ Value LaneBuilder::both(Value lhs, Value rhs) {
   return apply<arith::AndIOp>(lhs, rhs);
 }
 
+Value LaneBuilder::negate(Value condition) {
+  return apply<arith::XOrIOp>(condition, integer(getI1Type(), 1));
+}
+
 Value LaneBuilder::resize(Value value, Type type) {
   Type from = getElementTypeOrSelf(value);
   if (from == type)

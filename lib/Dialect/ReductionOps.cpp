@@ -83,6 +83,25 @@ static States combineItems(LaneBuilder &b, ArrayRef<Item> items,
   return combinePairwise(runs, combine);
 }
 
+/// Applies `Op` with flags that say how much it may round.
+template <typename Op, typename... Values>
+static Value applyWith(LaneBuilder &b, arith::FastMathFlags flags,
+                       Values... values) {
+  Value result = b.apply<Op>(values...);
+  result.getDefiningOp<Op>().setFastmath(flags);
+  return result;
+}
+
+/// A product that may be fused into the sum that reads it.
+static Value multiplyLoosely(LaneBuilder &b, Value lhs, Value rhs) {
+  return applyWith<arith::MulFOp>(b, arith::FastMathFlags::contract, lhs, rhs);
+}
+
+/// A quotient that needs no branch, and is exact where it can be.
+static Value divideLoosely(LaneBuilder &b, Value lhs, Value rhs) {
+  return applyWith<arith::DivFOp>(b, arith::FastMathFlags::arcp, lhs, rhs);
+}
+
 /// Combines items that are states already.
 static States combineStates(ReductionOpInterface op, LaneBuilder &b,
                             ArrayRef<Item> items, IntegerType countType) {
@@ -271,7 +290,7 @@ States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
       b, items, getIdentity(countType),
       [&](const Item &item) {
         Value distance = b.apply<arith::SubFOp>(item.inputs[0], pivot);
-        return States{distance, b.apply<arith::MulFOp>(distance, distance),
+        return States{distance, multiplyLoosely(b, distance, distance),
                       b.integer(countType, 1)};
       },
       [&](ValueRange lhs, ValueRange rhs) {
@@ -280,9 +299,9 @@ States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
           states.push_back(b.combine(Combiner::Add, left, right));
         return states;
       });
-  Value share = b.apply<arith::DivFOp>(b.constant(real, 1),
-                                       toReal(b, sums[2], real, true));
-  Value offset = b.apply<arith::MulFOp>(sums[0], share);
+  Value share =
+      divideLoosely(b, b.constant(real, 1), toReal(b, sums[2], real, true));
+  Value offset = multiplyLoosely(b, sums[0], share);
   Value excess = b.apply<arith::MulFOp>(sums[0], offset);
   return {b.apply<arith::AddFOp>(pivot, offset),
           b.apply<arith::SubFOp>(sums[1], excess), sums[2]};
@@ -292,16 +311,16 @@ States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
 States WelfordOp::buildCombine(LaneBuilder &b, ValueRange lhs, ValueRange rhs) {
   Type real = getElementTypeOrSelf(lhs[0]);
   Value count = b.apply<arith::AddIOp>(lhs[2], rhs[2]);
-  Value weight = b.apply<arith::DivFOp>(toReal(b, rhs[2], real, false),
-                                        toReal(b, count, real, true));
+  Value weight = divideLoosely(b, toReal(b, rhs[2], real, false),
+                               toReal(b, count, real, true));
   // Joining an empty state must change nothing, however division rounds.
   Value isFirst = b.compare(arith::CmpIPredicate::eq, count, rhs[2]);
   weight = b.select(isFirst, b.constant(real, 1), weight);
 
   Value delta = b.apply<arith::SubFOp>(rhs[0], lhs[0]);
-  Value step = b.apply<arith::MulFOp>(delta, weight);
+  Value step = multiplyLoosely(b, delta, weight);
   Value scaled = b.apply<arith::MulFOp>(step, toReal(b, lhs[2], real, false));
-  Value between = b.apply<arith::MulFOp>(scaled, delta);
+  Value between = multiplyLoosely(b, scaled, delta);
   Value within = b.apply<arith::AddFOp>(lhs[1], rhs[1]);
   return {b.apply<arith::AddFOp>(lhs[0], step),
           b.apply<arith::AddFOp>(within, between), count};
@@ -347,8 +366,14 @@ static Value getBase(LaneBuilder &b, Value max) {
   return b.combine(Combiner::Min, raised, largest(false));
 }
 
-static Value expFrom(LaneBuilder &b, Value value, Value base) {
-  return b.apply<math::ExpOp>(b.apply<arith::SubFOp>(value, base));
+arith::FastMathFlags MaxSumExpOp::getFastMathFlags() {
+  return (*this)->hasAttr(FuserDialect::kCoarse) ? arith::FastMathFlags::afn
+                                                 : arith::FastMathFlags::none;
+}
+
+static Value expFrom(LaneBuilder &b, MaxSumExpOp op, Value value, Value base) {
+  return applyWith<math::ExpOp>(b, op.getFastMathFlags(),
+                                b.apply<arith::SubFOp>(value, base));
 }
 
 States MaxSumExpOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
@@ -361,7 +386,7 @@ States MaxSumExpOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
   Value base = getBase(b, max);
   return {max,
           combineValues(b, items, Combiner::Add, real, [&](const Item &item) {
-            return expFrom(b, item.inputs[0], base);
+            return expFrom(b, *this, item.inputs[0], base);
           })};
 }
 
@@ -370,8 +395,8 @@ States MaxSumExpOp::buildCombine(LaneBuilder &b, ValueRange lhs,
   Value max = b.combine(Combiner::Max, lhs[0], rhs[0]);
   Value base = getBase(b, max);
   auto rescale = [&](ValueRange state) {
-    return b.apply<arith::MulFOp>(state[1],
-                                  expFrom(b, getBase(b, state[0]), base));
+    return multiplyLoosely(b, state[1],
+                           expFrom(b, *this, getBase(b, state[0]), base));
   };
   Value left = rescale(lhs);
   return {max, b.apply<arith::AddFOp>(left, rescale(rhs))};
@@ -379,6 +404,8 @@ States MaxSumExpOp::buildCombine(LaneBuilder &b, ValueRange lhs,
 
 Operation *MaxSumExpOp::createMerge(OpBuilder &builder, ValueRange partials,
                                     ArrayRef<int64_t> axes) {
-  return MaxSumExpOp::create(builder, getLoc(), getMergedTypes(partials, axes),
-                             partials, axes);
+  auto merge = MaxSumExpOp::create(
+      builder, getLoc(), getMergedTypes(partials, axes), partials, axes);
+  merge->setDiscardableAttrs((*this)->getDiscardableAttrDictionary());
+  return merge;
 }

@@ -169,6 +169,8 @@ Machine::Step Machine::execute(Warp &warp, Path &path,
   case Opcode::Trap:
     failWaiting("trap", warp, path, "reaches a trap or unreachable code");
     return Step::Stop;
+  case Opcode::FailAssertion:
+    return failAssertion(warp, path, instruction);
   case Opcode::Load:
     return load(warp, path, instruction);
   case Opcode::Store:

@@ -443,7 +443,12 @@ Decoder::Decoded Decoder::decodeCall(llvm::CallInst &call) {
 
   auto *intrinsic = llvm::dyn_cast<llvm::IntrinsicInst>(&call);
   if (!intrinsic) {
-    if (call.getCalledOperand()->getName() != "vprintf" || args.size() != 2)
+    StringRef callee = call.getCalledOperand()->getName();
+    if (callee == "__assertfail" && !args.empty()) {
+      builder.emit(Opcode::FailAssertion, args[0]);
+      return Regs{};
+    }
+    if (callee != "vprintf" || args.size() != 2)
       return std::nullopt;
     builder.emit(Opcode::Print, args);
     return Regs{builder.getConstant(kI32, 0)};

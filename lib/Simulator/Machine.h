@@ -203,6 +203,12 @@ private:
 
   // Reports.cpp
   Step print(Warp &warp, Path path, const Instruction &instruction);
+  Step failAssertion(Warp &warp, Path path, const Instruction &instruction);
+  /// Reads a value for one lane, and moves `address` past it. A bad address
+  /// records a fault, and reads as zero.
+  template <typename T>
+  T readNext(Warp &warp, Path lane, uint64_t &address);
+  std::string readString(Warp &warp, Path lane, uint64_t address);
   void countTraffic(Path path, const Instruction &instruction,
                     const Target *targets);
   void deliverReports();

@@ -193,6 +193,7 @@ enum class Opcode : uint8_t {
   Branch,          ///< go to targets[operands[0] ? 0 : 1]
   Exit,            ///< end the thread
   Trap,            ///< fault
+  FailAssertion,   ///< fault, with the message at operands[0]
   Load,            ///< parts = *operands[0]
   Store,           ///< *operands[0] = parts
   Atomic,          ///< result = *operands[0], replaced by function(result, ...)

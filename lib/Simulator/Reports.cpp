@@ -27,28 +27,46 @@ static constexpr unsigned kVectorSize = 16;
 // Printing
 //===----------------------------------------------------------------------===//
 
+template <typename T>
+T Machine::readNext(Warp &warp, Path lane, uint64_t &address) {
+  T value{};
+  address = llvm::alignTo(address, sizeof(T));
+  Target target;
+  if (!fault &&
+      resolve(warp, lane, address, sizeof(T), 1, /*isWrite=*/false, target))
+    std::memcpy(&value, target.bytes, sizeof(T));
+  address += sizeof(T);
+  return value;
+}
+
+std::string Machine::readString(Warp &warp, Path lane, uint64_t address) {
+  std::string text;
+  while (char next = readNext<char>(warp, lane, address))
+    text += next;
+  return text;
+}
+
+Machine::Step Machine::failAssertion(Warp &warp, Path path,
+                                     const Instruction &instruction) {
+  unsigned lane = llvm::countr_zero(path.lanes);
+  Path first{path.pc, laneBit(lane)};
+  std::string message = readString(
+      warp, first, get(warp, instruction.operands[0]).lanes<uint64_t>()[lane]);
+  if (!fault)
+    failWaiting("assertion", warp, first, "fails an assertion: " + message);
+  return Step::Stop;
+}
+
 Machine::Step Machine::print(Warp &warp, Path path,
                              const Instruction &instruction) {
   for (unsigned lane : EachLane(path.lanes)) {
-    // A bad address records a fault, and reads as zero.
-    auto read = [&](uint64_t &address, auto value) {
-      address = llvm::alignTo(address, sizeof(value));
-      Target target;
-      if (!fault && resolve(warp, {path.pc, laneBit(lane)}, address,
-                            sizeof(value), 1, /*isWrite=*/false, target))
-        std::memcpy(&value, target.bytes, sizeof(value));
-      address += sizeof(value);
-      return value;
+    Path alone{path.pc, laneBit(lane)};
+    auto read = [&](uint64_t &address, auto like) {
+      return readNext<decltype(like)>(warp, alone, address);
     };
-    auto readString = [&](uint64_t address) {
-      std::string text;
-      while (char next = read(address, char{}))
-        text += next;
-      return text;
-    };
-
     std::string format =
-        readString(get(warp, instruction.operands[0]).lanes<uint64_t>()[lane]);
+        readString(warp, alone,
+                   get(warp, instruction.operands[0]).lanes<uint64_t>()[lane]);
     uint64_t cursor =
         get(warp, instruction.operands[1]).lanes<uint64_t>()[lane];
     llvm::raw_string_ostream os(
@@ -75,7 +93,7 @@ Machine::Step Machine::print(Warp &warp, Path path,
       else if (StringRef("diouxXc").contains(conversion))
         write("", read(cursor, 0));
       else if (conversion == 's')
-        write("", readString(read(cursor, uint64_t{})).c_str());
+        write("", readString(warp, alone, read(cursor, uint64_t{})).c_str());
       else
         os << rest.slice(percent + (conversion == '%'), end + 1);
       rest = rest.drop_front(end + 1);

@@ -28,6 +28,7 @@ struct Match {
   ReduceOp max, sum;
   /// The shift, before it is expanded over the reduced axes.
   Value shift;
+  bool isCoarse;
 };
 } // namespace
 
@@ -100,7 +101,11 @@ static std::optional<Match> match(ReduceOp sum) {
   if (ArrayAttr identities = max.getIdentitiesAttr();
       identities && !cast<FloatAttr>(identities[0]).getValue().isNegInfinity())
     return std::nullopt;
-  return Match{max, sum, expand.getSource()};
+  auto map = skipRetypes(sum.getInputs()[0]).getDefiningOp<MapOp>();
+  auto exp = *map.getOps<math::ExpOp>().begin();
+  return Match{
+      max, sum, expand.getSource(),
+      bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn)};
 }
 
 static void rewrite(Match match) {
@@ -108,6 +113,8 @@ static void rewrite(Match match) {
   OpBuilder builder(match.max);
   auto joined = MaxSumExpOp::create(builder, match.max.getLoc(), type, type,
                                     match.max.getInputs(), match.max.getAxes());
+  if (match.isCoarse)
+    joined->setAttr(FuserDialect::kCoarse, builder.getUnitAttr());
   match.max.getResult(0).replaceAllUsesWith(joined.getMax());
 
   builder.setInsertionPoint(match.sum);

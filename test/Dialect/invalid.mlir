@@ -342,3 +342,22 @@ func.func @buffer_of_extended_precision() {
   %0 = fuser.alloc local "T1" : memref<4xf80>
   return
 }
+
+// -----
+
+// expected-error @below {{an op cannot have the attribute 'fuser.heuristic'; did you mean 'fuser.heuristics'?}}
+func.func @misspelt() attributes {fuser.heuristic = {threads = 64}} {
+  return
+}
+
+// -----
+
+// expected-error @below {{'fuser.precise' must be a unit, but is false}}
+func.func @malformed() attributes {fuser.precise = false} {
+  return
+}
+
+// -----
+
+// expected-error @below {{'fuser.generic' belongs on a function}}
+module attributes {fuser.generic} {}

@@ -75,7 +75,7 @@ def assert_within(got, want, *, ulps=0, relative=0, absolute=0):
 @pytest.mark.parametrize(
     ("name", "ulps", "coarse"),
     [
-        ("sqrt", 2, [{"ulps": 4}]),
+        ("sqrt", 0.5, [{"ulps": 4}]),
         ("rsqrt", 3, [{"ulps": 3}]),
         ("exp", 5, [{"relative": 2**-16, "absolute": TINY}]),
         ("exp2", 3, [{"ulps": 3, "absolute": TINY}]),
@@ -98,7 +98,9 @@ def test_unary(device, name, ulps, coarse):
 def test_division(device):
     pairs = torch.cartesian_prod(SPECIAL, SPECIAL).T
     x, y = (torch.cat([edge, any_floats(32768)]) for edge in pairs)
-    assert_within(apply(device, "arith.divf", x, y), x.double() / y.double(), ulps=2)
+    np.testing.assert_array_equal(apply(device, "arith.divf", x, y), x / y)
+    got = apply(device, "arith.divf", x, y, flags="fastmath<arcp>")
+    assert_within(got, x.double() / y.double(), ulps=2)
     normal = (x == 0) | ~(x.abs() < 4 * TINY)
     x, y = x[normal], y[normal]
     got = apply(device, "arith.divf", x, y, flags="fastmath<afn>")
@@ -107,9 +109,8 @@ def test_division(device):
 
 def test_whole_results_are_exact(device):
     a, b = torch.cartesian_prod(torch.arange(-150.0, 150), torch.arange(1.0, 100)).T
-    assert torch.equal(apply(device, "arith.divf", a * b, b.contiguous()), a)
-    roots = torch.arange(4096.0)
-    assert torch.equal(apply(device, "math.sqrt", roots * roots), roots)
+    close = apply(device, "arith.divf", a * b, b.contiguous(), flags="fastmath<arcp>")
+    assert torch.equal(close, a)
     x, y = any_floats(512), any_floats(512)
     np.testing.assert_array_equal(
         apply(device, "arith.remf", x, y), torch.fmod(x.double(), y.double())

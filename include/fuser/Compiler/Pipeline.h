@@ -48,6 +48,8 @@ struct PipelineOptions {
   std::string chip;
   KernelFormat format = KernelFormat::PTX;
   Stage stopAfter = Stage::Binary;
+  /// Whether to treat every function as if it had `fuser.precise`.
+  bool precise = false;
 };
 
 /// Adds the passes after which every `fuser.dim` reads an argument, so that a

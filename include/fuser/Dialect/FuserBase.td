@@ -20,6 +20,9 @@ def Fuser_Dialect : Dialect {
     | --- | --- | --- |
     | `fuser.device` | module | the GPU to compile for |
     | `fuser.generic` | function | assume nothing: make no guards |
+    | `fuser.precise` | function | use no coarse maths, unless an op's own flags ask for it |
+    | `fuser.asserts` | function | an index out of range is an assertion on the device, not a flag |
+    | `fuser.heuristics` | function | parameters that replace the schedulers' own |
     | `fuser.example` | argument | a typical value: `#fuser.example` or an integer |
     | `fuser.name` | argument | its name in messages |
     | `fuser.unsigned` | argument, result | its integers are unsigned |
@@ -29,6 +32,7 @@ def Fuser_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect"];
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -37,6 +41,9 @@ def Fuser_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kDevice = "fuser.device";
     static constexpr ::llvm::StringLiteral kExample = "fuser.example";
     static constexpr ::llvm::StringLiteral kGeneric = "fuser.generic";
+    static constexpr ::llvm::StringLiteral kPrecise = "fuser.precise";
+    static constexpr ::llvm::StringLiteral kAsserts = "fuser.asserts";
+    static constexpr ::llvm::StringLiteral kCoarse = "fuser.coarse";
     static constexpr ::llvm::StringLiteral kName = "fuser.name";
     static constexpr ::llvm::StringLiteral kUnsigned = "fuser.unsigned";
     static constexpr ::llvm::StringLiteral kStrideOrder = "fuser.stride_order";

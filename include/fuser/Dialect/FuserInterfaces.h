@@ -68,6 +68,8 @@ public:
   virtual Value readAt(unsigned operand, int64_t axis, Value position) = 0;
   /// An index as an integer of `type`.
   virtual Value getIndex(Expr index, Type type) = 0;
+  /// Asserts `condition`, if the point is inside the domain.
+  virtual void require(Value condition, StringRef message) = 0;
   /// Prints `value` with the point, if the point is inside the domain.
   virtual void print(StringRef label, Value value) = 0;
 

@@ -130,6 +130,27 @@ def Fuser_PrintOp : Fuser_Op<"print", [Pure, AllTypesMatch<["source", "result"]>
   let assemblyFormat = "$label $source attr-dict `:` type($source)";
 }
 
+def Fuser_AssertOp : Fuser_TensorOp<"assert", ["buildElements"],
+    [AllElementTypesMatch<["source", "result"]>]> {
+  let summary = "The same tensor; a kernel stops where a condition is false";
+  let description = [{
+    The condition has the tensor's shape. It is tested for the elements that
+    are computed, and a failure is an assertion on the device.
+
+    ```mlir
+    %y = fuser.assert %x if %ok, "x must be positive"
+        : (tensor<?xf32>, tensor<?xi1>) -> tensor<?xf32>
+    ```
+  }];
+  let arguments = (ins Fuser_Tensor:$source, RankedTensorOf<[I1]>:$condition,
+                       StrAttr:$message);
+  let results = (outs Fuser_Tensor:$result);
+  let assemblyFormat = [{
+    $source `if` $condition `,` $message attr-dict
+    `:` functional-type(operands, $result)
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
@@ -411,7 +432,8 @@ def Fuser_MaxSumExpOp : Fuser_ReductionOp<"max_sum_exp"> {
   let summary = "The maximum `m` and the sum of `exp(x - m)`, in one pass";
   let description = [{
     `--fuser-online-softmax` makes this op. With two inputs it merges partial
-    states. Where the maximum is -inf the sum is 0.
+    states. Where the maximum is -inf the sum is 0. With the attribute
+    `fuser.coarse`, the exponentials are those of `fastmath<afn>`.
   }];
   let arguments = (ins Variadic<RankedTensorOf<[F32, F64]>>:$inputs,
                        DenseI64ArrayAttr:$axes);
@@ -419,6 +441,10 @@ def Fuser_MaxSumExpOp : Fuser_ReductionOp<"max_sum_exp"> {
                       RankedTensorOf<[F32, F64]>:$sum);
   let assemblyFormat =
       "$inputs `axes` $axes attr-dict `:` functional-type($inputs, results)";
+  let extraClassDeclaration = [{
+    /// The flags of its exponentials.
+    ::mlir::arith::FastMathFlags getFastMathFlags();
+  }];
 }
 
 #endif // FUSER_DIALECT_FUSEROPS_TD

@@ -40,6 +40,7 @@ public:
   Value select(Value condition, Value ifTrue, Value ifFalse);
   /// The conjunction; null stands for true, in the result too.
   Value both(Value lhs, Value rhs);
+  Value negate(Value condition);
   /// Sign-extends or truncates integers.
   Value resize(Value value, Type type);
   Value combine(Combiner kind, Value lhs, Value rhs);

@@ -37,6 +37,16 @@ def FuserPrintSizeClasses : Fuser_TensorPass<"fuser-print-size-classes"> {
   let summary = "Print the classes of equal extents, as remarks";
 }
 
+def FuserRelaxPrecision : Fuser_TensorPass<"fuser-relax-precision"> {
+  let summary = "Allow coarse maths in ops that feed only 16-bit floats";
+  let description = [{
+    Sets `fastmath<afn>` on each exponential, logarithm, `tanh` and `erf` in a
+    `fuser.map` whose result is rounded to 16 bits or fewer on every path, before
+    it meets a comparison, a sort or a rounding to an integer. A function with
+    the attribute `fuser.precise` is left alone.
+  }];
+}
+
 def FuserLegalizeTopk : Fuser_TensorPass<"fuser-legalize-topk"> {
   let summary = "Turn top-k into a reduction, a selection, or a sort and a slice";
 }

@@ -67,6 +67,9 @@ public:
   Value getIndex(Expr index, Type type) override {
     return b.resize(b.emit(index), type);
   }
+  void require(Value condition, StringRef message) override {
+    cf::AssertOp::create(b, condition, message);
+  }
   void print(StringRef label, Value value) override;
 
   SmallVector<Value> inputs;

@@ -52,9 +52,7 @@ public:
     Value isInside =
         lanes.compare(arith::CmpIPredicate::ult,
                       lanes.resize(position, limit.getType()), limit);
-    Value isOutside = lanes.apply<arith::XOrIOp>(
-        isInside, lanes.integer(lanes.getI1Type(), 1));
-    emitter.raiseFault(lanes.both(isOutside, isReal()));
+    emitter.raiseFault(lanes.both(lanes.negate(isInside), isReal()));
 
     Value narrow = lanes.resize(position, indexer.indexType);
     narrow =
@@ -64,6 +62,11 @@ public:
     Value element = emitter.getElement(source, index);
     return lanes.select(isInside, element,
                         lanes.constant(element.getType(), 0));
+  }
+
+  void require(Value condition, StringRef message) override {
+    emitter.raiseFault(lanes.both(lanes.negate(condition), isReal()),
+                       lanes.getStringAttr(message));
   }
 
   Value getIndex(Expr index, Type type) override {
@@ -167,23 +170,6 @@ Value KernelEmitter::getElement(Value tensor, ArrayRef<Expr> index) {
     return known;
   return indexer.remember(key, plan ? loadBuffered(*plan, number, index)
                                     : loadGlobal(tensor, index));
-}
-
-void KernelEmitter::raiseFault(Value failed) {
-  Value any = b.getLane(failed, 0);
-  if (auto type = dyn_cast<VectorType>(failed.getType()))
-    for (int64_t i : llvm::seq<int64_t>(1, type.getNumElements()))
-      any = b.apply<arith::OrIOp>(any, b.getLane(failed, i));
-  Value &flag = faultFlags[b.getLoc()];
-  if (!flag) {
-    OpBuilder outside = indexer.getHostBuilder();
-    flag = FaultFlagOp::create(outside, b.getLoc(),
-                               MemRefType::get({1}, b.getI32Type()));
-  }
-  indexer.buildIf(any, [&] {
-    Value one = b.integer(b.getI32Type(), 1);
-    StoreOp::create(b, one, flag, b.integer(b.getI32Type(), 0));
-  });
 }
 
 //===----------------------------------------------------------------------===//

@@ -76,6 +76,7 @@ KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
   emitter.indexer.inScope(&launch.getBody().front(), [&] {
     emitter.bindCoordinates();
     emitter.emitBody(nest.getBody());
+    emitter.reportFaults();
   });
   if (emitter.hasFailed)
     return failure();

@@ -108,8 +108,12 @@ private:
                      ArrayRef<Expr> index);
   void storeBuffered(const StagePlan &plan, unsigned result,
                      ArrayRef<Expr> indices, Value value);
-  /// Raises the fault flag if `failed` holds in any lane.
-  void raiseFault(Value failed);
+
+  // Faults.cpp.
+  /// Notes a fault if `failed` holds in any lane. Without a message, it is an
+  /// index out of range.
+  void raiseFault(Value failed, StringAttr message = nullptr);
+  void reportFaults();
 
   // Reductions.cpp.
   Item getItem(TensorOpInterface op, ArrayRef<Expr> point);
@@ -159,8 +163,8 @@ private:
   bool isAtEnds = false;
   /// The buffers through which threads of a block pass values.
   SmallVector<Value> exchanges;
-  /// Each is a kernel parameter, so the copies of one op share it.
-  DenseMap<Location, Value> faultFlags;
+  /// The thread's bit for each place and message of a fault.
+  llvm::MapVector<std::pair<Location, StringAttr>, Value> faults;
 };
 
 /// Lets buffers with disjoint lives share memory, and separates the accesses of

@@ -135,8 +135,14 @@ static Value decompose(ScalarBuilder &b, Operation *op) {
       .Default(Value());
 }
 
-/// Fuses a product into a sum. A difference is left alone: it is how code asks
-/// whether two values are equal, and one of them would go unrounded.
+static arith::FastMathFlags getFlags(Operation *op) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr flags =
+      flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  return flags ? flags.getValue() : arith::FastMathFlags::none;
+}
+
+/// Fuses a product into a sum, if the product allows it.
 static Value contract(ScalarBuilder &b, Operation *op) {
   auto sum = dyn_cast<arith::AddFOp>(op);
   if (!sum)
@@ -144,24 +150,29 @@ static Value contract(ScalarBuilder &b, Operation *op) {
   for (auto [term, other] : {std::pair(sum.getRhs(), sum.getLhs()),
                              std::pair(sum.getLhs(), sum.getRhs())}) {
     auto product = term.getDefiningOp<arith::MulFOp>();
-    if (product && !other.getDefiningOp<arith::NegFOp>())
+    if (product &&
+        bitEnumContainsAll(getFlags(product), arith::FastMathFlags::contract))
       return b.fma(product.getLhs(), product.getRhs(), other);
   }
   return nullptr;
 }
 
-/// Removes the fast-math flags, under which upstream would pick functions with
-/// a small domain. Returns whether they allowed approximation.
-static bool takeApproximateFlag(Operation *op) {
-  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
-  arith::FastMathFlagsAttr flags =
-      flagged ? flagged.getFastMathFlagsAttr() : nullptr;
-  if (!flags || flags.getValue() == arith::FastMathFlags::none)
-    return false;
-  op->setAttr(flagged.getFastMathAttrName(),
-              arith::FastMathFlagsAttr::get(op->getContext(),
-                                            arith::FastMathFlags::none));
-  return bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn);
+static Accuracy getAccuracy(Operation *op) {
+  arith::FastMathFlags flags = getFlags(op);
+  if (bitEnumContainsAll(flags, arith::FastMathFlags::afn))
+    return Accuracy::Coarse;
+  return bitEnumContainsAll(flags, arith::FastMathFlags::arcp)
+             ? Accuracy::Close
+             : Accuracy::Precise;
+}
+
+/// Under fast-math flags, upstream would pick functions with a small domain,
+/// and LLVM would let an op's result depend on its neighbours.
+static void dropFlags(arith::ArithFastMathInterface op) {
+  if (getFlags(op) != arith::FastMathFlags::none)
+    op->setAttr(op.getFastMathAttrName(),
+                arith::FastMathFlagsAttr::get(op.getContext(),
+                                              arith::FastMathFlags::none));
 }
 
 static LogicalResult checkTypes(Operation *op) {
@@ -180,13 +191,13 @@ namespace {
 /// Expands the ops of one function, and then those that it has created.
 class Expander : OpBuilder::Listener {
 public:
-  Expander(gpu::GPUFuncOp function, int64_t capability, bool mayContract)
-      : function(function), b(function.front()), capability(capability),
-        mayContract(mayContract) {
+  Expander(gpu::GPUFuncOp function, int64_t capability)
+      : function(function), b(function.front()), capability(capability) {
     b.setListener(this);
   }
 
   LogicalResult run() {
+    packLanes(function, capability);
     function.walk([&](Operation *op) { notifyOperationInserted(op, {}); });
     for (size_t next = 0; next < worklist.size(); ++next) {
       Operation *op = worklist[next];
@@ -199,6 +210,7 @@ public:
         op->erase();
       }
     }
+    function.walk(dropFlags);
     return success();
   }
 
@@ -215,33 +227,27 @@ private:
       return nullptr;
     if (Value result = widen(b, op))
       return result;
-    bool coarse = takeApproximateFlag(op);
     if (Value result = expandFloat8Cast(b, op, capability))
       return result;
-    if (Value result = expandFloatMath(b, op, coarse))
+    if (Value result = expandFloatMath(b, op, getAccuracy(op)))
       return result;
     if (Value result = expandIntegerMath(b, op))
       return result;
     if (Value result = decompose(b, op))
       return result;
-    return mayContract ? contract(b, op) : nullptr;
+    return contract(b, op);
   }
 
   gpu::GPUFuncOp function;
   ScalarBuilder b;
   int64_t capability;
-  bool mayContract;
   SmallVector<Operation *> worklist;
 };
 } // namespace
 
 LogicalResult fuser::expandMath(gpu::GPUModuleOp module, int64_t capability) {
-  // exp(y - max(y)) overflows unless every copy of y, in any kernel, is rounded
-  // alike. Which copies could be fused depends on the schedule, so none is.
-  bool mayContract = !contains<math::ExpOp, math::Exp2Op>(module) ||
-                     !contains<arith::MaximumFOp, arith::MaxNumFOp>(module);
   for (auto function : module.getOps<gpu::GPUFuncOp>())
-    if (failed(Expander(function, capability, mayContract).run()))
+    if (failed(Expander(function, capability).run()))
       return failure();
   return success();
 }

@@ -17,25 +17,24 @@
 #include "ScalarBuilder.h"
 
 namespace mlir::gpu {
+class GPUFuncOp;
 class GPUModuleOp;
 } // namespace mlir::gpu
 
 namespace mlir::fuser {
 
-/// Whether any op in `root` is one of `Ops`.
-template <typename... Ops>
-bool contains(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        return isa<Ops...>(op) ? WalkResult::interrupt()
-                               : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
+/// How near to the true value an op's flags ask its result to be.
+enum class Accuracy {
+  /// No flag: a quotient or a root is correctly rounded.
+  Precise,
+  /// `arcp`: a quotient is within 2 ulp, and exact where f32 can hold it.
+  Close,
+  /// `afn`: good enough for a 16-bit type.
+  Coarse,
+};
 
-/// Division, roots, exponentials, tanh and erf of f32, and small powers. With
-/// `coarse`, the result need only be good to a 16-bit type.
-Value expandFloatMath(ScalarBuilder &b, Operation *op, bool coarse);
+/// Division, roots, exponentials, tanh and erf of f32, and small powers.
+Value expandFloatMath(ScalarBuilder &b, Operation *op, Accuracy accuracy);
 
 /// Integer ops that LLVM leaves undefined for some inputs, or does not have.
 Value expandIntegerMath(ScalarBuilder &b, Operation *op);
@@ -43,7 +42,15 @@ Value expandIntegerMath(ScalarBuilder &b, Operation *op);
 /// Conversions between f32 and the 8-bit floats.
 Value expandFloat8Cast(ScalarBuilder &b, Operation *op, int64_t capability);
 
-/// Applies all of the above, and forms fused multiply-adds.
+/// Converts a vector of an even number of f32 to 8-bit floats, two at a time.
+/// With `saturates`, what is too large becomes the largest finite value.
+Value expandFloat8Pairs(ScalarBuilder &b, Value x, VectorType type,
+                        bool saturates, int64_t capability);
+
+/// Replaces the maths on vectors that a GPU can do on two lanes at once.
+void packLanes(gpu::GPUFuncOp function, int64_t capability);
+
+/// Applies all of the above.
 LogicalResult expandMath(gpu::GPUModuleOp module, int64_t capability);
 
 } // namespace mlir::fuser

@@ -13,6 +13,7 @@
 #include "Expansions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <cmath>
 
@@ -99,6 +100,31 @@ static Value encode(ScalarBuilder &b, Value x, const Format &format) {
   code = b.select(b.compare(Is::uno, x, 0), b.i32(kNaNCode), code);
   return b.make<LLVM::OrOp>(
       code, b.make<LLVM::AndOp>(shiftRight(bitsOf(x), 24), b.i32(kSignBit)));
+}
+
+Value fuser::expandFloat8Pairs(ScalarBuilder &b, Value x, VectorType type,
+                               bool saturates, int64_t capability) {
+  if (capability < kFloat8Capability)
+    return nullptr;
+  const Format &format = getFormat(type.getElementType());
+  Type word = b.getI16Type();
+  SmallVector<Value> pairs;
+  for (int64_t first = 0; first < type.getNumElements(); first += 2) {
+    Value low = b.createOrFold<vector::ExtractOp>(x, first);
+    Value high = b.createOrFold<vector::ExtractOp>(x, first + 1);
+    Value pair = b.intrinsic(format.intrinsic, word, {high, low});
+    for (auto [lane, unit] : {std::pair(low, 1), std::pair(high, 1 << 8)})
+      if (!saturates)
+        pair = b.make<LLVM::AddOp>(
+            pair, b.select(b.compare(Is::ogt, b.abs(lane), format.limit),
+                           b.constant(b.getIntegerAttr(word, unit)),
+                           b.constant(b.getIntegerAttr(word, 0))));
+    pairs.push_back(pair);
+  }
+  Value words = b.make<vector::FromElementsOp>(
+      VectorType::get(type.getNumElements() / 2, word), pairs);
+  return b.make<arith::BitcastOp>(
+      type, b.make<LLVM::BitcastOp>(type.clone(b.getI8Type()), words));
 }
 
 Value fuser::expandFloat8Cast(ScalarBuilder &b, Operation *op,

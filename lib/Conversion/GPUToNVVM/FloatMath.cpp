@@ -60,11 +60,11 @@ static std::optional<double> getConstant(Value value) {
 }
 
 //===----------------------------------------------------------------------===//
-// Division and roots
+// Approximate division
 //===----------------------------------------------------------------------===//
 
 /// One Newton step on `x * inverse` makes a quotient that f32 can hold exact,
-/// which `floor(x / y)` and `x / x == 1` depend on.
+/// so that the mean of equal values is that value.
 static Value refineQuotient(ScalarBuilder &b, Value x, Value y, Value inverse) {
   Value guess = b.mul(x, inverse);
   Value refined = b.fma(b.fma(b.neg(guess), y, x), inverse, guess);
@@ -95,19 +95,6 @@ static Value divide(ScalarBuilder &b, Value x, Value y, bool coarse) {
   y = b.mul(y, scale);
   Value inverse = rcpFtz(b, y);
   return coarse ? b.mul(x, inverse) : refineQuotient(b, x, y, inverse);
-}
-
-static Value sqrt(ScalarBuilder &b, Value x, bool coarse) {
-  if (coarse)
-    return special(b, "sqrt.approx.f", x);
-  // One Newton step makes the root of a perfect square exact.
-  Value inverse = special(b, "rsqrt.approx.f", x);
-  Value guess = b.mul(x, inverse);
-  Value refined =
-      b.fma(b.fma(b.neg(guess), guess, x), b.mul(inverse, b.f32(0.5F)), guess);
-  Value isOwnRoot = b.make<LLVM::OrOp>(b.compare(Is::oeq, x, 0),
-                                       b.compare(Is::oeq, x, INFINITY));
-  return b.select(isOwnRoot, x, refined);
 }
 
 //===----------------------------------------------------------------------===//
@@ -185,7 +172,9 @@ static Value smallPower(ScalarBuilder &b, Value x, Value exponent) {
   return nullptr;
 }
 
-Value fuser::expandFloatMath(ScalarBuilder &b, Operation *op, bool coarse) {
+Value fuser::expandFloatMath(ScalarBuilder &b, Operation *op,
+                             Accuracy accuracy) {
+  bool coarse = accuracy == Accuracy::Coarse;
   Value x = op->getOperand(0);
   if (auto power = dyn_cast<math::PowFOp>(op))
     return smallPower(b, x, power.getRhs());
@@ -197,9 +186,14 @@ Value fuser::expandFloatMath(ScalarBuilder &b, Operation *op, bool coarse) {
                   : nullptr;
   };
   return TypeSwitch<Operation *, Value>(op)
-      .Case(
-          [&](arith::DivFOp div) { return divide(b, x, div.getRhs(), coarse); })
-      .Case([&](math::SqrtOp) { return sqrt(b, x, coarse); })
+      .Case([&](arith::DivFOp div) {
+        return accuracy == Accuracy::Precise
+                   ? b.make<LLVM::FDivOp>(x, div.getRhs())
+                   : divide(b, x, div.getRhs(), coarse);
+      })
+      .Case([&](math::SqrtOp) {
+        return special(b, coarse ? "sqrt.approx.f" : "sqrt.rn.f", x);
+      })
       .Case([&](math::RsqrtOp) { return special(b, "rsqrt.approx.f", x); })
       .Case([&](math::ExpOp) { return exp(b, x, coarse); })
       .Case([&](math::Exp2Op) { return coarse ? ex2Ftz(b, x) : ex2(b, x); })

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from fuser._private import dtypes, elements, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Body, Element
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import REFERENCE, Graph
+from fuser._private.graph import REFERENCE, Graph, quote
 from fuser._private.values import ScalarValue, Size, TensorValue, Value
 
 Formula = Callable[..., Element]
@@ -202,9 +203,7 @@ def cast(x: Any, dtype: DataType) -> Any:
     """Converts a tensor or a scalar between real types."""
     if x.dtype is dtype:
         return x
-    # Python cannot round to a narrow float, so that is left to an op.
-    is_exact = dtypes.compute_type(x.dtype) is x.dtype
-    if isinstance(x, ScalarValue) and x.constant is not None and is_exact:
+    if isinstance(x, ScalarValue) and x.constant is not None:
         return constant(x.graph, x.constant, dtype)
 
     def convert() -> Any:
@@ -213,6 +212,26 @@ def cast(x: Any, dtype: DataType) -> Any:
         return result
 
     return x.graph.once((cast, x, dtype), convert)
+
+
+def check_element(x: Value, dtype: DataType) -> None:
+    """Refuses an infinity or a NaN that is given to fill a tensor of integers."""
+    number = x.constant if isinstance(x, ScalarValue) else None
+    is_special = isinstance(number, float) and not math.isfinite(number)
+    if is_special and dtypes.kind(dtype) is dtypes.Kind.INTEGER:
+        raise DefinitionError(f"{number} is not a value of {dtype}")
+
+
+def require(x: TensorValue, condition: TensorValue, message: str) -> TensorValue:
+    """`x`, with an assertion on the device wherever `condition` is false."""
+    result = TensorValue(x.graph, x.dtype, x.sizes)
+    condition = stretch(condition, x.sizes)
+    x.graph.add(
+        f"fuser.assert {x.ref} if {condition.ref}, {quote(message)} "
+        f": ({x.type}, {condition.type}) -> {result.type}",
+        result,
+    )
+    return result
 
 
 def result_type(operands: Sequence[Value]) -> DataType:
@@ -302,6 +321,7 @@ def pad(
                 f"the widths {pair} crop more than axis {axis} of {x}"
             )
     low, high = map(sizes.spell, zip(*widths.values()))
+    check_element(value, x.dtype)
     filler = materialize(cast(value, x.dtype))
     syntax = f"axes {list(widths)} low {low} high {high} with {filler.ref}"
     return view("pad", x, syntax, shape)

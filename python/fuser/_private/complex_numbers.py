@@ -126,6 +126,10 @@ class Complex:
     def __rtruediv__(self, other: float) -> Complex:
         return self.like(other) / self
 
+    def fma(self, factor: Any, term: Any) -> Complex:
+        return self * factor + term
+
+    over = __truediv__
     __radd__ = __add__
     __rmul__ = __mul__
 

@@ -42,13 +42,24 @@ class FusionDefinition:
     """
 
     # Defaults, since subclasses often have an `__init__` that skips this one.
+    _precise = False
     _graph: Graph | None = None
     _executable: Executable | None = None
     _schedules: user_schedule.ScheduleCache | None = None
     _call: Callable[[Sequence[Any]], list[Any]] | None = None
 
-    def __init__(self, id: int | None = None, max_length: int | None = None) -> None:
-        """nvFuser's arguments are accepted, and have no effect."""
+    def __init__(
+        self,
+        id: int | None = None,
+        max_length: int | None = None,
+        *,
+        precise: bool = False,
+    ) -> None:
+        """`precise` keeps the precise functions in ops that feed only 16-bit floats.
+
+        nvFuser's arguments are accepted, and have no effect.
+        """
+        self._precise = precise
 
     def __enter__(self) -> Self:
         if self._graph is not None:
@@ -57,6 +68,7 @@ class FusionDefinition:
             )
         self._graph = Graph()
         self._graph.ops = Operators(self._graph)
+        self._graph.precise = self._precise
         return self
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:

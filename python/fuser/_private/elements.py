@@ -10,27 +10,33 @@ import math
 import struct
 from typing import TypeAlias
 
+import ml_dtypes
+import numpy as np
+
 from fuser._private import dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.graph import Graph
 
 Term: TypeAlias = "Element | float"
+# The functions that have a quicker form, which is good enough for 16 bits.
+_HAVE_COARSE_FORM = ("erf", "exp", "exp2", "log", "log2", "tanh")
 
 
 def convert_number(number: float, dtype: DataType) -> float:
-    """What C's cast to `dtype` gives, but never narrower than a float32."""
+    """What `Element.to` would make of the number in a kernel."""
     if dtype is DataType.Bool:
         return bool(number)
     if dtype is DataType.Double:
         return float(number)
     if dtypes.is_float(dtype):
-        try:
-            return float(struct.unpack("f", struct.pack("f", number))[0])
-        except OverflowError:
-            return math.copysign(math.inf, number)
-    if not math.isfinite(number):
-        raise DefinitionError(f"{number} is not a value of {dtype}")
+        with np.errstate(all="ignore"):
+            single = np.asarray(number).astype(np.float32)
+            return float(single.astype(getattr(ml_dtypes, dtype.value, dtype.value)))
+    if isinstance(number, float):
+        wide = dtype if dtypes.width(dtype) >= 32 else DataType.Int32
+        low, high = dtypes.integer_range(wide)
+        number = 0 if math.isnan(number) else min(max(number, low), high)
     low, high = dtypes.integer_range(dtype)
     return (int(number) - low) % (high - low + 1) + low
 
@@ -100,12 +106,23 @@ class Element:
             return term
         return self.body.constant(term, self.dtype)
 
-    def op(self, name: str, *others: Term) -> Element:
+    def op(self, name: str, *others: Term, flags: str = "") -> Element:
         refs = ", ".join(self.like(term).ref for term in (self, *others))
-        return self.body.emit(f"{name} {refs} : {self.type}", self.dtype)
+        fastmath = flags and f" fastmath<{flags}>"
+        return self.body.emit(f"{name} {refs}{fastmath} : {self.type}", self.dtype)
 
     def math(self, name: str, *others: Term) -> Element:
-        return self.op(f"math.{name}", *others)
+        is_coarse = self.body.graph.coarse and name in _HAVE_COARSE_FORM
+        return self.op(f"math.{name}", *others, flags="afn" if is_coarse else "")
+
+    def fma(self, factor: Term, term: Term) -> Element:
+        """`self * factor + term`, rounded once."""
+        return self.math("fma", factor, term) if self.is_float else self * factor + term
+
+    def over(self, divisor: Term) -> Element:
+        """The quotient inside a function, which need not be correctly rounded."""
+        flags = "afn" if self.body.graph.coarse else "arcp"
+        return self.op("arith.divf", divisor, flags=flags)
 
     def arith(self, real: str, signed: str, unsigned: str, other: Term) -> Element:
         name = real if self.is_float else unsigned if self.is_unsigned else signed

@@ -91,7 +91,7 @@ def _cut(graph: Graph) -> list[Step]:
         used.update(x for r in results for x in (r.value, r.alias) if x)
         arguments = [x for x in available if x in used or not level]
         name = f"fusion_{level}" if last else "fusion"
-        text = print_function(name, arguments, nodes, results)
+        text = print_function(name, arguments, nodes, results, graph.attributes)
         following = [call for call in calls if levels[call] == level + 1]
         steps.append(Step(arguments, results, text, following))
         available.update((result.value, None) for result in results)

@@ -99,9 +99,21 @@ class Graph:
         # Where ops come from, when that is not the Python stack.
         self.origin: Location | None = None
         self.closed = False
+        # Whether the compiler may not choose coarse maths for any op.
+        self.precise = False
+        # Whether the ops that are recorded now ask for coarse maths themselves.
+        self.coarse = False
+        # Whether an index out of range is an assertion on the device.
+        self.asserts = False
         self._values: dict[str, Value] = {}
         self._memo: dict[Hashable, Any] = {}
         self._counters: dict[str, itertools.count[int]] = {}
+
+    @property
+    def attributes(self) -> list[str]:
+        """Those of the function."""
+        flags = {"fuser.asserts": self.asserts, "fuser.precise": self.precise}
+        return [name for name, is_set in flags.items() if is_set]
 
     def count(self, what: str) -> int:
         """0, 1, 2 and so on, for each `what` apart."""
@@ -169,6 +181,7 @@ def print_function(
     arguments: Sequence[Value],
     nodes: Sequence[Node],
     results: Sequence[Result],
+    attributes: Sequence[str] = (),
 ) -> str:
     aliases: dict[Location, str] = {}
 
@@ -197,7 +210,8 @@ def print_function(
 
     lines = [f"func.func @{name}("]
     lines.append(",\n".join(f"    {parameter(value)}" for value in arguments))
-    lines.append(f") -> ({', '.join(map(result_type, results))}) {{")
+    own = f" attributes {{{', '.join(attributes)}}}" if attributes else ""
+    lines.append(f") -> ({', '.join(map(result_type, results))}){own} {{")
     for node in nodes:
         *inner, last = node.text.split("\n")
         for line in inner:

@@ -55,6 +55,11 @@ class ScalarValue(Value):
         self.bounds = bounds or Bounds()
 
     @property
+    def is_literal(self) -> bool:
+        """Whether it is a Python number, which has no type that the user chose."""
+        return self.constant is not None and self.name is None
+
+    @property
     def type(self) -> str:
         return "index" if self.is_index else super().type
 
@@ -111,8 +116,20 @@ def _reflected(name: str) -> Callable[..., Any]:
     return lambda self, other: getattr(self._value.graph.ops, name)(other, self)
 
 
+def _equality(name: str) -> Callable[..., Any]:
+    """Once the definition is finished, handles are equal only to themselves."""
+
+    def compare(self: _Handle, other: object) -> Any:
+        graph = self._value.graph
+        if graph.closed or other is None or isinstance(other, str):
+            return NotImplemented
+        return getattr(graph.ops, name)(self, other)
+
+    return compare
+
+
 class _Handle:
-    """What the user holds. `==` compares identity, so handles can be keys."""
+    """What the user holds. It hashes by identity, so handles can be keys."""
 
     _value: Value
     # Makes a NumPy scalar on the left defer to the reflected operators.
@@ -130,7 +147,8 @@ class _Handle:
     def __bool__(self) -> bool:
         raise DefinitionError(
             f"{Location.of_caller()}: error: {self.name} has no value while the "
-            "fusion is being defined\n  note: choose between values with ops.where"
+            "fusion is being defined\n  note: choose between values with ops.where, "
+            "and compare handles with `is`"
         )
 
     __add__, __radd__ = _forward("add"), _reflected("add")
@@ -147,6 +165,8 @@ class _Handle:
     __rlshift__ = _reflected("bitwise_left_shift")
     __rshift__ = _forward("bitwise_right_shift")
     __rrshift__ = _reflected("bitwise_right_shift")
+    __eq__, __ne__ = _equality("eq"), _equality("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
     __lt__, __le__ = _forward("lt"), _forward("le")
     __gt__, __ge__ = _forward("gt"), _forward("ge")
     __neg__, __abs__ = _forward("neg"), _forward("abs")

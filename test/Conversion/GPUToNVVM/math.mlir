@@ -25,13 +25,18 @@ gpu.module @floats {
     gpu.return %r : f32
   }
 
-  // CHECK-LABEL: @divide_by_power_of_two(
-  // CHECK-NEXT: constant(2.500000e-01
-  // CHECK: llvm.fmul
-  // CHECK-NEXT: llvm.return
-  gpu.func @divide_by_power_of_two(%x: f32) -> f32 {
-    %c = arith.constant 4.0 : f32
-    %r = arith.divf %x, %c : f32
+  // CHECK-LABEL: @exact_quotient(
+  // CHECK-NEXT: llvm.fdiv %arg0, %arg1 : f32
+  gpu.func @exact_quotient(%x: f32, %y: f32) -> f32 {
+    %r = arith.divf %x, %y : f32
+    gpu.return %r : f32
+  }
+
+  // CHECK-LABEL: @close_quotient(
+  // CHECK: rcp.approx
+  // CHECK-NOT: llvm.fdiv
+  gpu.func @close_quotient(%x: f32, %y: f32) -> f32 {
+    %r = arith.divf %x, %y fastmath<arcp> : f32
     gpu.return %r : f32
   }
 
@@ -66,41 +71,62 @@ gpu.module @floats {
   }
 
   // CHECK-LABEL: @sum_of_product(
-  // CHECK: llvm.intr.fma(%arg0, %arg1, %arg2)
+  // CHECK-NEXT: llvm.fmul %arg0, %arg1 : f32
+  // CHECK-NEXT: llvm.fadd
   gpu.func @sum_of_product(%x: f32, %y: f32, %z: f32) -> f32 {
     %p = arith.mulf %x, %y : f32
     %r = arith.addf %p, %z : f32
     gpu.return %r : f32
   }
 
-  // CHECK-LABEL: @difference_of_product(
-  // CHECK-NOT: llvm.intr.fma
-  // CHECK: llvm.fsub
-  gpu.func @difference_of_product(%x: f32, %y: f32, %z: f32) -> f32 {
-    %p = arith.mulf %x, %y : f32
-    %r = arith.subf %p, %z : f32
+  // CHECK-LABEL: @contracted(
+  // CHECK: llvm.intr.fma(%arg0, %arg1, %arg2)
+  gpu.func @contracted(%x: f32, %y: f32, %z: f32) -> f32 {
+    %p = arith.mulf %x, %y fastmath<contract> : f32
+    %r = arith.addf %p, %z : f32
     gpu.return %r : f32
   }
 }
 
 // -----
 
-gpu.module @softmax {
-  // The other kernel subtracts this maximum from its own copy of the sum.
-  // CHECK-LABEL: @row_maximum(
-  // CHECK-NOT: llvm.intr.fma
-  // CHECK: llvm.intr.maximum
-  gpu.func @row_maximum(%x: f32, %y: f32, %z: f32) -> f32 {
-    %p = arith.mulf %x, %y : f32
-    %s = arith.addf %p, %z : f32
-    %r = arith.maximumf %s, %z : f32
-    gpu.return %r : f32
+gpu.module @pairs {
+  // CHECK-LABEL: @rounded_sum(
+  // CHECK-NEXT: llvm.fadd %arg0, %arg1 : vector<2xbf16>
+  // CHECK-NEXT: llvm.return
+  gpu.func @rounded_sum(%x: vector<2xbf16>, %y: vector<2xbf16>) -> vector<2xbf16> {
+    %a = arith.extf %x : vector<2xbf16> to vector<2xf32>
+    %b = arith.extf %y : vector<2xbf16> to vector<2xf32>
+    %s = arith.addf %a, %b : vector<2xf32>
+    %r = arith.truncf %s : vector<2xf32> to vector<2xbf16>
+    gpu.return %r : vector<2xbf16>
   }
 
-  // CHECK-LABEL: @weights(
-  gpu.func @weights(%x: f32) -> f32 {
-    %r = math.exp %x : f32
-    gpu.return %r : f32
+  // No bf16 is 0.1, so the product must be that of two f32.
+  // CHECK-LABEL: @wide_factor(
+  // CHECK-COUNT-2: llvm.fmul {{.*}} : f32
+  // CHECK: llvm.fptrunc {{.*}} : vector<2xf32> to vector<2xbf16>
+  gpu.func @wide_factor(%x: vector<2xbf16>) -> vector<2xbf16> {
+    %a = arith.extf %x : vector<2xbf16> to vector<2xf32>
+    %c = arith.constant dense<0.1> : vector<2xf32>
+    %p = arith.mulf %a, %c : vector<2xf32>
+    %r = arith.truncf %p : vector<2xf32> to vector<2xbf16>
+    gpu.return %r : vector<2xbf16>
+  }
+
+  // The instruction saturates, so the clamp costs nothing.
+  // CHECK-LABEL: @saturated(
+  // CHECK-NOT: llvm.intr.m
+  // CHECK: llvm.nvvm.ff.to.e4m3x2.rn
+  // CHECK-NOT: llvm.fcmp
+  // CHECK: llvm.return
+  gpu.func @saturated(%x: vector<2xf32>) -> vector<2xf8E4M3FN> {
+    %low = arith.constant dense<-448.0> : vector<2xf32>
+    %high = arith.constant dense<448.0> : vector<2xf32>
+    %a = arith.maximumf %x, %low : vector<2xf32>
+    %b = arith.minimumf %a, %high : vector<2xf32>
+    %r = arith.truncf %b : vector<2xf32> to vector<2xf8E4M3FN>
+    gpu.return %r : vector<2xf8E4M3FN>
   }
 }
 

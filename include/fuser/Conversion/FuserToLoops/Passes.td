@@ -18,7 +18,8 @@ def FuserLowerToLoops : Pass<"fuser-lower-to-loops", "::mlir::ModuleOp"> {
     are predicated.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::fuser::FuserDialect",
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::fuser::FuserDialect",
     "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
     "::mlir::vector::VectorDialect", "::mlir::LLVM::LLVMDialect",

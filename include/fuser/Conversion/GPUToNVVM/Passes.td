@@ -9,16 +9,6 @@
 
 include "mlir/Pass/PassBase.td"
 
-def FuserRelaxPrecision : Pass<"fuser-relax-precision", "::mlir::ModuleOp"> {
-  let summary = "Mark the maths of kernels with 16-bit results as approximate";
-  let description = [{
-    Sets `fastmath<afn>` in each `gpu.launch` that stores only floats of 16 bits
-    or fewer, or whose function returns only those. A function that rounds to
-    an integer is left alone, as are the divisions and roots of one that
-    compares floats, and any division by a size or a whole constant.
-  }];
-}
-
 def FuserGPUToNVVM : Pass<"fuser-gpu-to-nvvm", "::mlir::ModuleOp"> {
   let summary = "Lower each gpu.module to the LLVM and NVVM dialects";
   let description = [{
@@ -33,7 +23,8 @@ def FuserGPUToNVVM : Pass<"fuser-gpu-to-nvvm", "::mlir::ModuleOp"> {
       calls libdevice.
     - Integer division, shifts and conversions from floats get a result for
       every input.
-    - A product and a sum become one fused multiply-add, where that is harmless.
+    - A product with `fastmath<contract>` is fused into the sum that reads it.
+    - Maths that is rounded to 16 or 8 bits works on two lanes at a time.
 
     A kernel's `known_block_size` and `fuser.min_blocks` become its launch
     bounds.

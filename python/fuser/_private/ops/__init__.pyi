@@ -122,6 +122,8 @@ class Operators:
         """Rounds down."""
     def floor_divide(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Python's `//`."""
+    def fma(self, lhs: _Operand, rhs: _Operand, term: _Operand) -> Any:
+        """`lhs * rhs + term`, rounded once."""
     def fmod(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The remainder with the sign of `lhs`."""
     def frac(self, arg: _Operand) -> Any:

@@ -9,15 +9,13 @@ from collections.abc import Sequence
 from fuser._private import builder, dtypes, outputs
 from fuser._private.elements import select
 from fuser._private.errors import DefinitionError
-from fuser._private.ops.elementwise import FUNCTIONS, add, mul, sub, truediv
+from fuser._private.ops.elementwise import FUNCTIONS, add, mul, share, sub, terms
 from fuser._private.ops.reductions import Reduction, mean
 from fuser._private.ops.table import Axes, Operand, op
 from fuser._private.values import Size, TensorValue
 
 GROUP = "Compositions"
-exp, log, reciprocal, rsqrt = (
-    FUNCTIONS[name] for name in ("exp", "log", "reciprocal", "rsqrt")
-)
+exp, fma, log, rsqrt = (FUNCTIONS[name] for name in ("exp", "fma", "log", "rsqrt"))
 
 
 def _over(x: TensorValue, dims: Axes, keepdim: bool = True) -> Reduction:
@@ -33,7 +31,8 @@ def _kept(combiner: str, x: TensorValue, dims: Axes) -> TensorValue:
 def softmax(arg: TensorValue, dim: int = -1) -> TensorValue:
     """`exp(arg)`, scaled to sum to 1 along `dim`."""
     weights = exp(sub(arg, _kept("max", arg, [dim])))
-    return mul(weights, reciprocal(_kept("add", weights, [dim])))
+    one = builder.constant(arg.graph, 1)
+    return mul(weights, share(one, _kept("add", weights, [dim])))
 
 
 @op(GROUP)
@@ -71,15 +70,19 @@ def _affine(
     bias: TensorValue | None,
 ) -> TensorValue:
     """Scales and shifts. A parameter with one axis for each of `axes` lies on them."""
-    for combine, parameter in ((mul, weight), (add, bias)):
-        if parameter is None:
-            continue
-        if parameter.rank == len(axes):
-            others = [axis for axis in range(x.rank) if axis not in axes]
-            wide = dtypes.compute_type(parameter.dtype)
-            parameter = builder.broadcast(builder.cast(parameter, wide), others)
-        x = combine(x, parameter)
-    return x
+
+    def place(parameter: TensorValue) -> TensorValue:
+        if parameter.rank != len(axes):
+            return parameter
+        others = [axis for axis in range(x.rank) if axis not in axes]
+        wide = dtypes.compute_type(parameter.dtype)
+        return builder.broadcast(builder.cast(parameter, wide), others)
+
+    if weight and bias:
+        return fma(x, place(weight), place(bias))
+    if weight:
+        return mul(x, place(weight))
+    return add(x, place(bias)) if bias else x
 
 
 def _moments(
@@ -87,7 +90,7 @@ def _moments(
 ) -> tuple[TensorValue, TensorValue, Size]:
     plan = _over(x, axes)
     average, m2, _ = plan.welford()
-    return average, truediv(m2, builder.as_scalar(x.graph, plan.count)), plan.count
+    return average, share(m2, builder.as_scalar(x.graph, plan.count)), plan.count
 
 
 def _standardize(
@@ -123,7 +126,7 @@ def rms_norm(
     """RMS norm, by default over the axes of `weight`, or the last."""
     axes = _last_axes(arg, dims, weight)
     x = builder.cast(arg, dtypes.float_type(arg.dtype))
-    scale = rsqrt(add(mean(mul(x, x), axes), eps))
+    scale = rsqrt(add(mean(terms(x, x), axes), eps))
     return _affine(mul(x, builder.broadcast(scale, axes)), axes, weight, None)
 
 
@@ -147,7 +150,7 @@ def batch_norm(
         average, variance, count = _moments(arg, axes)
         if running_mean and running_var:
             n = builder.as_scalar(arg.graph, count)
-            unbiased = mul(variance, truediv(n, sub(n, 1)))
+            unbiased = mul(variance, FUNCTIONS["truediv"](n, sub(n, 1)))
             for running, new in ((running_mean, average), (running_var, unbiased)):
                 outputs.update(running, FUNCTIONS["lerp"](running, new, momentum))
     elif running_mean and running_var:

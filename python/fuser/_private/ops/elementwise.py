@@ -26,7 +26,8 @@ class Promotion(enum.Enum):
 
     DEFAULT = "their common type, at least float32 if it is a float"
     FLOAT = "the same, and integers become float32"
-    COMPARE = "as DEFAULT, widened until the constants fit"
+    ROUNDED = "as DEFAULT, after each is rounded to their common type"
+    COMPARE = "as ROUNDED, and integers are widened until the constants fit"
     INTEGER = "their common type, which must not be a float"
     LOGICAL = "bool"
     EXACT = "their common type, which must be a float"
@@ -122,6 +123,11 @@ def _define(
             and any(x.dtype is DataType.UInt64 for x in operands)
         ):
             return builder.apply(_across_signs(formula), *operands)
+        # A bfloat16 tensor of 0.1 equals the number 0.1, as it does in PyTorch.
+        common = builder.result_type(operands)
+        is_half = common in (DataType.Half, DataType.BFloat16)
+        if is_half and rule in (Promotion.ROUNDED, Promotion.COMPARE):
+            operands = [builder.cast(x, common) for x in operands]
         converted = (complex_numbers.cast(x, dtype) for x in operands)
         return complex_numbers.apply(formula, *converted)
 
@@ -154,7 +160,7 @@ def _either_part(test: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sigmoid(arg: Any) -> Any:
-    return 1 / (1 + (-arg).math("exp"))
+    return arg.like(1).over(1 + (-arg).math("exp"))
 
 
 def _gelu(arg: Any) -> Any:
@@ -164,7 +170,7 @@ def _gelu(arg: Any) -> Any:
 def _tanh_gelu(arg: Any) -> Any:
     # (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
     scale = -2 * math.sqrt(2 / math.pi)
-    return arg / (1 + (arg * (arg * arg * (0.044715 * scale) + scale)).math("exp"))
+    return arg.over(1 + (arg * (arg * arg).fma(0.044715 * scale, scale)).math("exp"))
 
 
 def _sign(arg: Any) -> Any:
@@ -191,12 +197,14 @@ def _right_shift(lhs: Any, rhs: Any) -> Any:
 def _lerp(start: Any, end: Any, weight: Any) -> Any:
     # Each end is exact at its own weight.
     gap = end - start
-    return choose(abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
+    return choose(
+        abs(weight) < 0.5, weight.fma(gap, start), (-gap).fma(1 - weight, end)
+    )
 
 
 _is_infinite = _either_part(lambda x: abs(x).eq(math.inf))
 _not_finite = _either_part(lambda x: ~formulas.is_finite(x))
-_DEFAULT, _FLOAT, _COMPARE, _INTEGER, _LOGICAL, _EXACT = Promotion
+_DEFAULT, _FLOAT, _ROUNDED, _COMPARE, _INTEGER, _LOGICAL, _EXACT = Promotion
 _PAIR = ("lhs", "rhs")
 _real = _define
 _any = functools.partial(_define, complex_too=True)
@@ -233,7 +241,7 @@ _any("abs", _DEFAULT, lambda arg: abs(arg), "The magnitude.")
 _any("neg", _DEFAULT, lambda arg: -arg, "The negative.")
 _any("reciprocal", _FLOAT, lambda arg: 1 / arg, "`1 / arg`.")
 _any("sigmoid", _FLOAT, _sigmoid, "`1 / (1 + exp(-arg))`.")
-_real("silu", _FLOAT, lambda arg: arg / (1 + (-arg).math("exp")), "`arg * sigmoid(arg)`.")
+_real("silu", _FLOAT, lambda arg: arg.over(1 + (-arg).math("exp")), "`arg * sigmoid(arg)`.")
 _real("gelu", _FLOAT, _gelu, "GELU, through `erf`.")
 _real("tanh_gelu", _FLOAT, _tanh_gelu, "GELU's tanh approximation.")
 _real("relu", _DEFAULT, lambda arg: arg.maximum(0), "`maximum(arg, 0)`.")
@@ -265,9 +273,9 @@ _any_pair("div", _DEFAULT, _divide, "The quotient; that of integers is truncated
 _any_pair("truediv", _FLOAT, operator.truediv, "The quotient, as a float.")
 _real_pair("floor_divide", _DEFAULT, formulas.floor_divide, "Python's `//`.")
 _real_pair("ceil_div", _INTEGER, _ceil_div, "The quotient, rounded up.")
-_real_pair("remainder", _DEFAULT, formulas.remainder, "Python's `%`.")
-_real_pair("fmod", _DEFAULT, formulas.fmod, "The remainder with the sign of `lhs`.")
-_real_pair("mod", _DEFAULT, formulas.fmod, "C's `%`, which is `fmod`.")
+_real_pair("remainder", _ROUNDED, formulas.remainder, "Python's `%`.")
+_real_pair("fmod", _ROUNDED, formulas.fmod, "The remainder with the sign of `lhs`.")
+_real_pair("mod", _ROUNDED, formulas.fmod, "C's `%`, which is `fmod`.")
 _any_pair("pow", _DEFAULT, _power, "`lhs` to the power `rhs`.")
 _real_pair("atan2", _FLOAT, lambda y, x: y.math("atan2", x), "The angle of (`rhs`, `lhs`).")
 _real_pair("copysign", _FLOAT, lambda a, b: a.math("copysign", b), "`lhs` with the sign of `rhs`.")
@@ -291,14 +299,31 @@ _real_pair("bitwise_left_shift", _INTEGER, lambda a, b: formulas.shift(a, b, "ar
 _real_pair("bitwise_right_shift", _INTEGER, _right_shift, "`lhs >> rhs`, keeping the sign.")
 _real_pair("logical_right_shift", _INTEGER, lambda a, b: formulas.shift(a, b, "arith.shrui"), "`lhs >> rhs`, filling with zeros.")
 
-_any("add_alpha", _DEFAULT, lambda lhs, rhs, alpha: lhs + rhs * alpha, "`lhs + alpha * rhs`.")
-_any("sub_alpha", _DEFAULT, lambda lhs, rhs, alpha: lhs - rhs * alpha, "`lhs - alpha * rhs`.")
-_any("addcmul", _DEFAULT, lambda arg, lhs, rhs, alpha: arg + alpha * lhs * rhs, "`arg + alpha * lhs * rhs`.")
+_any("fma", _DEFAULT, lambda lhs, rhs, term: lhs.fma(rhs, term), "`lhs * rhs + term`, rounded once.")
+_any("add_alpha", _DEFAULT, lambda lhs, rhs, alpha: rhs.fma(alpha, lhs), "`lhs + alpha * rhs`.")
+_any("sub_alpha", _DEFAULT, lambda lhs, rhs, alpha: rhs.fma(-alpha, lhs), "`lhs - alpha * rhs`.")
+_any("addcmul", _DEFAULT, lambda arg, lhs, rhs, alpha: (alpha * lhs).fma(rhs, arg), "`arg + alpha * lhs * rhs`.")
 _any("lerp", _FLOAT, _lerp, "`start + weight * (end - start)`.")
-_real("threshold", _DEFAULT, lambda arg, threshold, value: select(arg <= threshold, value, arg), "`value` where `arg <= threshold`, else `arg`.")
+_real("threshold", _ROUNDED, lambda arg, threshold, value: select(arg <= threshold, value, arg), "`value` where `arg <= threshold`, else `arg`.")
 # fmt: on
 
 add, sub, mul, truediv = (FUNCTIONS[n] for n in ("add", "sub", "mul", "truediv"))
+
+
+def _flagged(name: str, flags: str, x: Value, y: Value) -> Any:
+    dtype = promoted(Promotion.FLOAT, (x, y))
+    operands = (builder.cast(operand, dtype) for operand in (x, y))
+    return builder.apply(lambda a, b: a.op(name, b, flags=flags), *operands)
+
+
+def share(total: Value, count: Value) -> Any:
+    """The quotient that ends a reduction. It is within 2 ulp, and exact if it can be."""
+    return _flagged("arith.divf", "arcp", total, count)
+
+
+def terms(x: Value, y: Value) -> Any:
+    """Products that only a sum reads, and that it need not round first."""
+    return _flagged("arith.mulf", "contract", x, y)
 
 
 def choose_exactly(condition: Value, x: Value, y: Value, dtype: DataType) -> Any:
@@ -313,8 +338,12 @@ def where(condition: Operand, x: Operand, y: Operand) -> Operand:
     if condition.dtype is not DataType.Bool:
         raise DefinitionError(f"the condition must be Bool, but is {condition.dtype}")
     dtype = promoted(Promotion.DEFAULT, (x, y))
-    scalars = not any(isinstance(choice, TensorValue) for choice in (x, y))
-    if scalars and dtype is DataType.Double and isinstance(condition, TensorValue):
+    is_untyped = not any(
+        choice.dtype is DataType.Double
+        and not (isinstance(choice, ScalarValue) and choice.is_literal)
+        for choice in (x, y)
+    )
+    if is_untyped and dtype is DataType.Double and isinstance(condition, TensorValue):
         dtype = DataType.Float
     return choose_exactly(condition, x, y, dtype)
 

@@ -12,7 +12,7 @@ from fuser._private import builder, dtypes, elements, sizes
 from fuser._private.dtypes import DataType, Kind
 from fuser._private.elements import Body, Element, select
 from fuser._private.errors import DefinitionError
-from fuser._private.ops.elementwise import truediv
+from fuser._private.ops.elementwise import share
 from fuser._private.ops.table import Axes, Operand, need_scalar, op
 from fuser._private.values import ScalarValue, Size, TensorValue
 
@@ -179,7 +179,7 @@ def mean(
     """The average."""
     arg = builder.cast(arg, dtype or arg.dtype)
     plan = Reduction.of(arg, dims, keepdim, dtypes.float_type(arg.dtype))
-    result = truediv(plan.combine("add"), builder.as_scalar(arg.graph, plan.count))
+    result = share(plan.combine("add"), builder.as_scalar(arg.graph, plan.count))
     return plan.finish(builder.cast(result, dtype or result.dtype))
 
 
@@ -216,7 +216,7 @@ def var_mean(
         average = builder.apply(
             lambda x, n: select(n.eq(0), math.nan, x), average, count
         )
-    return plan.finish(truediv(m2, divisor)), plan.finish(average)
+    return plan.finish(share(m2, divisor)), plan.finish(average)
 
 
 @reduction
