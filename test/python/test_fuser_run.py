@@ -216,6 +216,18 @@ def test_bfloat16(run):
     np.testing.assert_array_equal(y.float(), x.astype(np.float32))
 
 
+def test_one_float8_is_not_taken_for_the_other(run):
+    types = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+    for declared in types:
+        source = identity(f"tensor<?x{declared}>")
+        for name, dtype in types.items():
+            content = npy(np.array([0.5, -3], dtype))
+            if name == declared:
+                assert run(source, content)[0].tolist() == [0.5, -3]
+            else:
+                assert "but the fusion declares float8" in run.error(source, content)
+
+
 def test_archives_go_by_name(run):
     source = identity("tensor<f64>", "tensor<f64>")
     assert run(source, saved(np.savez, b=2.0, unused="text", a=1.0)) == [1, 2]
@@ -235,7 +247,24 @@ def test_shapes_are_filled_from_the_seed(run):
     np.testing.assert_array_equal(run(source, "100x100xf32", "0x4xf32")[0], first)
 
 
+def laid_out(size, *entries):
+    """A safetensors file whose arrays are given as (name, offset), of 8 bytes each."""
+    fields = ",".join(
+        f'"{name}":{{"dtype":"F32","shape":[1,1,2],"data_offsets":[{at},{at + 8}]}}'
+        for name, at in entries
+    )
+    return (
+        (len(fields) + 2).to_bytes(8, "little") + f"{{{fields}}}".encode() + bytes(size)
+    )
+
+
 BAD_FILES = {
+    "arrays 'a' and 'b' overlap": laid_out(12, ("b", 4), ("a", 0)),
+    "arrays 'a' and 'c' overlap": laid_out(8, ("a", 0), ("c", 0)),
+    "two entries for 'a'": laid_out(16, ("a", 0), ("a", 8)),
+    "two entries for 'b'": laid_out(8, ("b", 0), (r"\u0062", 0)),
+    "bytes 0 to 4 of its data belong to no array": laid_out(12, ("a", 4)),
+    "bytes 8 to 9 of its data belong to no array": laid_out(9, ("a", 0)),
     "is empty": b"",
     "not in the .npy, .npz or .safetensors format": b"1.0, 2.0\n",
     "take 96 bytes, but it has 95": npy(X)[:-1],

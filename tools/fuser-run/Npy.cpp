@@ -132,15 +132,15 @@ static Expected<ElementType> findType(StringRef descriptor,
   }
   if (code == "f1")
     return ElementType::F8E5M2;
-  // This is how NumPy saves the types of ml_dtypes.
+  // NumPy saves the other types of ml_dtypes as raw bytes. Since float8_e5m2
+  // has a code of its own, raw bytes are never that.
   if (code == "V1" || code == "V2") {
-    if (!isNumPyType(wanted) && code.back() == getDescriptor(wanted).back())
-      return wanted;
-    return makeInputError(
-        "its dtype '" + descriptor +
-        "' is raw bytes, as NumPy saves bfloat16 and float8, but the fusion "
-        "declares " +
-        getName(wanted));
+    ElementType type = code == "V1" ? ElementType::F8E4M3FN : ElementType::BF16;
+    if (type == wanted)
+      return type;
+    return makeInputError("its dtype '" + descriptor +
+                          "' is raw bytes, as NumPy saves " + getName(type) +
+                          ", but the fusion declares " + getName(wanted));
   }
   if (code.starts_with("O"))
     return makeInputError("it holds pickled Python objects, not numbers");

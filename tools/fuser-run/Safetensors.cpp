@@ -3,7 +3,9 @@
 
 #include "Formats.h"
 #include "fuser/Runtime/Error.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/EndianStream.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -15,7 +17,8 @@ namespace json = llvm::json;
 
 static constexpr size_t kLengthBytes = 8;
 /// A header nests three deep, and LLVM's parser recurses without a limit.
-static constexpr int kMaxDepth = 16;
+static constexpr size_t kMaxDepth = 16;
+static constexpr llvm::StringLiteral kMetadata = "__metadata__";
 
 static constexpr llvm::StringLiteral kTypeNames[runtime::kNumElementTypes] = {
     "BOOL", "I8",      "I16",     "I32", "I64",  "U8",  "U16", "U32",
@@ -28,21 +31,78 @@ bool run::isSafetensors(StringRef bytes) {
          bytes.drop_front(kLengthBytes).ltrim().starts_with("{");
 }
 
-static bool nestsTooDeeply(StringRef text) {
-  int depth = 0;
-  bool isInString = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxDepth; ++at) {
-    char next = text[at];
-    if (next == '"')
-      isInString = !isInString;
-    else if (isInString)
-      at += next == '\\';
-    else
-      depth += (next == '{' || next == '[') - (next == '}' || next == ']');
+/// Finds what LLVM's parser does not: deep nesting, and a repeated key, of
+/// which it would silently keep the last.
+static llvm::Error checkStructure(StringRef text) {
+  // The keys of each object or array that is open.
+  SmallVector<llvm::StringSet<>, 4> open;
+  while (!text.empty()) {
+    size_t length = 1;
+    if (text.front() == '"')
+      for (; length < text.size() && text[length++] != '"';)
+        length += text[length - 1] == '\\';
+    StringRef token = text.take_front(length);
+    text = text.substr(length).ltrim();
+
+    if (token == "{" || token == "[")
+      open.emplace_back();
+    if (open.size() > kMaxDepth)
+      return makeInputError("the .safetensors header nests too deeply");
+    if (open.empty())
+      continue;
+    if (token == "}" || token == "]") {
+      open.pop_back();
+    } else if (text.starts_with(":")) {
+      // One name has several spellings, with and without escapes.
+      auto key = llvm::expectedToOptional(json::parse<std::string>(token));
+      if (key && !open.back().insert(*key).second)
+        return makeInputError("the .safetensors header has two entries for '" +
+                              *key + "'");
+    }
   }
-  return depth > kMaxDepth;
+  return llvm::Error::success();
 }
 
+/// The format requires the tensors to cover the data exactly, each byte once.
+static llvm::Error checkCoverage(const json::Object &header, size_t size) {
+  std::vector<std::tuple<uint64_t, uint64_t, StringRef>> ranges;
+  for (const auto &[name, entry] : header) {
+    if (StringRef(name) == kMetadata)
+      continue;
+    std::vector<uint64_t> range;
+    json::Path::Root root;
+    json::ObjectMapper fields(entry, root);
+    if (!fields || !fields.map("data_offsets", range) || range.size() != 2 ||
+        range[1] < range[0])
+      return makeInputError("array '" + StringRef(name) +
+                            "' has no valid data_offsets");
+    ranges.emplace_back(range[0], range[1], name);
+  }
+  llvm::sort(ranges);
+
+  auto unclaimed = [](uint64_t from, uint64_t to) {
+    return makeInputError(llvm::formatv(
+        "it is damaged: bytes {0} to {1} of its data belong to no array", from,
+        to));
+  };
+  uint64_t covered = 0;
+  StringRef previous;
+  for (auto [begin, end, name] : ranges) {
+    if (begin < covered)
+      return makeInputError("it is damaged: arrays '" + previous + "' and '" +
+                            name + "' overlap");
+    if (begin > covered)
+      return unclaimed(covered, begin);
+    if (end > size)
+      return makeInputError("array '" + name +
+                            "': the file ends before the tensor does");
+    covered = end;
+    previous = name;
+  }
+  return covered < size ? unclaimed(covered, size) : llvm::Error::success();
+}
+
+/// `checkCoverage` has accepted the offsets.
 static Expected<HostTensor> readTensor(const json::Value &entry,
                                        StringRef data) {
   std::string typeName;
@@ -61,12 +121,9 @@ static Expected<HostTensor> readTensor(const json::Value &entry,
   Expected<size_t> size = HostTensor::countBytes(stored.type, sizes);
   if (!size)
     return size.takeError();
-  if (range.size() != 2 || range[0] < 0 || range[1] < range[0] ||
-      size_t(range[1] - range[0]) != *size)
+  if (size_t(range[1] - range[0]) != *size)
     return makeInputError("its data_offsets do not span the " + Twine(*size) +
                           " bytes of its shape");
-  if (size_t(range[1]) > data.size())
-    return makeInputError("the file ends before the tensor does");
 
   stored.data = const_cast<char *>(data.data()) + range[0];
   stored.sizes.assign(sizes.begin(), sizes.end());
@@ -80,16 +137,18 @@ Expected<std::vector<StoredTensor>> run::listSafetensors(StringRef bytes) {
   if (length > bytes.size())
     return makeInputError("it ends inside the .safetensors header");
   StringRef text = bytes.take_front(length), data = bytes.drop_front(length);
-  if (nestsTooDeeply(text))
-    return makeInputError("the .safetensors header nests too deeply");
+  if (llvm::Error error = checkStructure(text))
+    return error;
   Expected<json::Value> header = json::parse(text);
   if (!header)
     return withContext("the .safetensors header is not JSON",
                        header.takeError());
+  if (llvm::Error error = checkCoverage(*header->getAsObject(), data.size()))
+    return error;
 
   std::vector<StoredTensor> tensors;
   for (const auto &field : *header->getAsObject())
-    if (field.first != "__metadata__")
+    if (StringRef(field.first) != kMetadata)
       tensors.push_back(
           {field.first.str(), [entry = field.second, data](ElementType) {
              return readTensor(entry, data);
