@@ -145,7 +145,8 @@ MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramPrint(
 
 /// Checks the arguments, and finds or compiles kernels for them. Only the
 /// tensors' data must outlive this step. An argument that is updated in place
-/// must not overlap another.
+/// must not overlap itself or another, which is checked. The kernels are
+/// planned for the thread's green context, if it has one.
 MLIR_CAPI_EXPORTED MlirFuserError mlirFuserCallCreate(
     MlirFuserProgram program, MlirFuserDevice device, intptr_t numArguments,
     const MlirFuserValue *arguments, MlirFuserCall *call);

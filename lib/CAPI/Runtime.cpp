@@ -6,6 +6,7 @@
 #include "Error.h"
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Executor.h"
+#include "fuser/Runtime/Overlap.h"
 #include "fuser/Runtime/Report.h"
 #include "fuser/Simulator/Simulator.h"
 #include "mlir/CAPI/IR.h"
@@ -32,6 +33,8 @@ struct ProgramHandle {
 
 struct CallHandle {
   SharedExecutor executor;
+  /// The part of the device that the call was planned for.
+  Executor *partition = nullptr;
   Call call;
   /// What the caller's pointers to sizes and strides refer to.
   std::vector<Argument> results;
@@ -208,8 +211,11 @@ mlirFuserProgramPrint(MlirFuserProgram program, MlirFuserDevice device,
   auto given = unwrapArguments(numArguments, arguments);
   if (!given)
     return wrapError(given.takeError());
-  Expected<std::string> text = print(*unwrap(program)->program,
-                                     getDevice(device).getInfo(), *given, form);
+  Expected<Executor &> partition = (*unwrap(device))->getPartition(nullptr);
+  if (!partition)
+    return wrapError(partition.takeError());
+  Expected<std::string> text =
+      print(*unwrap(program)->program, partition->getInfo(), *given, form);
   if (text)
     callback(wrap(StringRef(*text)), userData);
   return wrapError(text.takeError());
@@ -218,6 +224,43 @@ mlirFuserProgramPrint(MlirFuserProgram program, MlirFuserDevice device,
 //===----------------------------------------------------------------------===//
 // Calls
 //===----------------------------------------------------------------------===//
+
+/// The caller owns all memory, so an input that is in the way cannot be copied.
+static Error checkOverlaps(const Signature &signature,
+                           ArrayRef<Argument> arguments) {
+  for (auto [updated, parameter] : llvm::enumerate(signature.arguments)) {
+    if (!parameter.alias)
+      continue;
+    for (auto [other, argument] : llvm::enumerate(arguments))
+      if (const auto *tensor = std::get_if<TensorRef>(&argument);
+          tensor && other != updated &&
+          mayOverlap(std::get<TensorRef>(arguments[updated]), *tensor))
+        return signature.reject(updated,
+                                "is updated in place, but shares memory with "
+                                "input " +
+                                    Twine(other));
+  }
+  return Error::success();
+}
+
+/// Blocks that wait for each other must all fit in the stream's part of the
+/// GPU.
+static Error checkFit(const CallHandle &handle, Stream stream) {
+  Expected<Executor &> partition = handle.executor->getPartition(stream);
+  if (!partition || &*partition == handle.partition)
+    return partition.takeError();
+  const DeviceInfo &planned = handle.partition->getInfo();
+  const DeviceInfo &found = partition->getInfo();
+  for (const LaunchInfo &launch : handle.call.getLaunches())
+    if ((launch.isCooperative && found.numSMs < planned.numSMs) ||
+        launch.cluster.volume() > static_cast<uint64_t>(found.maxClusterSize))
+      return makeDeviceError(
+          "the call was planned for " + Twine(planned.numSMs) + " SMs, and " +
+          launch.kernel + " does not fit the " + Twine(found.numSMs) +
+          " of the stream; create the call while the stream's green context "
+          "is current");
+  return Error::success();
+}
 
 MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
                                    MlirFuserDevice device,
@@ -242,8 +285,13 @@ MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
     std::lock_guard lock(owner.mutex);
     owner.executors.insert(handle->executor);
   }
-  if (Error error =
-          owner.program->prepare(*given, *handle->executor, handle->call))
+  Expected<Executor &> partition = handle->executor->getPartition(nullptr);
+  if (!partition)
+    return wrapError(partition.takeError());
+  handle->partition = &*partition;
+  if (Error error = owner.program->prepare(*given, *partition, handle->call))
+    return wrapError(std::move(error));
+  if (Error error = checkOverlaps(owner.program->getSignature(), *given))
     return wrapError(std::move(error));
   for (unsigned index = 0; index < handle->call.getNumResults(); ++index)
     handle->results.push_back(handle->call.getResult(index).value);
@@ -268,6 +316,8 @@ size_t mlirFuserCallGetWorkspaceSize(MlirFuserCall call) {
 MlirFuserError mlirFuserCallRun(MlirFuserCall call, intptr_t numOutputs,
                                 void *const *outputs, void *workspace,
                                 void *stream) {
+  if (Error error = checkFit(*unwrap(call), stream))
+    return wrapError(std::move(error));
   RunOptions options;
   options.stream = stream;
   options.workspace = workspace;

@@ -11,30 +11,16 @@ using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 
-namespace {
-struct TypeInfo {
-  llvm::StringLiteral name;
-  unsigned bytes;
-};
-} // namespace
+static constexpr llvm::StringLiteral kNames[kNumElementTypes] = {
+    "bool",        "int8",    "int16",    "int32",   "int64",
+    "uint8",       "uint16",  "uint32",   "uint64",  "float8_e4m3fn",
+    "float8_e5m2", "float16", "bfloat16", "float32", "float64"};
 
-static constexpr TypeInfo kTypes[kNumElementTypes] = {
-    {"bool", 1},     {"int8", 1},          {"int16", 2},       {"int32", 4},
-    {"int64", 8},    {"uint8", 1},         {"uint16", 2},      {"uint32", 4},
-    {"uint64", 8},   {"float8_e4m3fn", 1}, {"float8_e5m2", 1}, {"float16", 2},
-    {"bfloat16", 2}, {"float32", 4},       {"float64", 8}};
-
-StringRef runtime::getName(ElementType type) {
-  return kTypes[unsigned(type)].name;
-}
-
-unsigned runtime::getByteWidth(ElementType type) {
-  return kTypes[unsigned(type)].bytes;
-}
+StringRef runtime::getName(ElementType type) { return kNames[unsigned(type)]; }
 
 std::optional<ElementType> runtime::parseElementType(StringRef name) {
-  for (auto [index, info] : llvm::enumerate(kTypes))
-    if (info.name == name)
+  for (auto [index, known] : llvm::enumerate(kNames))
+    if (known == name)
       return ElementType(index);
   return std::nullopt;
 }

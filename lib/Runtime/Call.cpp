@@ -239,19 +239,11 @@ Error Call::launchAll(const RunOptions &options) {
   const Plan &plan = getPlan();
   Executor &executor = *variant->executor;
 
-  // The default stream cannot be captured.
-  uint64_t captureId = 0;
-  if (ticketsSize && options.stream)
-    if (Error error = executor.getDevice()
-                          .getCaptureId(options.stream)
-                          .moveInto(captureId))
-      return error;
-
-  Executor::Queue queue = Executor::getQueue(options.stream, captureId);
-  Executor::Tickets tickets;
+  TicketPool::Tickets tickets;
   if (ticketsSize)
-    if (Error error =
-            executor.borrowTickets(queue, ticketsSize).moveInto(tickets))
+    if (Error error = executor.getTicketPool()
+                          .borrow(options.stream, ticketsSize)
+                          .moveInto(tickets))
       return error;
 
   for (auto [index, buffer] : llvm::enumerate(plan.buffers)) {
@@ -279,7 +271,7 @@ Error Call::launchAll(const RunOptions &options) {
         "the kernels did not set their tickets back to zero, so the next call "
         "on the same stream would go wrong",
         KernelFault::Details{"dirty-tickets"});
-  executor.returnTickets(queue, tickets);
+  executor.getTicketPool().giveBack(tickets, options.stream);
   return Error::success();
 }
 

@@ -4,6 +4,7 @@
 #include "Variant.h"
 #include "fuser/Runtime/Call.h"
 #include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Overlap.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -79,6 +80,10 @@ static std::string findProblem(const Parameter &parameter,
                      "its elements share memory",
                      axis);
   }
+  if (parameter.alias && mayOverlapItself(tensor))
+    return formatv("is updated in place, but has shape {0} and strides [{1}], "
+                   "so its elements share memory",
+                   formatShape(actual), llvm::iterator_range(tensor.strides));
   unsigned width = getByteWidth(tensor.type);
   if (!isEmpty && reinterpret_cast<uintptr_t>(tensor.data) & (width - 1))
     return formatv("is not aligned to its {0}-byte elements", width);

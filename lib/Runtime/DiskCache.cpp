@@ -3,8 +3,10 @@
 
 #include "fuser/Runtime/DiskCache.h"
 
+#include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Program.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/FileSystem.h"
@@ -14,6 +16,7 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/xxhash.h"
 
+#include <cmath>
 #include <utime.h>
 
 using namespace mlir;
@@ -32,29 +35,50 @@ static constexpr uint64_t kPruneShare = 8;
 /// Each byte of the tally's file stands for this many bytes of entries.
 static constexpr uint64_t kTallyUnit = 4096;
 
-/// Reads a size such as "500M". Anything else leaves the default.
-static uint64_t parseSize(StringRef text) {
-  uint64_t number = 0;
-  if (text.consumeInteger(10, number))
-    return kDefaultBytes;
-  text = text.trim();
-  if (!text.consume_back_insensitive("ib"))
-    text.consume_back_insensitive("b");
+/// Reads a size such as "4096", "500M", "0.5 GiB" or "off".
+static std::optional<uint64_t> parseSize(StringRef text) {
   if (text.empty())
-    return number;
-  size_t unit = StringRef("kmgt").find_insensitive(text);
-  if (text.size() > 1 || unit == StringRef::npos)
     return kDefaultBytes;
-  return llvm::SaturatingMultiply(number, uint64_t{1} << 10 * (unit + 1));
+  if (text.equals_insensitive("off"))
+    return 0;
+  StringRef digits =
+      text.take_while([](char c) { return llvm::isDigit(c) || c == '.'; });
+  std::string unit = text.drop_front(digits.size()).ltrim().lower();
+  int power = llvm::StringSwitch<int>(unit)
+                  .Cases({"", "b"}, 0)
+                  .Cases({"k", "kb", "kib"}, 10)
+                  .Cases({"m", "mb", "mib"}, 20)
+                  .Cases({"g", "gb", "gib"}, 30)
+                  .Cases({"t", "tb", "tib"}, 40)
+                  .Default(-1);
+  double number = 0;
+  // A fraction of a byte means that the unit was forgotten.
+  if (power < 0 || digits.getAsDouble(number) ||
+      (power == 0 && digits.contains('.')))
+    return std::nullopt;
+  return static_cast<uint64_t>(std::min(std::ldexp(number, power), 0x1p63));
 }
 
-DiskCache DiskCache::fromEnvironment() {
+llvm::Expected<DiskCache> DiskCache::fromEnvironment() {
   using llvm::sys::Process;
-  SmallString<128> folder(Process::GetEnv("FUSER_CACHE_DIR").value_or(""));
-  if (folder.empty() && llvm::sys::path::cache_directory(folder))
-    llvm::sys::path::append(folder, "fuser", "kernels");
-  return {std::string(folder),
-          parseSize(Process::GetEnv("FUSER_CACHE_SIZE").value_or(""))};
+  std::string size = Process::GetEnv("FUSER_CACHE_SIZE").value_or("");
+  std::optional<uint64_t> maxBytes = parseSize(StringRef(size).trim());
+  if (!maxBytes)
+    return makeInputError("FUSER_CACHE_SIZE is '" + size +
+                          "'; expected a size such as 4096, 500M or 0.5G, or "
+                          "'off'");
+
+  SmallString<128> given(Process::GetEnv("FUSER_CACHE_DIR").value_or(""));
+  if (given.empty() && llvm::sys::path::cache_directory(given))
+    llvm::sys::path::append(given, "fuser", "kernels");
+  // No shell expands what comes from quotes, a Dockerfile or `os.environ`.
+  SmallString<128> folder;
+  fs::expand_tilde(given, folder);
+  if (folder.starts_with("~"))
+    return makeInputError("the cache folder '" + given +
+                          "' starts with a home folder that does not exist; "
+                          "set FUSER_CACHE_DIR to another");
+  return DiskCache(std::string(folder), *maxBytes);
 }
 
 static std::string hash(ArrayRef<StringRef> parts) {

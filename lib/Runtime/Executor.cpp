@@ -1,82 +1,87 @@
-// The pool of tickets and the fault flag of a device.
+// The partitions and the fault flag of a device.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "fuser/Runtime/Executor.h"
 
 #include "fuser/Runtime/Error.h"
-#include "llvm/Support/MathExtras.h"
+
+#include <atomic>
 
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 using llvm::Error;
 using llvm::Expected;
 
-/// Zeroed memory is slow to get, so it comes in slabs.
-static constexpr size_t kSlabBytes = 256 << 10;
-/// Keeps the tickets of different queues in different cache lines.
-static constexpr size_t kMinTicketBytes = 256;
-/// `CU_STREAM_PER_THREAD`, which names another stream on each thread.
-static constexpr uintptr_t kPerThreadStream = 2;
+struct Executor::Shared {
+  Shared(std::unique_ptr<Device> opened, Executor &whole)
+      : device(std::move(opened)), whole(whole), tickets(*device) {}
 
-Executor::Queue Executor::getQueue(Stream stream, uint64_t captureId) {
-  bool perThread = reinterpret_cast<uintptr_t>(stream) == kPerThreadStream;
-  return {stream, captureId,
-          perThread ? std::this_thread::get_id() : std::thread::id()};
+  std::unique_ptr<Device> device;
+  Executor &whole;
+  TicketPool tickets;
+
+  std::mutex mutex;
+  /// By their SMs and their largest cluster. Contexts come and go, and those of
+  /// one shape share their kernels.
+  std::map<std::pair<int64_t, int64_t>, std::unique_ptr<Executor>> partitions;
+  std::atomic<volatile int32_t *> faultOnHost = nullptr;
+  void *faultOnDevice = nullptr;
+  std::string lastSuspect;
+};
+
+Executor::Executor(std::unique_ptr<Device> device)
+    : owned(std::make_unique<Shared>(std::move(device), *this)), shared(*owned),
+      info(shared.device->getInfo()) {}
+
+Executor::Executor(Shared &shared, Partition partition)
+    : shared(shared), info(shared.device->getInfo()) {
+  info.numSMs = partition.numSMs;
+  info.maxClusterSize = partition.maxClusterSize;
 }
 
-Expected<Executor::Tickets> Executor::borrowTickets(const Queue &queue,
-                                                    size_t size) {
-  std::lock_guard lock(mutex);
-  std::vector<Tickets> &idle = idleTickets[queue];
-  if (!idle.empty()) {
-    Tickets tickets = idle.back();
-    idle.pop_back();
-    // Kernels in flight may still use a block that is too small, so it is
-    // abandoned. Sizes double, which bounds the waste.
-    if (tickets.size >= size)
-      return tickets;
-  }
+Executor::~Executor() = default;
 
-  size = llvm::PowerOf2Ceil(std::max(size, kMinTicketBytes));
-  if (slab.size < size) {
-    size_t slabSize = std::max(size, kSlabBytes);
-    Expected<void *> memory = device->allocatePersistent(slabSize);
-    if (!memory)
-      return memory.takeError();
-    slab = {static_cast<char *>(*memory), slabSize};
-  }
-  Tickets tickets{slab.memory, size};
-  slab = {slab.memory + size, slab.size - size};
-  return tickets;
-}
+Device &Executor::getDevice() const { return *shared.device; }
+TicketPool &Executor::getTicketPool() { return shared.tickets; }
+bool Executor::mayFault() const { return shared.faultOnHost != nullptr; }
 
-void Executor::returnTickets(const Queue &queue, Tickets tickets) {
-  std::lock_guard lock(mutex);
-  idleTickets[queue].push_back(tickets);
+Expected<Executor &> Executor::getPartition(Stream stream) {
+  std::optional<Partition> partition;
+  if (Error error = getDevice().getPartition(stream).moveInto(partition))
+    return error;
+  if (!partition)
+    return shared.whole;
+  std::lock_guard lock(shared.mutex);
+  std::unique_ptr<Executor> &executor =
+      shared.partitions[{partition->numSMs, partition->maxClusterSize}];
+  if (!executor)
+    executor.reset(new Executor(shared, *partition));
+  return *executor;
 }
 
 Expected<void *> Executor::getFaultFlag(llvm::StringRef location) {
-  std::lock_guard lock(mutex);
-  if (!faultOnDevice) {
-    Expected<MappedMemory> flag = device->allocateMapped(sizeof(int32_t));
+  std::lock_guard lock(shared.mutex);
+  if (!shared.faultOnDevice) {
+    Expected<MappedMemory> flag = getDevice().allocateMapped(sizeof(int32_t));
     if (!flag)
       return flag.takeError();
-    faultOnDevice = flag->device;
-    faultOnHost = static_cast<int32_t *>(flag->host);
+    shared.faultOnDevice = flag->device;
+    shared.faultOnHost = static_cast<int32_t *>(flag->host);
   }
-  lastSuspect.assign(location.data(), location.size());
-  return faultOnDevice;
+  shared.lastSuspect.assign(location.data(), location.size());
+  return shared.faultOnDevice;
 }
 
 Error Executor::takeFault() {
-  volatile int32_t *flag = faultOnHost;
+  volatile int32_t *flag = shared.faultOnHost;
   if (!flag || *flag == 0)
     return Error::success();
 
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(shared.mutex);
   if (*flag == 0)
     return Error::success();
   *flag = 0;
+  const std::string &lastSuspect = shared.lastSuspect;
   std::string text = "an index was out of range in a gather or scatter of an "
                      "earlier call, so that call's results are not valid";
   if (!lastSuspect.empty())
@@ -88,7 +93,7 @@ Error Executor::takeFault() {
 }
 
 Error Executor::synchronize() {
-  if (Error error = device->synchronize())
+  if (Error error = getDevice().synchronize())
     return error;
   return takeFault();
 }

@@ -6,6 +6,7 @@
 
 #include "Parallel.h"
 
+#include "fuser/Runtime/Fork.h"
 #include "llvm/Support/Threading.h"
 #include "llvm/Support/thread.h"
 
@@ -30,6 +31,7 @@ Error runtime::runInParallel(size_t count,
   std::vector<std::optional<Error>> errors(count);
   std::atomic<size_t> next = 0;
   auto work = [&] {
+    ForkScope scope(ForkScope::Delay);
     for (size_t index = next++; index < count; index = next++)
       if (Error error = job(index)) {
         errors[index].emplace(std::move(error));

@@ -204,17 +204,20 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
                        Call &call) {
   // An instrument's hook may call this program, so that case takes no lock.
   bool isCaching = !PassContext::current();
-  std::unique_lock lock(compileMutex, std::defer_lock);
+  PerProcessMutex::Lock lock;
   Expected<bool> found = prepareFromMemory(arguments, executor, call);
   if (found && !*found && isCaching) {
-    lock.lock();
+    lock = compileMutex.lock();
     found = prepareFromMemory(arguments, executor, call);
   }
   if (!found || *found)
     return found.takeError();
 
   StringRef tuning = findTuning(arguments, &executor.getInfo());
-  DiskCache disk = isCaching ? DiskCache::fromEnvironment() : DiskCache();
+  DiskCache disk;
+  if (isCaching)
+    if (Error error = DiskCache::fromEnvironment().moveInto(disk))
+      return error;
   std::string key = DiskCache::getKey(source, executor.getInfo(), tuning);
   // Whatever goes wrong with an entry, compiling again gives the right answer.
   auto succeeds = [](Error error) {

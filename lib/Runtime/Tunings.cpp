@@ -19,6 +19,7 @@ static SmallString<256> getSituation(ArrayRef<Argument> arguments,
     bytes.append(reinterpret_cast<const char *>(numbers.begin()),
                  reinterpret_cast<const char *>(numbers.end()));
   };
+  append({device.numSMs, device.maxClusterSize});
   for (const Argument &argument : arguments) {
     if (const auto *integer = std::get_if<int64_t>(&argument))
       append(*integer);
@@ -37,6 +38,12 @@ static std::string getKey(const Source &source, const DeviceInfo &device) {
   return DiskCache::getKey(source, device, "tunings");
 }
 
+/// A mistake in the environment is reported when the call is prepared.
+static DiskCache getDiskCache() {
+  return llvm::expectedToOptional(DiskCache::fromEnvironment())
+      .value_or(DiskCache());
+}
+
 void Tunings::insert(StringRef situation, StringRef tuning) {
   bySituation[situation] = texts.insert(tuning).first->getKey();
   isEmpty = false;
@@ -46,10 +53,9 @@ void Tunings::load(const DeviceInfo &device) {
   std::string key = getKey(source, device);
   std::lock_guard lock(mutex);
   if (loadedKeys.insert(key).second)
-    DiskCache::fromEnvironment().forEach(
-        key, [&](StringRef situation, StringRef tuning) {
-          insert(situation, tuning);
-        });
+    getDiskCache().forEach(key, [&](StringRef situation, StringRef tuning) {
+      insert(situation, tuning);
+    });
 }
 
 StringRef Tunings::find(ArrayRef<Argument> arguments,
@@ -64,7 +70,7 @@ void Tunings::store(ArrayRef<Argument> arguments, const DeviceInfo &device,
                     StringRef tuning) {
   load(device);
   SmallString<256> situation = getSituation(arguments, device);
-  DiskCache::fromEnvironment().store(getKey(source, device), situation, tuning);
+  getDiskCache().store(getKey(source, device), situation, tuning);
   std::lock_guard lock(mutex);
   insert(situation, tuning);
 }

@@ -45,6 +45,8 @@ def _gpus(environment: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _cache(environment: dict[str, Any]) -> str:
+    if environment["cache_problem"]:
+        return f"FAILED: {environment['cache_problem']}"
     if not environment["cache_limit"]:
         return "off"
     folder = Path(environment["cache_folder"]).absolute()

@@ -4,6 +4,7 @@
 #ifndef FUSER_PYTHON_ERRORS_H
 #define FUSER_PYTHON_ERRORS_H
 
+#include "fuser/Runtime/Fork.h"
 #include "llvm/Support/Error.h"
 
 #include <nanobind/nanobind.h>
@@ -23,15 +24,23 @@ template <typename T>
 T unwrap(llvm::Expected<T> value) {
   if (!value)
     throwError(value.takeError());
-  return std::move(*value);
+  return std::forward<T>(*value);
 }
 
-/// Calls `work` while other Python threads run.
+/// Calls `work` while other Python threads run, but do not fork.
 template <typename Work>
 auto withoutGIL(Work &&work) {
   nanobind::gil_scoped_release release;
+  runtime::ForkScope scope(runtime::ForkScope::Delay);
   return work();
 }
+
+/// Takes the GIL back, from within such work.
+class WithGIL {
+  /// A thread that forks has the GIL, and would wait for this one.
+  runtime::ForkScope scope{runtime::ForkScope::Allow};
+  nanobind::gil_scoped_acquire gil;
+};
 
 /// Bytes that are not UTF-8, as in a file's name, become escapes.
 nanobind::str toPython(llvm::StringRef text);

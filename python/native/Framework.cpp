@@ -7,6 +7,7 @@
 #include "fuser/Runtime/Error.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace nb = nanobind;
 using namespace mlir;
@@ -36,7 +37,8 @@ Framework::Framework(nb::handle type, nb::object adapter)
     : adapter(std::move(adapter)), exchange(findExchangeAPI(type)),
       mustWait(nb::cast<bool>(this->adapter.attr("must_wait"))),
       isMutable(nb::cast<bool>(this->adapter.attr("mutable"))),
-      isNegated(this->adapter.attr("is_negated")) {}
+      hasStrides(nb::cast<bool>(this->adapter.attr("has_strides"))),
+      hasAutograd(nb::cast<bool>(this->adapter.attr("has_autograd"))) {}
 
 Framework *Framework::of(nb::handle object) {
   // Never destroyed, since it holds Python objects. The GIL guards it.
@@ -82,7 +84,7 @@ static std::string rejectType(const Array &array) {
 }
 
 static std::string read(const dlpack::Tensor &source, Array &array,
-                        TensorRef &tensor) {
+                        TensorRef *tensor) {
   switch (source.device.kind) {
   case dlpack::DeviceKind::CPU:
   case dlpack::DeviceKind::PinnedHost:
@@ -96,24 +98,28 @@ static std::string read(const dlpack::Tensor &source, Array &array,
     return "is on the device " + printAttribute(array.object, "device") +
            "; expected a CUDA GPU or the host";
   }
+  if (!tensor)
+    return {};
   std::optional<ElementType> type = getElementType(source.type);
   if (!type)
     return rejectType(array);
 
-  tensor.type = *type;
-  tensor.sizes.assign(source.sizes, source.sizes + source.rank);
-  if (source.strides)
-    tensor.strides.assign(source.strides, source.strides + source.rank);
-  else
-    tensor.makeRowMajor();
+  tensor->type = *type;
+  tensor->sizes.resize_for_overwrite(source.rank);
+  tensor->strides.resize_for_overwrite(source.rank);
   // CuPy divides a negative stride in bytes as if it were unsigned. Addresses
-  // wrap around, so the stride in bytes is the one that counts.
-  uint64_t width = getByteWidth(*type);
-  for (int64_t &stride : tensor.strides)
-    stride = static_cast<int64_t>(stride * width) / static_cast<int64_t>(width);
-  if (!source.data && tensor.getNumElements() != 0)
+  // wrap around, so the bits that a stride in bytes lacks do not count.
+  unsigned numBits = 64 - llvm::Log2_32(getByteWidth(*type));
+  for (int32_t axis = 0; axis < source.rank; ++axis) {
+    tensor->sizes[axis] = source.sizes[axis];
+    if (source.strides)
+      tensor->strides[axis] = llvm::SignExtend64(source.strides[axis], numBits);
+  }
+  if (!source.strides)
+    tensor->makeRowMajor();
+  if (!source.data && tensor->getNumElements() != 0)
     return "has no memory of its own";
-  tensor.data = static_cast<char *>(source.data) + source.byteOffset;
+  tensor->data = static_cast<char *>(source.data) + source.byteOffset;
   return {};
 }
 
@@ -126,7 +132,7 @@ static std::string explain(nb::python_error &error) {
       .str();
 }
 
-std::string Framework::borrowDirectly(Array &array, TensorRef &tensor) {
+std::string Framework::borrowDirectly(Array &array, TensorRef *tensor) {
   dlpack::Tensor source{};
   if (exchange->borrow(array.object.ptr(), &source) != 0) {
     nb::python_error error;
@@ -135,7 +141,7 @@ std::string Framework::borrowDirectly(Array &array, TensorRef &tensor) {
   return read(source, array, tensor);
 }
 
-std::string Framework::borrowThroughAdapter(Array &array, TensorRef &tensor) {
+std::string Framework::borrowThroughAdapter(Array &array, TensorRef *tensor) {
   try {
     array.lease = adapter.attr("export")(array.object);
   } catch (nb::python_error &error) {
@@ -154,13 +160,15 @@ std::string Framework::borrowThroughAdapter(Array &array, TensorRef &tensor) {
     if (managed->version.major != dlpack::kMajorVersion)
       return llvm::formatv("uses version {0} of DLPack; expected version {1}",
                            managed->version.major, dlpack::kMajorVersion);
-    array.isWritable &= !(managed->flags & (dlpack::ManagedTensor::kReadOnly |
-                                            dlpack::ManagedTensor::kIsCopy));
+    array.isCopy = managed->flags & dlpack::ManagedTensor::kIsCopy;
+    array.isWritable &= !(managed->flags & dlpack::ManagedTensor::kReadOnly);
     return read(managed->tensor, array, tensor);
   }
   if (!PyTuple_Check(lease))
     return "gave something other than a DLPack capsule";
 
+  if (!tensor)
+    return {};
   // A `HostArray`: NumPy's DLPack knows neither bfloat16 nor float8.
   std::optional<ElementType> type =
       parseElementType(nb::str(array.lease.attr("dtype")).c_str());
@@ -168,30 +176,35 @@ std::string Framework::borrowThroughAdapter(Array &array, TensorRef &tensor) {
     return rejectType(array);
   array.object = array.lease.attr("array");
   array.isWritable = nb::cast<bool>(array.lease.attr("writable"));
-  tensor = {*type, llvm::bit_cast<void *>(
-                       nb::cast<uintptr_t>(array.lease.attr("address")))};
+  *tensor = {*type, llvm::bit_cast<void *>(
+                        nb::cast<uintptr_t>(array.lease.attr("address")))};
   for (nb::handle size : array.object.attr("shape"))
-    tensor.sizes.push_back(nb::cast<int64_t>(size));
+    tensor->sizes.push_back(nb::cast<int64_t>(size));
   for (nb::handle bytes : array.object.attr("strides"))
-    tensor.strides.push_back(nb::cast<int64_t>(bytes) / getByteWidth(*type));
+    tensor->strides.push_back(nb::cast<int64_t>(bytes) / getByteWidth(*type));
   return {};
 }
 
-std::string Framework::borrow(Array &array, TensorRef &tensor) {
+std::string Framework::borrowAny(Array &array, TensorRef *tensor) {
   array.framework = this;
   array.isWritable = isMutable;
-  std::string problem = exchange ? borrowDirectly(array, tensor)
-                                 : borrowThroughAdapter(array, tensor);
-  // PyTorch negates lazily, which DLPack cannot say. The imaginary part of a
-  // conjugate is such a tensor, and it is never contiguous.
-  if (!problem.empty() || isNegated.is_none() || !isFloat(tensor.type) ||
-      (!tensor.strides.empty() && tensor.strides.back() == 1) ||
-      !nb::cast<bool>(isNegated(array.object)))
-    return problem;
-  array.object = copy(array);
-  problem = borrow(array, tensor);
-  array.isWritable = false;
-  return problem;
+  return exchange ? borrowDirectly(array, tensor)
+                  : borrowThroughAdapter(array, tensor);
+}
+
+std::string Framework::borrow(Array &array, TensorRef &tensor) {
+  return borrowAny(array, &tensor);
+}
+
+std::string Framework::locate(Array &array) {
+  return borrowAny(array, nullptr);
+}
+
+bool Framework::reservesMemory(const Array &like, uint64_t capture) {
+  if (capture != ownCapture &&
+      nb::cast<bool>(adapter.attr("is_capturing")(like.object)))
+    ownCapture = capture;
+  return capture == ownCapture;
 }
 
 Stream Framework::getStream(const Array &like) {
@@ -219,6 +232,16 @@ static nb::object toTuple(ArrayRef<int64_t> values) {
   return tuple;
 }
 
+const Framework::Shape &Framework::getShape(const TensorRef &tensor) {
+  size_t hash = 0;
+  for (int64_t size : tensor.sizes)
+    hash = 31 * hash + size + 1;
+  Shape &shape = shapes[hash % shapes.size()];
+  if (!shape.sizes.is_valid() || shape.key != tensor.sizes)
+    shape = {tensor.sizes, toTuple(tensor.sizes), toTuple(tensor.strides)};
+  return shape;
+}
+
 Array Framework::allocate(const Array &like, TensorRef &tensor) {
   auto found = allocators.find({like.place, tensor.type});
   if (found == allocators.end()) {
@@ -232,15 +255,18 @@ Array Framework::allocate(const Array &like, TensorRef &tensor) {
   tensor.makeRowMajor();
   Array array;
   try {
-    array.object = found->second.function(
-        toTuple(tensor.sizes), toTuple(tensor.strides), found->second.dtype);
+    // Another thread may take the slot while the allocator runs.
+    const Shape &shape = getShape(tensor);
+    nb::object sizes = shape.sizes, strides = shape.strides;
+    array.object = found->second.function(sizes, strides, found->second.dtype);
   } catch (nb::python_error &error) {
     adapter.attr("raise_allocation_failure")(error.value());
   }
 
   TensorRef made;
-  std::string problem = exchange ? borrowDirectly(array, made)
-                                 : borrowThroughAdapter(array, made);
+  std::string problem = borrow(array, made);
+  if (problem.empty() && array.isCopy)
+    problem = "is exported as a copy, so kernels cannot fill it";
   if (problem.empty() &&
       (made.type != tensor.type || made.sizes != tensor.sizes ||
        !made.isRowMajor() || array.place != like.place))
@@ -248,7 +274,6 @@ Array Framework::allocate(const Array &like, TensorRef &tensor) {
   if (!problem.empty())
     throwError(makeDeviceError("the output that the inputs' framework made " +
                                problem));
-  array.framework = this;
   tensor.data = made.data;
   return array;
 }
@@ -281,6 +306,15 @@ nb::object Framework::view(const Array &base, const TensorRef &tensor,
   return adapter.attr("view")(base.object, toTuple(tensor.sizes),
                               toTuple(tensor.strides), offset,
                               toPython(getName(tensor.type)), isOnlyUse);
+}
+
+nb::object Framework::gather(const Array &base, const TensorRef &whole,
+                             const TensorRef &tensor, int64_t offset) {
+  return adapter.attr("gather")(base.object,
+                                whole.isRowMajor() ? nb::object(nb::none())
+                                                   : toTuple(whole.strides),
+                                toTuple(tensor.sizes), toTuple(tensor.strides),
+                                offset, toPython(getName(tensor.type)));
 }
 
 nb::object Framework::copy(const Array &array) {

@@ -10,6 +10,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <map>
 
 namespace mlir::fuser::python {
@@ -28,6 +29,8 @@ struct Array {
   nanobind::object lease;
   Place place = kHost;
   bool isWritable = true;
+  /// Whether the memory that was lent is not the array's own.
+  bool isCopy = false;
 };
 
 using ManagedMemory =
@@ -44,7 +47,10 @@ public:
   /// Fills in `tensor`, and the rest of `array` from its `object`. If it
   /// cannot, it returns the reason, as the end of a sentence about the array.
   std::string borrow(Array &array, runtime::TensorRef &tensor);
+  /// The same for an array of any dtype, whose elements will not be read.
+  std::string locate(Array &array);
 
+  bool isTorch() const { return hasAutograd; }
   /// A library may have several types, such as a tensor and a parameter.
   bool isSame(const Framework &other) const {
     return adapter.is(other.adapter);
@@ -54,6 +60,8 @@ public:
   Stream getStream(const Array &like);
   /// Whether a call must end before the framework may see its results.
   bool needsWait() const { return mustWait; }
+  /// Whether it keeps what it allocates during this capture for the graph.
+  bool reservesMemory(const Array &like, uint64_t capture);
 
   /// Makes a row-major array beside `like`, and sets the `data` of `tensor`.
   Array allocate(const Array &like, runtime::TensorRef &tensor);
@@ -64,13 +72,27 @@ public:
   /// If `isOnlyUse`, `base` may itself be turned into the view.
   nanobind::object view(const Array &base, const runtime::TensorRef &tensor,
                         int64_t offset, bool isOnlyUse);
+  /// Stands in for `view` where the framework has no strides.
+  nanobind::object gather(const Array &base, const runtime::TensorRef &whole,
+                          const runtime::TensorRef &tensor, int64_t offset);
+  bool canView() const { return hasStrides; }
   nanobind::object copy(const Array &array);
 
 private:
   Framework(nanobind::handle type, nanobind::object adapter);
 
-  std::string borrowDirectly(Array &array, runtime::TensorRef &tensor);
-  std::string borrowThroughAdapter(Array &array, runtime::TensorRef &tensor);
+  /// Without a `tensor`, these find only the array's place.
+  std::string borrowAny(Array &array, runtime::TensorRef *tensor);
+  std::string borrowDirectly(Array &array, runtime::TensorRef *tensor);
+  std::string borrowThroughAdapter(Array &array, runtime::TensorRef *tensor);
+
+  /// A shape, as the tuples that an allocator takes.
+  struct Shape {
+    SmallVector<int64_t, 6> key;
+    nanobind::object sizes, strides;
+  };
+  /// Shapes repeat from call to call, and making their tuples is slow.
+  const Shape &getShape(const runtime::TensorRef &tensor);
 
   struct Allocator {
     nanobind::object function, dtype;
@@ -78,9 +100,11 @@ private:
 
   nanobind::object adapter;
   const dlpack::ExchangeAPI *exchange = nullptr;
-  bool mustWait, isMutable;
-  /// A method that tells whether an array's memory holds its negation, or None.
-  nanobind::object isNegated;
+  bool mustWait, isMutable, hasStrides, hasAutograd;
+  /// The latest capture for which `reservesMemory` was true.
+  uint64_t ownCapture = 0;
+  /// Each shape has one slot, by its hash.
+  std::array<Shape, 61> shapes;
   std::map<std::pair<Place, runtime::ElementType>, Allocator> allocators;
 };
 

@@ -6,7 +6,9 @@
 #include "Errors.h"
 #include "Process.h"
 #include "Simulation.h"
+#include "Torch.h"
 #include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/Overlap.h"
 
 namespace nb = nanobind;
 using namespace mlir;
@@ -26,8 +28,22 @@ void Inputs::reject(unsigned index, const Twine &problem) const {
   throwError(signature.reject(index, problem));
 }
 
-Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like)
-    : signature(signature) {
+void Inputs::checkObstacle(unsigned index, nb::handle obstacle) const {
+  if (nb::len(obstacle))
+    reject(index, nb::str(obstacle).c_str());
+}
+
+void Inputs::rejectUnreadable(unsigned index, StringRef problem) const {
+  const Array &array = arrays[index];
+  if (array.framework->isTorch())
+    checkObstacle(index,
+                  Torch::get().autograd.attr("wrapper_obstacle")(array.object));
+  reject(index, problem);
+}
+
+Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like,
+               Caller caller)
+    : signature(signature), originals(inputs) {
   if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr()))
     throwError(makeInputError("expected a list of inputs, but was given a " +
                               getTypeName(inputs)));
@@ -46,6 +62,8 @@ Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like)
       continue;
     }
     readArray(index, std::move(input));
+    if (arrays[index].framework->isTorch())
+      tensors.emplace_back(index, arrays[index].object);
     model = std::min(model, index);
     if (arrays[index].place != getModel().place)
       reject(index, "is " + describe(arrays[index].place) + ", but input " +
@@ -53,6 +71,10 @@ Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like)
   }
   if (model == count)
     addModel(like);
+  if (!tensors.empty())
+    inspectTensors(caller);
+  if (getModel().place != kHost)
+    stream = getModel().framework->getStream(getModel());
 }
 
 void Inputs::readArray(unsigned index, nb::object object) {
@@ -65,23 +87,22 @@ void Inputs::readArray(unsigned index, nb::object object) {
   std::string problem =
       framework->borrow(arrays[index], std::get<TensorRef>(arguments[index]));
   if (!problem.empty())
-    reject(index, problem);
+    rejectUnreadable(index, problem);
 }
 
 void Inputs::addModel(nb::handle like) {
   Array &array = arrays.emplace_back();
   array.object = like.is_none() ? nb::module_::import_("numpy").attr("empty")(0)
                                 : nb::borrow(like);
-  TensorRef unused;
   Framework *framework = Framework::of(array.object);
   std::string problem =
-      framework ? framework->borrow(array, unused) : "is not an array";
+      framework ? framework->locate(array) : "is not an array";
   if (!problem.empty())
     throwError(
         makeInputError("the array that gives the outputs' device " + problem));
 }
 
-Argument Inputs::readScalar(unsigned index, nb::handle object) const {
+Argument Inputs::readScalar(unsigned index, nb::handle object) {
   ElementType type = signature.arguments[index].type;
   auto mismatch = [&](const Twine &found) {
     reject(index, "is " + found +
@@ -96,6 +117,9 @@ Argument Inputs::readScalar(unsigned index, nb::handle object) const {
     for (nb::handle size : shape)
       if (!size.equal(nb::int_(1)))
         mismatch(Twine("an array of shape ") + nb::str(shape).c_str());
+    if (Framework *framework = Framework::of(number);
+        framework && framework->isTorch())
+      tensors.emplace_back(index, number);
     number = number.attr("item")();
   }
   if (PyFloat_Check(number.ptr()))
@@ -125,7 +149,8 @@ bool Inputs::mixesFrameworks() const {
 
 Executor &Inputs::getExecutor() const {
   Place place = getModel().place;
-  return place == kHost ? getCurrentSimulator() : getGPU(place);
+  return place == kHost ? getCurrentSimulator()
+                        : unwrap(getGPU(place).getPartition(stream));
 }
 
 //===----------------------------------------------------------------------===//
@@ -134,6 +159,7 @@ Executor &Inputs::getExecutor() const {
 
 void Inputs::replaceWithCopy(unsigned index) {
   readArray(index, arrays[index].framework->copy(arrays[index]));
+  isAnyCopied = true;
 }
 
 void Inputs::copyUpdated() {
@@ -142,22 +168,13 @@ void Inputs::copyUpdated() {
       replaceWithCopy(index);
 }
 
-/// Tensors with gaps, such as two columns, may interleave without touching.
-static bool surelyOverlap(const TensorRef &a, const TensorRef &b) {
-  auto hasNoGaps = [](const TensorRef &tensor) {
-    return tensor.getSpan().second ==
-           size_t(tensor.getNumElements()) * getByteWidth(tensor.type);
-  };
-  return a.data == b.data || (hasNoGaps(a) && hasNoGaps(b));
-}
-
 void Inputs::protectFromUpdates() {
   using Span = std::pair<char *, size_t>;
   SmallVector<Span, 8> spans;
   for (auto [updated, parameter] : llvm::enumerate(signature.arguments)) {
     if (!parameter.alias)
       continue;
-    if (!arrays[updated].isWritable)
+    if (!arrays[updated].isWritable || arrays[updated].isCopy)
       reject(updated, "is updated in place, but its memory cannot be written");
     if (spans.empty())
       for (const Argument &argument : arguments) {
@@ -174,11 +191,88 @@ void Inputs::protectFromUpdates() {
       if (!signature.arguments[other].alias) {
         replaceWithCopy(other);
         span = {};
-      } else if (surelyOverlap(std::get<TensorRef>(arguments[updated]),
-                               std::get<TensorRef>(arguments[other]))) {
+      } else if (mayOverlap(std::get<TensorRef>(arguments[updated]),
+                            std::get<TensorRef>(arguments[other]))) {
         reject(updated, "shares memory with input " + Twine(other) +
                             ", and both are updated in place");
       }
     }
   }
+}
+
+//===----------------------------------------------------------------------===//
+// PyTorch
+//===----------------------------------------------------------------------===//
+
+void Inputs::inspectTensors(Caller caller) {
+  const Torch &torch = Torch::get();
+  hasFunctionMode = caller == Caller::User && torch.hasFunctionMode();
+  std::optional<Torch::Unobserved> unobserved;
+  if (hasFunctionMode)
+    unobserved.emplace();
+
+  for (const auto &[index, tensor] : tensors) {
+    const auto *elements = std::get_if<TensorRef>(&arguments[index]);
+    if (!elements)
+      continue;
+    if (caller == Caller::User)
+      if (std::string problem = torch.checkStorage(tensor, *elements);
+          !problem.empty())
+        rejectUnreadable(index, problem);
+    if (!torch.isNegated(tensor))
+      continue;
+    if (signature.arguments[index].alias)
+      reject(index, "is updated in place, but PyTorch has negated it lazily; "
+                    "update the result of its `resolve_neg` method");
+    replaceWithCopy(index);
+  }
+}
+
+void Inputs::checkAutograd() {
+  if (tensors.empty())
+    return;
+  const Torch &torch = Torch::get();
+  std::optional<Torch::Unobserved> unobserved;
+  if (hasFunctionMode)
+    unobserved.emplace();
+  if (hasFunctionMode || torch.hasObserver())
+    checkObstacle(tensors.front().first,
+                  torch.autograd.attr("tracing_obstacle")());
+
+  bool mayHaveTangents = torch.mayHaveTangents();
+  bool isGradEnabled = torch.isGradEnabled();
+  for (const auto &[index, tensor] : tensors) {
+    bool isUpdated = signature.arguments[index].alias.has_value();
+    if (mayHaveTangents)
+      checkObstacle(index, torch.autograd.attr("tangent_obstacle")(tensor));
+    if (isUpdated && torch.isFrozen(tensor))
+      reject(index, "cannot be updated: Inplace update to inference tensor "
+                    "outside InferenceMode is not allowed; update a clone");
+    if (!isGradEnabled || !torch.requiresGrad(tensor))
+      continue;
+    needsGradient = true;
+    if (isUpdated)
+      checkObstacle(index, torch.autograd.attr("overwrite_obstacle")(tensor));
+    if (!getModel().framework->isTorch())
+      reject(index, "needs a gradient, but the outputs are not PyTorch's; "
+                    "detach it, or call the fusion under torch.no_grad()");
+  }
+}
+
+void Inputs::recordUpdates() const {
+  for (const auto &[index, tensor] : tensors) {
+    if (!signature.arguments[index].alias)
+      continue;
+    if (needsGradient)
+      Torch::get().autograd.attr("record_overwrite")(tensor, originals);
+    Torch::get().bumpVersion(tensor);
+  }
+}
+
+void Inputs::recordResults(nb::list &results) const {
+  if (!needsGradient)
+    return;
+  nb::object record = Torch::get().autograd.attr("record_result");
+  for (size_t index = 0; index < results.size(); ++index)
+    results[index] = record(results[index], originals);
 }

@@ -65,7 +65,7 @@ class Callable {
 public:
   explicit Callable(nb::object object)
       : object(new nb::object(std::move(object)), [](nb::object *dropped) {
-          nb::gil_scoped_acquire gil;
+          WithGIL gil;
           delete dropped;
         }) {}
 
@@ -132,6 +132,7 @@ static Expected<std::string>
 transform(StringRef source,
           function_ref<void(OwnedModule &, OpPassManager &)> build) {
   nb::gil_scoped_release released;
+  runtime::ForkScope scope(runtime::ForkScope::Delay);
   OwnedModule module;
   if (Error error = parse(module, source))
     return error;

@@ -7,6 +7,10 @@
 #include "Errors.h"
 #include "fuser/Runtime/DiskCache.h"
 #include "fuser/Simulator/Simulator.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cstdio>
+#include <cstdlib>
 
 namespace nb = nanobind;
 using namespace mlir::fuser;
@@ -56,14 +60,40 @@ static nb::dict getCacheInfo() {
   return info;
 }
 
-static void synchronize() {
+static std::vector<Executor *> getExecutors() {
   std::vector<Executor *> executors;
   for (auto &[ordinal, gpu] : getProcess().gpus)
     executors.push_back(&gpu);
   for (auto &[chip, simulator] : getProcess().simulators)
     executors.push_back(&simulator);
-  for (Executor *executor : executors)
+  return executors;
+}
+
+static void synchronize() {
+  for (Executor *executor : getExecutors())
     check(withoutGIL([&] { return executor->synchronize(); }));
+}
+
+/// A fault of the program's last call has no later call to raise it, and wrong
+/// results must not pass for success. This runs after Python has finished, so
+/// that ending the process here skips none of its clean-up.
+static void failOnPendingFault() {
+  bool hasFault = false;
+  for (Executor *executor : getExecutors()) {
+    // A device that cannot be waited for has told its user so already.
+    if (!executor->mayFault() ||
+        llvm::errorToBool(executor->getDevice().synchronize()))
+      continue;
+    if (llvm::Error error = executor->synchronize()) {
+      llvm::errs() << "fuser.KernelFault: " << error << "\n";
+      llvm::consumeError(std::move(error));
+      hasFault = true;
+    }
+  }
+  if (hasFault) {
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);
+  }
 }
 
 static nb::dict getEnvironment() {
@@ -90,7 +120,10 @@ static nb::dict getEnvironment() {
   if (problem)
     environment["gpu_problem"] = toPython(llvm::toString(std::move(problem)));
 
-  DiskCache cache = DiskCache::fromEnvironment();
+  DiskCache cache;
+  environment["cache_problem"] = nb::none();
+  if (llvm::Error error = DiskCache::fromEnvironment().moveInto(cache))
+    environment["cache_problem"] = toPython(llvm::toString(std::move(error)));
   environment["cache_folder"] = toPython(cache.getFolder());
   environment["cache_bytes"] = cache.getBytes();
   environment["cache_limit"] = cache.isEnabled() ? cache.getMaxBytes() : 0;
@@ -98,6 +131,7 @@ static nb::dict getEnvironment() {
 }
 
 void python::bindProcess(nb::module_ &module) {
+  Py_AtExit(failOnPendingFault);
   module.def("cache_info", getCacheInfo);
   module.def("clear_cache", [] { getProgramCache().clear(); });
   module.def("synchronize", synchronize);

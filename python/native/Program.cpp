@@ -2,6 +2,7 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Bindings.h"
+#include "Capture.h"
 #include "Errors.h"
 #include "Inputs.h"
 #include "Process.h"
@@ -53,13 +54,15 @@ public:
   Invocation(Program &program, const Inputs &inputs);
 
   void run(decltype(RunOptions::launcher) launcher = {});
-  nb::list takeResults(nb::handle originals);
+  /// Leaves out the inputs that were updated, unless `withUpdated`.
+  nb::list takeResults(nb::handle originals, bool withUpdated);
 
   Executor &executor;
   Call call;
 
 private:
   void allocateWorkspace();
+  void keepMemoryForCapture();
   nb::object getResult(unsigned index, nb::handle originals);
 
   const Signature &signature;
@@ -82,6 +85,7 @@ Invocation::Invocation(Program &program, const Inputs &inputs)
     check(interruptibly(
         [&] { return program.prepare(arguments, executor, call); }));
 
+  CapturedMemory::releaseUnused();
   for (unsigned index = 0; index < call.getNumOutputs(); ++index) {
     TensorRef tensor = call.getOutput(index);
     outputs.push_back(model.framework->allocate(model, tensor));
@@ -91,8 +95,24 @@ Invocation::Invocation(Program &program, const Inputs &inputs)
   if (call.getWorkspaceSize() &&
       (model.place != kHost || !isSimulationChecked()))
     allocateWorkspace();
-  if (model.place != kHost)
-    options.stream = model.framework->getStream(model);
+  options.stream = inputs.getStream();
+  // The default stream cannot be captured.
+  if (options.stream)
+    keepMemoryForCapture();
+}
+
+void Invocation::keepMemoryForCapture() {
+  // Most of PyTorch's calls use no memory that the caller does not know of.
+  if (model.framework->isTorch() && !options.workspace && !inputs.hasCopies())
+    return;
+  CapturedMemory *kept =
+      CapturedMemory::find(executor.getDevice(), options.stream, model);
+  if (!kept)
+    return;
+  llvm::append_range(kept->arrays, inputs.getArrays());
+  llvm::append_range(kept->arrays, outputs);
+  kept->arrays.push_back(workspace);
+  kept->blocks.push_back(std::move(rawWorkspace));
 }
 
 void Invocation::allocateWorkspace() {
@@ -143,19 +163,26 @@ nb::object Invocation::getResult(unsigned index, nb::handle originals) {
   if (result.kind == Result::Kind::Scalar)
     return toScalar(result.value, declared.type);
 
-  const Array &base = result.kind == Result::Kind::ViewOfOutput
-                          ? outputs[result.base]
-                          : inputs.getArray(result.base);
+  bool isOutput = result.kind == Result::Kind::ViewOfOutput;
+  const Array &base =
+      isOutput ? outputs[result.base] : inputs.getArrays()[result.base];
   if (result.isWhole)
     return base.object;
-  return base.framework->view(base, std::get<TensorRef>(result.value),
-                              result.offset, result.isOnlyUse);
+  const auto &view = std::get<TensorRef>(result.value);
+  if (base.framework->canView())
+    return base.framework->view(base, view, result.offset, result.isOnlyUse);
+  return base.framework->gather(
+      base,
+      isOutput ? call.getOutput(result.base)
+               : std::get<TensorRef>(inputs.getArguments()[result.base]),
+      view, result.offset);
 }
 
-nb::list Invocation::takeResults(nb::handle originals) {
+nb::list Invocation::takeResults(nb::handle originals, bool withUpdated) {
   nb::list results;
-  for (unsigned index = 0; index < call.getNumResults(); ++index)
-    results.append(getResult(index, originals));
+  for (auto [index, declared] : llvm::enumerate(signature.results))
+    if (withUpdated || !declared.alias)
+      results.append(getResult(index, originals));
   return results;
 }
 
@@ -170,6 +197,7 @@ public:
             std::optional<std::string> name);
 
   nb::list call(nb::handle list, nb::handle like);
+  nb::list execute(nb::handle list, nb::handle like, bool withUpdated);
   void prepare(const nb::sequence &examples, std::optional<int> gpu);
   nb::str emit(const std::string &stage, nb::handle list,
                const std::optional<std::string> &chip);
@@ -197,11 +225,24 @@ PyProgram::PyProgram(nb::handle text, std::optional<std::string> function,
 }
 
 nb::list PyProgram::call(nb::handle list, nb::handle like) {
-  Inputs inputs(program->getSignature(), list, like);
+  Inputs inputs(program->getSignature(), list, like, Caller::CompiledGraph);
   inputs.protectFromUpdates();
   Invocation invocation(*program, inputs);
   invocation.run();
-  return invocation.takeResults(list);
+  return invocation.takeResults(list, /*withUpdated=*/true);
+}
+
+nb::list PyProgram::execute(nb::handle list, nb::handle like,
+                            bool withUpdated) {
+  Inputs inputs(program->getSignature(), list, like);
+  inputs.checkAutograd();
+  inputs.protectFromUpdates();
+  Invocation invocation(*program, inputs);
+  inputs.recordUpdates();
+  invocation.run();
+  nb::list results = invocation.takeResults(list, withUpdated);
+  inputs.recordResults(results);
+  return results;
 }
 
 static Argument readExample(const Parameter &parameter, nb::handle example) {
@@ -227,7 +268,8 @@ void PyProgram::prepare(const nb::sequence &examples, std::optional<int> gpu) {
   SmallVector<Argument> arguments;
   for (auto [index, parameter] : llvm::enumerate(signature.arguments))
     arguments.push_back(readExample(parameter, examples[index]));
-  Executor &executor = gpu ? getGPU(*gpu) : getCurrentSimulator();
+  Executor &executor =
+      gpu ? unwrap(getGPU(*gpu).getPartition(nullptr)) : getCurrentSimulator();
   Call call;
   check(
       withoutGIL([&] { return program->prepare(arguments, executor, call); }));
@@ -348,23 +390,34 @@ nb::dict PyProgram::autotune(nb::handle list, unsigned maxCandidates,
                              {maxCandidates, run, tell})
         .moveInto(report);
   };
-  const Array &model = inputs.getModel();
-  if (model.place == kHost) {
+  if (inputs.getModel().place == kHost) {
     simulate({}, search);
   } else {
-    RunOptions run{model.framework->getStream(model)};
+    RunOptions run{inputs.getStream()};
     check(withoutGIL([&] { return search(run); }));
   }
   return toDict(report, executor.getInfo());
 }
 
+static std::optional<std::vector<int64_t>> getStrides(nb::object object) {
+  Framework *framework = Framework::of(object);
+  Array array{framework, std::move(object)};
+  TensorRef tensor;
+  if (!framework || !framework->borrow(array, tensor).empty())
+    return std::nullopt;
+  return std::vector<int64_t>(tensor.strides.begin(), tensor.strides.end());
+}
+
 void python::bindProgram(nb::module_ &module) {
+  module.def("strides", getStrides);
   nb::class_<PyProgram>(module, "Program")
       .def(nb::init<nb::handle, std::optional<std::string>,
                     std::optional<std::string>>(),
            "source"_a, "function"_a = nb::none(), "name"_a = nb::none())
       .def("__call__", &PyProgram::call, "inputs"_a.none(),
            "like"_a = nb::none())
+      .def("execute", &PyProgram::execute, "inputs"_a.none(),
+           "like"_a = nb::none(), "with_updated"_a = false)
       .def("prepare", &PyProgram::prepare, "examples"_a, "gpu"_a.none())
       .def("emit", &PyProgram::emit, "stage"_a, "inputs"_a = nb::none(),
            "chip"_a = nb::none())

@@ -7,6 +7,7 @@
 #ifndef FUSER_PYTHON_NATIVE_PYTHONERROR_H
 #define FUSER_PYTHON_NATIVE_PYTHONERROR_H
 
+#include "Errors.h"
 #include "llvm/Support/Error.h"
 
 #include <nanobind/nanobind.h>
@@ -41,7 +42,7 @@ private:
 /// GIL held. What it throws becomes a `PythonError`.
 template <typename Body>
 auto callPython(Body &&body) noexcept -> decltype(body()) {
-  nanobind::gil_scoped_acquire gil;
+  WithGIL gil;
   try {
     return body();
   } catch (...) {

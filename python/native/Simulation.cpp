@@ -68,7 +68,7 @@ void python::simulate(
   // The simulator's frames cannot be unwound, so an exception waits here.
   std::optional<nb::python_error> raised;
   simulation.isInterrupted = [&] {
-    nb::gil_scoped_acquire gil;
+    WithGIL gil;
     if (!raised && PyErr_CheckSignals() != 0)
       raised.emplace();
     return raised.has_value();

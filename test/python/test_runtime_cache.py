@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import fuser
 import numpy as np
 import pytest
+from fuser._private import _native
 
 SCALE = """func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {{
   %factor = arith.constant {factor}.0 : f32
@@ -143,10 +144,39 @@ def test_an_unusable_folder_only_costs_time(cache):
     assert scale() == ["hits"]
 
 
-def test_size_zero_turns_it_off(cache, monkeypatch):
-    monkeypatch.setenv("FUSER_CACHE_SIZE", "0")
+@pytest.mark.parametrize("size", ["0", "off", "OFF", "0G"])
+def test_size_zero_turns_it_off(cache, monkeypatch, size):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", size)
     scale()
     assert not cache.exists()
+
+
+@pytest.mark.parametrize(
+    ("size", "limit"),
+    [("", 2**30), ("0.5G", 2**29), ("2GB", 2**31), (" 3 mib\r", 3 << 20), ("70b", 70)],
+)
+def test_spellings_of_a_size(monkeypatch, size, limit):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", size)
+    assert _native.environment()["cache_limit"] == limit
+
+
+@pytest.mark.parametrize("size", ["big", "-1", "1,5G", "0.5", "1.2.3M", "G", "2GG"])
+def test_a_size_that_makes_no_sense(monkeypatch, size):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", size)
+    with pytest.raises(fuser.InputError, match=f"FUSER_CACHE_SIZE is '{size}'"):
+        scale()
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("FUSER_CACHE_DIR", "~/x")
+    scale()
+    assert len(entries(tmp_path / "home" / "x")) == 1
+    monkeypatch.setenv("FUSER_CACHE_DIR", "~no such user/x")
+    with pytest.raises(fuser.InputError, match="home folder that does not exist"):
+        scale(3)
+    assert os.listdir(tmp_path) == ["home"]
 
 
 def test_the_size_is_bounded_and_other_files_stay(cache, monkeypatch):
@@ -174,6 +204,71 @@ def test_threads_that_miss_together_compile_once():
     with ThreadPoolExecutor(16) as pool:
         assert all(pool.map(work, range(64)))
     assert fuser.cache_info().compiles == before + 1
+
+
+FORK = """
+import os, signal, threading, time
+import fuser, numpy
+
+parent, started = os.getpid(), threading.Event()
+
+def define(fd):
+    for n in range(6):
+        x = fd.define_tensor([-1])
+        fd.add_output(fd.ops.sum(x * (n + 1), [0]))
+
+def pause():
+    if os.getpid() == parent:
+        started.set()
+        time.sleep(0.5)
+
+class Compiled(fuser.FusionDefinition):
+    definition = define
+
+class Scheduled(Compiled):
+    def schedule(self):
+        pause()
+
+class Defined(Compiled):
+    def definition(self):
+        pause()
+        define(self)
+
+def check(fd):
+    arrays = [numpy.ones(n + 2, "float32") for n in range(6)]
+    assert fd.execute(arrays) == [(n + 1) * (n + 2) for n in range(6)]
+
+def fork_while_running(busy, used_by_child, wait):
+    threads = [threading.Thread(target=check, args=[busy]) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    wait()
+    if os.fork() == 0:
+        signal.alarm(30)
+        check(used_by_child)
+        os._exit(0)
+    assert os.wait()[1] == 0
+    for thread in threads:
+        thread.join()
+"""
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        """for delay in (0.001, 0.02, 0.08):
+            fuser.clear_cache()
+            fd = Compiled()
+            fd.mlir()
+            fork_while_running(fd, fd, lambda: time.sleep(delay))""",
+        "fd = Scheduled(); fork_while_running(fd, fd, started.wait)",
+        "fork_while_running(Defined(), Compiled(), started.wait)",
+    ],
+    ids=["compiling", "scheduling", "defining"],
+)
+def test_a_fork_while_other_threads_are_busy(monkeypatch, scenario):
+    monkeypatch.setenv("FUSER_CACHE_SIZE", "off")
+    subprocess.run([sys.executable, "-c", FORK + scenario], check=True, timeout=120)
 
 
 def test_processes_share_entries(cache):

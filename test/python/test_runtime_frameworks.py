@@ -3,7 +3,9 @@
 
 import ctypes
 import gc
+import subprocess
 import sys
+import types
 
 import fuser
 import ml_dtypes
@@ -157,21 +159,13 @@ def test_torch_tensors_that_cannot_be_read():
 def test_torch_outputs_are_ordinary_tensors():
     torch = pytest.importorskip("torch")
     x = torch.nn.Parameter(torch.from_numpy(matrix()))
-    (z,) = elementwise(result="{fuser.stride_order = array<i64: 1, 0>}")(x, x)
+    with torch.no_grad():
+        (z,) = elementwise(result="{fuser.stride_order = array<i64: 1, 0>}")(x, x)
     assert z.stride() == (1, 4)
     assert z.tolist() == (2 * matrix()).tolist()
     assert type(z) is torch.Tensor
     assert z._base is None
-    assert not z.requires_grad
     assert z.resize_(100).shape == (100,)
-
-
-def test_torch_lazy_negation():
-    torch = pytest.importorskip("torch")
-    real = torch.from_numpy(matrix())
-    x = torch.complex(real, real).conj().imag
-    assert x.is_neg()
-    assert elementwise()(x, x)[0].tolist() == (-2 * matrix()).tolist()
 
 
 def test_jax_keeps_64_bit_outputs_and_refuses_tracers():
@@ -229,6 +223,91 @@ def test_updates_that_cannot_be_right():
         update(repeated, matrix())
 
 
+def test_updates_are_refused_exactly_where_elements_share_memory():
+    with fuser.FusionDefinition() as fd:
+        for value, dtype in ((1, fuser.DataType.Int32), (2, fuser.DataType.Half)):
+            x = fd.define_tensor([-1, -1], dtype=dtype)
+            fd.add_output(x + value, x)
+    generator = np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(300):
+        memory, arrays, touched = np.zeros(1024, np.uint8), [], []
+        for dtype in map(np.dtype, (np.int32, np.float16)):
+            sizes = generator.integers(2, 5, 2)
+            strides = generator.choice([-14, -6, -4, 3, 4, 8, 12], 2) * dtype.itemsize
+            offset = 512 + generator.integers(8) * dtype.itemsize
+            arrays.append(np.ndarray(sizes, dtype, memory, offset, strides))
+            starts = offset + np.indices(sizes).reshape(2, -1).T @ strides
+            touched += (starts[:, None] + np.arange(dtype.itemsize)).ravel().tolist()
+        overlaps = len(set(touched)) < len(touched)
+        outcomes.add(overlaps)
+        if overlaps:
+            with pytest.raises(fuser.InputError, match="shares? memory"):
+                fd.execute(arrays)
+            assert not memory.any()
+        else:
+            fd.execute(arrays)
+            assert (arrays[0] == 1).all()
+            assert (arrays[1] == 2).all()
+    assert outcomes == {False, True}
+
+
+class Foreign:
+    """An array of a library that has only DLPack and the array API."""
+
+    device = "cpu"
+
+    def __init__(self, array, copies=False):
+        self.array, self.copies, self.shape = array, copies, array.shape
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options, copy=self.copies)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+    def __array_namespace__(self):
+        def empty(sizes, **options):
+            return Foreign(np.empty(sizes, **options), self.copies)
+
+        return types.SimpleNamespace(**{**vars(np), "empty": empty})
+
+
+LAYOUTS = {
+    "fortran": np.asfortranarray(matrix()),
+    "gaps": matrix(8, 18)[::2, ::3],
+    "reversed": matrix()[::-1, ::-1],
+    "repeated": np.broadcast_to(matrix(1, 6), (4, 6)),
+}
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, "jax"])
+def test_views_where_the_library_hides_its_strides(layout):
+    x = LAYOUTS.get(layout, LAYOUTS["fortran"])
+    given = Foreign(x)
+    if layout == "jax":
+        torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+        given = jax.numpy.from_dlpack(torch.tensor(matrix().T.copy()).T)
+    with fuser.FusionDefinition() as fd:
+        t = fd.from_pytorch(given) if layout == "jax" else fd.define_tensor([-1, -1])
+        fd.add_output(fd.ops.permute(t, [1, 0]))
+        fd.add_output(fd.ops.slice(t, [1, 2], [3, 5]))
+    for got, expected in zip(fd.execute([given]), (x.T, x[1:3, 2:5]), strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_a_library_that_exports_copies():
+    x = Foreign(matrix(), copies=True)
+    np.testing.assert_array_equal(elementwise()(matrix(), x)[0], 2 * matrix())
+    with pytest.raises(fuser.DeviceError, match="output .* is exported as a copy"):
+        elementwise()(x, x)
+    with pytest.raises(fuser.InputError, match="cannot be written"):
+        elementwise(result="{fuser.alias = 0}")(x, matrix())
+
+
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_calls_hold_no_reference(library):
     x = pytest.importorskip(library).asarray(matrix())
@@ -256,6 +335,33 @@ def test_an_index_out_of_range_is_raised_by_the_next_call():
         with pytest.raises(fuser.KernelFault, match="out of range"):
             observe()
         assert gather(x, good)[0].tolist() == [3, 0]
+
+
+@pytest.mark.parametrize(
+    ("index", "then", "status"),
+    [
+        (3, "pass", 0),
+        (4, "pass", 1),
+        (4, "sys.exit(0)", 1),
+        (4, "with contextlib.suppress(fuser.KernelFault): fuser.synchronize()", 0),
+    ],
+)
+def test_a_fault_that_was_never_raised_fails_the_process(index, then, status):
+    script = f"""if True:
+        import atexit, contextlib, sys
+        atexit.register(print, "cleaned up")
+        import fuser, numpy
+        with fuser.FusionDefinition() as fd:
+            x, i = fd.define_tensor([-1]), fd.define_tensor([-1], dtype=fuser.DataType.Int)
+            fd.add_output(fd.ops.gather(x, i, 0))
+        fd.execute([numpy.ones(4, "float32"), numpy.array([{index}])])
+        {then}
+    """
+    child = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=False
+    )
+    assert (child.returncode, child.stdout) == (status, "cleaned up\n")
+    assert ("KernelFault: an index was out of range" in child.stderr) == bool(status)
 
 
 def test_profile_leaves_updated_inputs_alone():

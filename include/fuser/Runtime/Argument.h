@@ -40,7 +40,12 @@ inline constexpr unsigned kNumElementTypes = unsigned(ElementType::F64) + 1;
 /// The name that NumPy and PyTorch use, such as "bfloat16".
 StringRef getName(ElementType type);
 std::optional<ElementType> parseElementType(StringRef name);
-unsigned getByteWidth(ElementType type);
+
+inline unsigned getByteWidth(ElementType type) {
+  static constexpr uint8_t kWidths[kNumElementTypes] = {1, 1, 2, 4, 8, 1, 2, 4,
+                                                        8, 1, 1, 2, 2, 4, 8};
+  return kWidths[unsigned(type)];
+}
 
 inline bool isFloat(ElementType type) { return type >= ElementType::F8E4M3FN; }
 inline bool isUnsigned(ElementType type) {

@@ -23,6 +23,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace mlir::fuser {
@@ -50,6 +51,12 @@ struct DeviceInfo {
   int64_t maxClusterSize = 1;
   /// Bytes a second, from the memory's clock and width; 0 on the simulator.
   double peakBandwidth = 0;
+};
+
+/// The part of a GPU that a green context has.
+struct Partition {
+  int64_t numSMs = 0;
+  int64_t maxClusterSize = 1;
 };
 
 /// A `CUstream`. Null is the default stream. The simulator ignores streams and
@@ -203,10 +210,36 @@ public:
   /// Identifies the graph capture that `stream` is recording, uniquely in this
   /// process; 0 if there is none.
   virtual llvm::Expected<uint64_t> getCaptureId(Stream stream) = 0;
+
+  // The defaults of the rest suit a device that has no streams.
+
+  /// Identifies a stream that is not being captured, uniquely in this process.
+  /// Its handle does not: a new stream gets the handle of a destroyed one, even
+  /// while the work on that is still running.
+  virtual llvm::Expected<uint64_t> getStreamId(Stream) { return 0; }
+
+  /// Nothing if the kernels of a stream may use the whole device. For the
+  /// default stream, that depends on the thread's current context.
+  virtual llvm::Expected<std::optional<Partition>> getPartition(Stream) {
+    return std::nullopt;
+  }
+
+  /// Writes `value` to a word of mapped memory, given by its device address,
+  /// once the work that is now on the stream has ended. Some devices never do.
+  virtual void signal(Stream, void *word, uint32_t value) {}
+
+  /// Calls `notify(data)` once the graph that the stream is capturing, and all
+  /// that were made from it, are gone. That happens on a thread of the driver,
+  /// which must not block or use the GPU.
+  virtual llvm::Error watchCapture(Stream, void (*notify)(void *), void *data) {
+    notify(data);
+    return llvm::Error::success();
+  }
 };
 
 /// Opens a GPU through the CUDA driver, which is loaded on first use. The
-/// device uses the GPU's primary context, as the array frameworks do.
+/// device uses the GPU's primary context, as the array frameworks do, or the
+/// green context that a stream belongs to.
 llvm::Expected<std::unique_ptr<Device>> createCudaDevice(int ordinal);
 
 /// The number of GPUs, at least 1, or an error that says why there is none.

@@ -28,8 +28,8 @@ public:
   DiskCache(std::string folder, uint64_t maxBytes)
       : folder(std::move(folder)), maxBytes(maxBytes) {}
 
-  /// Reads `FUSER_CACHE_DIR` and `FUSER_CACHE_SIZE`.
-  static DiskCache fromEnvironment();
+  /// Reads `FUSER_CACHE_DIR` and `FUSER_CACHE_SIZE`, and refuses nonsense.
+  static llvm::Expected<DiskCache> fromEnvironment();
   /// `topic` sets apart what is not a variant with the default heuristics.
   static std::string getKey(const Source &source, const DeviceInfo &device,
                             StringRef topic = "");

@@ -5,6 +5,7 @@
 #define FUSER_RUNTIME_PROGRAM_H
 
 #include "fuser/Runtime/Call.h"
+#include "fuser/Runtime/Fork.h"
 #include "llvm/Support/JSON.h"
 
 #include <atomic>
@@ -114,7 +115,7 @@ private:
 
   /// Held while compiling, so that threads that miss together compile once.
   /// A signal handler may call this program from an `InterruptScope`.
-  std::recursive_mutex compileMutex;
+  PerProcessMutex compileMutex;
   std::mutex variantsMutex;
   /// For all devices, the most recently used first.
   std::vector<std::shared_ptr<Variant>> variants;

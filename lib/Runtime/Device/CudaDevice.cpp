@@ -34,20 +34,36 @@ static constexpr size_t kRatedRuns = 21;
 
 namespace {
 
-/// A GPU's primary context.
+/// A GPU's primary context. Its green contexts share its code and its memory,
+/// and differ only in their streams and in the SMs that those may use.
 struct Gpu {
   const Driver &driver;
   Context context;
+  int device;
   DeviceInfo info;
 
-  /// Runs driver calls in the context, and leaves the thread as it was.
+  /// Whether the thread's current context is a green one of this GPU.
+  bool isCurrentGreen() const {
+    GreenContext green = nullptr;
+    int owner = -1;
+    return driver.hasGreenContexts() &&
+           driver.cuCtxGetDevice(&owner) == Result::Success &&
+           owner == device &&
+           driver.cuStreamGetGreenCtx(nullptr, &green) == Result::Success &&
+           green;
+  }
+
+  /// Runs driver calls in the context, and leaves the thread as it was. For
+  /// calls on a default stream, a green context that is current stays so, since
+  /// the stream is then its own.
   template <typename Fn>
-  Result run(Fn &&calls) const {
+  Result run(std::optional<Stream> stream, Fn &&calls) const {
     if (Driver::isInForkedChild())
       return Result::NotInitialized;
     Context current = nullptr;
     driver.cuCtxGetCurrent(&current);
-    if (current == context)
+    if (current == context ||
+        (stream && isDefaultStream(*stream) && isCurrentGreen()))
       return calls();
     Result result = driver.cuCtxPushCurrent(context);
     if (result != Result::Success)
@@ -56,17 +72,25 @@ struct Gpu {
     driver.cuCtxPopCurrent(&current);
     return result;
   }
+  template <typename Fn>
+  Result run(Fn &&calls) const {
+    return run(std::nullopt, calls);
+  }
 
   /// Like `run`, for calls that a graph capture would otherwise forbid.
   template <typename Fn>
-  Result runBesideCapture(Fn &&calls) const {
-    return run([&] {
+  Result runBesideCapture(std::optional<Stream> stream, Fn &&calls) const {
+    return run(stream, [&] {
       CaptureMode mode = CaptureMode::Relaxed;
       driver.cuThreadExchangeStreamCaptureMode(&mode);
       Result result = calls();
       driver.cuThreadExchangeStreamCaptureMode(&mode);
       return result;
     });
+  }
+  template <typename Fn>
+  Result runBesideCapture(Fn &&calls) const {
+    return runBesideCapture(std::nullopt, calls);
   }
 };
 
@@ -117,7 +141,7 @@ private:
 class CudaDevice final : public Device {
 public:
   explicit CudaDevice(const Driver &driver)
-      : driver(driver), gpu{driver, nullptr, {}} {}
+      : driver(driver), gpu{driver, nullptr, 0, {}} {}
   ~CudaDevice() override;
 
   Error initialize(int ordinal);
@@ -140,8 +164,16 @@ public:
   Expected<double> rate(llvm::function_ref<Error(Simulation *)> work,
                         Stream stream) override;
   Expected<uint64_t> getCaptureId(Stream stream) override;
+  Expected<uint64_t> getStreamId(Stream stream) override;
+  Expected<std::optional<Partition>> getPartition(Stream stream) override;
+  void signal(Stream stream, void *word, uint32_t value) override;
+  Error watchCapture(Stream stream, void (*notify)(void *),
+                     void *data) override;
 
 private:
+  /// Finds the context that the work on `stream` runs in.
+  Result getContext(Stream stream, Context &context) const;
+
   const Driver &driver;
   Gpu gpu;
   /// Null where the GPU has no stream-ordered allocator, as some virtual ones.
@@ -203,7 +235,7 @@ Error CudaKernel::launch(const Launch &launch) {
   if (launch.cooperative)
     attributes[config.numAttributes++] = {LaunchAttribute::Cooperative, {1}};
 
-  Result result = gpu.run([&] {
+  Result result = gpu.run(launch.stream, [&] {
     // The default stream cannot be captured.
     if (launch.stream && !inGraph.load(std::memory_order_relaxed)) {
       CaptureStatus status = CaptureStatus::None;
@@ -276,7 +308,7 @@ Expected<DeviceKernel *> CudaModule::getKernel(llvm::StringRef name) {
 //===----------------------------------------------------------------------===//
 
 Error CudaDevice::initialize(int ordinal) {
-  int device = 0;
+  int &device = gpu.device;
   char name[256] = {};
   // The context is never released: memory and graphs of ours may outlive us.
   Result result = sequence(
@@ -395,7 +427,7 @@ CudaDevice::load(llvm::StringRef image) {
 Expected<void *> CudaDevice::allocate(size_t size, Stream stream) {
   void *pointer = nullptr;
   size_t bytes = std::max<size_t>(size, 1);
-  Result result = gpu.runBesideCapture([&] {
+  Result result = gpu.runBesideCapture(stream, [&] {
     return pool ? driver.cuMemAllocFromPoolAsync(&pointer, bytes, pool, stream)
                 : driver.cuMemAlloc(&pointer, bytes);
   });
@@ -407,7 +439,7 @@ Expected<void *> CudaDevice::allocate(size_t size, Stream stream) {
 
 void CudaDevice::deallocate(void *pointer, Stream stream) {
   // A failure here is that of the whole context, which the next call reports.
-  gpu.runBesideCapture([&] {
+  gpu.runBesideCapture(stream, [&] {
     return pool ? driver.cuMemFreeAsync(pointer, stream)
                 : driver.cuMemFree(pointer);
   });
@@ -467,7 +499,7 @@ Error CudaDevice::copyToDevice(void *to, const void *from, size_t size,
                                Stream stream) {
   if (size == 0)
     return Error::success();
-  Result result = gpu.run([&] {
+  Result result = gpu.run(stream, [&] {
     return sequence(
         [&] { return driver.cuMemcpyHtoDAsync(to, from, size, stream); },
         [&] { return driver.cuStreamSynchronize(stream); });
@@ -479,7 +511,7 @@ Error CudaDevice::copyToHost(void *to, const void *from, size_t size,
                              Stream stream) {
   if (size == 0)
     return Error::success();
-  Result result = gpu.run([&] {
+  Result result = gpu.run(stream, [&] {
     return sequence(
         [&] { return driver.cuMemcpyDtoHAsync(to, from, size, stream); },
         [&] { return driver.cuStreamSynchronize(stream); });
@@ -489,7 +521,7 @@ Error CudaDevice::copyToHost(void *to, const void *from, size_t size,
 
 Error CudaDevice::synchronize(Stream stream) {
   return driver.check(
-      gpu.run([&] { return driver.cuStreamSynchronize(stream); }),
+      gpu.run(stream, [&] { return driver.cuStreamSynchronize(stream); }),
       "wait for a stream");
 }
 
@@ -503,9 +535,9 @@ Expected<double> CudaDevice::measure(llvm::function_ref<Error()> work,
   llvm::scope_exit destroyEvents([&] {
     for (Event event : {start, stop})
       if (event)
-        gpu.run([&] { return driver.cuEventDestroy(event); });
+        gpu.run(stream, [&] { return driver.cuEventDestroy(event); });
   });
-  Result result = gpu.run([&] {
+  Result result = gpu.run(stream, [&] {
     return sequence([&] { return driver.cuEventCreate(&start, 0); },
                     [&] { return driver.cuEventCreate(&stop, 0); },
                     [&] { return driver.cuEventRecord(start, stream); });
@@ -515,7 +547,7 @@ Expected<double> CudaDevice::measure(llvm::function_ref<Error()> work,
   if (Error error = work())
     return error;
   float milliseconds = 0;
-  result = gpu.run([&] {
+  result = gpu.run(stream, [&] {
     return sequence(
         [&] { return driver.cuEventRecord(stop, stream); },
         [&] { return driver.cuEventSynchronize(stop); },
@@ -538,8 +570,9 @@ Expected<double> CudaDevice::rate(llvm::function_ref<Error(Simulation *)> work,
 
   std::array<double, kRatedRuns> seconds{};
   for (double &run : seconds) {
-    Result result = gpu.run(
-        [&] { return driver.cuMemsetD8Async(*filler, 0, size, stream); });
+    Result result = gpu.run(stream, [&] {
+      return driver.cuMemsetD8Async(*filler, 0, size, stream);
+    });
     if (Error error = driver.check(result, "evict the L2 cache"))
       return error;
     if (Error error =
@@ -555,7 +588,7 @@ Expected<uint64_t> CudaDevice::getCaptureId(Stream stream) {
     return 0;
   CaptureStatus status = CaptureStatus::None;
   uint64_t id = 0;
-  Result result = gpu.run([&] {
+  Result result = gpu.run(stream, [&] {
     return driver.cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr,
                                          nullptr);
   });
@@ -563,6 +596,77 @@ Expected<uint64_t> CudaDevice::getCaptureId(Stream stream) {
     return error;
   // The driver does not promise that its identifiers avoid 0.
   return status == CaptureStatus::None ? 0 : id + 1;
+}
+
+Expected<uint64_t> CudaDevice::getStreamId(Stream stream) {
+  uint64_t id = 0;
+  Result result = gpu.runBesideCapture(
+      stream, [&] { return driver.cuStreamGetId(stream, &id); });
+  if (Error error = driver.check(result, "identify a stream"))
+    return error;
+  return id;
+}
+
+Result CudaDevice::getContext(Stream stream, Context &context) const {
+  if (isDefaultStream(stream))
+    return driver.cuCtxGetCurrent(&context);
+  Result result = driver.cuStreamGetCtx(stream, &context);
+  if (result != Result::NotSupported)
+    return result;
+  // Drivers for CUDA 12 say that of the streams of a green context.
+  GreenContext green = nullptr;
+  return sequence([&] { return driver.cuStreamGetGreenCtx(stream, &green); },
+                  [&] { return driver.cuCtxFromGreenCtx(&context, green); });
+}
+
+Expected<std::optional<Partition>> CudaDevice::getPartition(Stream stream) {
+  if (!driver.hasGreenContexts())
+    return std::nullopt;
+  Resource resource{};
+  Result result = gpu.run(stream, [&] {
+    Context context = nullptr;
+    Result result = getContext(stream, context);
+    if (result != Result::Success || context == gpu.context)
+      return result;
+    return driver.cuCtxGetDevResource(context, &resource, ResourceType::SMs);
+  });
+  if (Error error = driver.check(result, "find the context of a stream"))
+    return error;
+  if (resource.numSMs == 0 || resource.numSMs >= gpu.info.numSMs)
+    return std::nullopt;
+  // A cluster's blocks may each need an SM, and those must lie together.
+  return Partition{
+      resource.numSMs,
+      std::clamp<int64_t>(llvm::bit_floor(resource.numCoscheduledSMs), 1,
+                          gpu.info.maxClusterSize)};
+}
+
+void CudaDevice::signal(Stream stream, void *word, uint32_t value) {
+  gpu.run(stream,
+          [&] { return driver.cuStreamWriteValue32(stream, word, value, 0); });
+}
+
+Error CudaDevice::watchCapture(Stream stream, void (*notify)(void *),
+                               void *data) {
+  CaptureStatus status = CaptureStatus::None;
+  Graph graph = nullptr;
+  UserObject object = nullptr;
+  Result result = gpu.runBesideCapture(stream, [&] {
+    return sequence(
+        [&] {
+          return driver.cuStreamGetCaptureInfo(stream, &status, nullptr, &graph,
+                                               nullptr, nullptr);
+        },
+        [&] {
+          return driver.cuUserObjectCreate(&object, data, notify, 1,
+                                           kUserObjectNoDestructorSync);
+        },
+        [&] {
+          return driver.cuGraphRetainUserObject(graph, object, 1,
+                                                kUserObjectMove);
+        });
+  });
+  return driver.check(result, "tie memory to a captured graph");
 }
 
 Expected<int> mlir::fuser::getNumCudaDevices() {

@@ -19,6 +19,7 @@ using namespace mlir::fuser::cuda;
 
 /// CUDA 12.1 is the first release that reads PTX 8.1, the oldest that we emit.
 static constexpr int kOldestVersion = 12010;
+static constexpr int kFirstGreenVersion = 12040;
 
 static std::atomic<bool> forked;
 
@@ -56,6 +57,9 @@ llvm::Error Driver::load() {
   if (!resolve(library, "cu" #name suffix, cu##name))                          \
     return makeDeviceError("the NVIDIA driver lacks cu" #name suffix);
   FUSER_CUDA_FUNCTIONS(FUSER_RESOLVE)
+  if (version >= kFirstGreenVersion) {
+    FUSER_CUDA_GREEN_FUNCTIONS(FUSER_RESOLVE)
+  }
 #undef FUSER_RESOLVE
 
   if (llvm::Error error = check(cuInit(0), "initialize the NVIDIA driver"))

@@ -23,9 +23,12 @@ namespace mlir::fuser::cuda {
 using Context = struct OpaqueContext *;
 using Event = struct OpaqueEvent *;
 using Function = struct OpaqueFunction *;
+using Graph = struct OpaqueGraph *;
+using GreenContext = struct OpaqueGreenContext *;
 using LinkState = struct OpaqueLinkState *;
 using MemoryPool = struct OpaqueMemoryPool *;
 using Module = struct OpaqueModule *;
+using UserObject = struct OpaqueUserObject *;
 
 enum class Result : int {
   Success = 0,
@@ -41,6 +44,7 @@ enum class Result : int {
   InvalidProgramCounter = 718,
   LaunchFailed = 719,
   CooperativeLaunchTooLarge = 720,
+  NotSupported = 801,
 };
 
 enum class DeviceAttribute : int {
@@ -77,10 +81,19 @@ enum class JitInput : int { Ptx = 1 };
 enum class CaptureMode : int { Relaxed = 2 };
 enum class CaptureStatus : int { None = 0 };
 enum class PoolAttribute : int { ReleaseThreshold = 4 };
+enum class ResourceType : int { SMs = 1 };
 
 constexpr unsigned kStreamNonBlocking = 0x1;
 constexpr unsigned kHostMemoryPortable = 0x1;
 constexpr unsigned kHostMemoryMapped = 0x2;
+constexpr unsigned kUserObjectNoDestructorSync = 0x1;
+constexpr unsigned kUserObjectMove = 0x1;
+
+/// The handles 0 to 2 name default streams, which belong to whichever context
+/// is current.
+inline bool isDefaultStream(void *stream) {
+  return reinterpret_cast<uintptr_t>(stream) <= 2;
+}
 
 struct LaunchAttribute {
   enum Id : int { Cooperative = 2, ClusterSize = 4 } id;
@@ -104,6 +117,17 @@ struct PoolProperties {
   uint64_t reserved[9] = {};
 };
 
+/// The multiprocessors of a context.
+struct Resource {
+  ResourceType type;
+  unsigned char reserved[92];
+  unsigned numSMs;
+  unsigned minPartitionSize;
+  /// So many SMs are sure to lie together. Drivers before CUDA 13 leave it 0.
+  unsigned numCoscheduledSMs;
+  unsigned char spare[36];
+};
+
 // Each entry is the name, the suffix of its symbol, and the parameters. Device
 // addresses are 64-bit integers to the driver, which pass as pointers do.
 #define FUSER_CUDA_FUNCTIONS(X)                                                \
@@ -116,6 +140,7 @@ struct PoolProperties {
   X(DeviceGetAttribute, "", int *, DeviceAttribute, int)                       \
   X(DevicePrimaryCtxRetain, "", Context *, int)                                \
   X(CtxGetCurrent, "", Context *)                                              \
+  X(CtxGetDevice, "", int *)                                                   \
   X(CtxPushCurrent, "_v2", Context)                                            \
   X(CtxPopCurrent, "_v2", Context *)                                           \
   X(CtxSynchronize, "", void)                                                  \
@@ -153,10 +178,22 @@ struct PoolProperties {
   X(StreamCreate, "", void **, unsigned)                                       \
   X(StreamDestroy, "_v2", void *)                                              \
   X(StreamSynchronize, "", void *)                                             \
+  X(StreamGetId, "", void *, uint64_t *)                                       \
+  X(StreamGetCtx, "", void *, Context *)                                       \
+  X(StreamWriteValue32, "_v2", void *, void *, uint32_t, unsigned)             \
   X(StreamIsCapturing, "", void *, CaptureStatus *)                            \
-  X(StreamGetCaptureInfo, "_v2", void *, CaptureStatus *, uint64_t *, void **, \
+  X(StreamGetCaptureInfo, "_v2", void *, CaptureStatus *, uint64_t *, Graph *, \
     void **, size_t *)                                                         \
-  X(ThreadExchangeStreamCaptureMode, "", CaptureMode *)
+  X(ThreadExchangeStreamCaptureMode, "", CaptureMode *)                        \
+  X(UserObjectCreate, "", UserObject *, void *, void (*)(void *), unsigned,    \
+    unsigned)                                                                  \
+  X(GraphRetainUserObject, "", Graph, UserObject, unsigned, unsigned)
+
+// Green contexts came with CUDA 12.4. With an older driver these are null.
+#define FUSER_CUDA_GREEN_FUNCTIONS(X)                                          \
+  X(StreamGetGreenCtx, "", void *, GreenContext *)                             \
+  X(CtxFromGreenCtx, "", Context *, GreenContext)                              \
+  X(CtxGetDevResource, "", Context, Resource *, ResourceType)
 
 /// The initialized driver of this process.
 struct Driver {
@@ -174,10 +211,13 @@ struct Driver {
     return explain(result, action);
   }
 
+  bool hasGreenContexts() const { return cuStreamGetGreenCtx != nullptr; }
+
   int version = 0;
 
 #define FUSER_DECLARE(name, suffix, ...) Result (*cu##name)(__VA_ARGS__){};
   FUSER_CUDA_FUNCTIONS(FUSER_DECLARE)
+  FUSER_CUDA_GREEN_FUNCTIONS(FUSER_DECLARE)
 #undef FUSER_DECLARE
 
 private:

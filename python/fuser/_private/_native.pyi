@@ -56,7 +56,17 @@ class Program:
     def __init__(
         self, source: str | bytes, function: str | None = None, name: str | None = None
     ) -> None: ...
-    def __call__(self, inputs: Sequence[Any], like: Any = None, /) -> list[Any]: ...
+    def __call__(self, inputs: Sequence[Any], like: Any = None, /) -> list[Any]:
+        """Runs it for a graph of `torch.compile`, which keeps autograd informed."""
+
+    def execute(
+        self, inputs: Sequence[Any], like: Any = None, with_updated: bool = False, /
+    ) -> list[Any]:
+        """Runs it for anyone else, so that PyTorch is never misled in silence.
+
+        The results that have `fuser.alias` are left out, unless `with_updated`.
+        """
+
     def prepare(self, examples: Sequence[Any], gpu: int | None) -> None:
         """Compiles the variant that such inputs would need, and runs nothing.
 
@@ -162,6 +172,9 @@ def set_simulation(simulation: Simulation | None) -> Simulation | None:
 
     The first such call that a process makes without any logs a warning.
     """
+
+def strides(array: Any, /) -> list[int] | None:
+    """The strides, in elements, that a call would find; None if it could not."""
 
 def cache_info() -> dict[str, int]:
     """Counts of compiles, hits and disk_hits so far, and of variants and programs."""

@@ -50,7 +50,9 @@ class Adapter:
     # Its streams are hidden, so a call must end before it returns.
     must_wait = True
     mutable = True
-    is_negated: Callable[[Any], bool] | None = None
+    # With strides, an adapter has `view`, which takes the place of `gather`.
+    has_strides = False
+    has_autograd = False
 
     def export(self, array: Any) -> Any:
         """Returns a DLPack capsule, or a `HostArray`."""
@@ -63,6 +65,10 @@ class Adapter:
 
     def stream(self, like: Any) -> int:
         return 0
+
+    def is_capturing(self, like: Any) -> bool:
+        """Whether it runs the current graph capture, and reserves memory for it."""
+        return False
 
     def allocator(self, like: Any, dtype: str) -> Allocator:
         xp, device = self._namespace(like), like.device
@@ -85,26 +91,38 @@ class Adapter:
             kind = _device_error(raised)
         raise kind(f"cannot allocate an output or a workspace: {error}") from error
 
-    def view(
+    def gather(
         self,
         base: Any,
+        base_strides: Sizes | None,
         sizes: Sizes,
         strides: Sizes,
         offset: int,
         dtype: str,
-        only_use: bool,
     ) -> Any:
-        """Returns the elements at these strides, from `offset` past `base`'s first.
+        """Copies the elements at these strides, from `offset` past `base`'s first.
 
-        The standard has no strides, so this is a copy from a row-major `base`.
+        `base_strides` is None if `base` is row-major.
         """
-        xp = self._namespace(base)
-        index = xp.full(sizes, offset, device=base.device)
-        for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-            shape = (size,) + (1,) * (len(sizes) - axis - 1)
-            steps = xp.arange(size, device=base.device) * stride
-            index = index + xp.reshape(steps, shape)
-        flat = xp.take(xp.reshape(base, (-1,)), xp.reshape(index, (-1,)))
+        xp, device = self._namespace(base), base.device
+        if 0 in sizes:
+            return xp.empty(sizes, dtype=getattr(xp, dtype), device=device)
+
+        def addresses(sizes: Sizes, strides: Sizes, offset: int) -> Any:
+            index = xp.full(sizes, offset, device=device)
+            for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+                shape = (size,) + (1,) * (len(sizes) - axis - 1)
+                steps = xp.arange(size, device=device) * stride
+                index = index + xp.reshape(steps, shape)
+            return xp.reshape(index, (-1,))
+
+        index = addresses(sizes, strides, offset)
+        if base_strides is not None:
+            # The standard counts elements in row-major order, wherever they lie.
+            known = addresses(tuple(base.shape), base_strides, 0)
+            order = xp.argsort(known)
+            index = xp.take(order, xp.searchsorted(xp.take(known, order), index))
+        flat = xp.take(xp.reshape(base, (-1,)), index)
         return xp.astype(xp.reshape(flat, sizes), getattr(xp, dtype))
 
     def copy(self, array: Any) -> Any:
@@ -143,6 +161,8 @@ class _Memory:
 
 
 class NumPyAdapter(Adapter):
+    has_strides = True
+
     def export(self, array: Any) -> HostArray:
         masked = sys.modules.get("numpy.ma")
         if masked and masked.is_masked(array):
@@ -176,6 +196,7 @@ class NumPyAdapter(Adapter):
         dtype: str,
         only_use: bool,
     ) -> Any:
+        """The elements at these strides, from `offset` past `base`'s first."""
         if math.prod(sizes) == 0:
             return np.empty(sizes, _numpy_dtype(dtype))
         memory = _Memory(base, sizes, strides, offset)
@@ -187,16 +208,29 @@ class NumPyAdapter(Adapter):
 
 class TorchAdapter(Adapter):
     must_wait = False
+    has_strides = True
+    has_autograd = True
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
-        self.is_negated = self.torch.Tensor.is_neg
 
     def export(self, array: Any) -> Any:
         return self.torch.utils.dlpack.to_dlpack(array.detach())
 
     def stream(self, like: Any) -> int:
         return int(self.torch.cuda.current_stream(like.device).cuda_stream)
+
+    def is_capturing(self, like: Any) -> bool:
+        """During its own captures, PyTorch allocates from a private pool."""
+        cuda = self.torch.cuda
+        if cuda.get_allocator_backend() != "native":
+            return True
+        address = self.torch.empty(1, device=like.device).data_ptr()
+        return any(
+            0 <= address - segment["address"] < segment["total_size"]
+            and any(segment["segment_pool_id"])
+            for segment in cuda.memory_snapshot()
+        )
 
     def allocator(self, like: Any, dtype: str) -> Allocator:
         """Outputs are ordinary tensors, unlike those that DLPack would wrap.
@@ -234,7 +268,11 @@ class TorchAdapter(Adapter):
             return base.as_strided_(sizes, strides, offset)
         if 0 in sizes:
             return base.new_empty(sizes, dtype=getattr(self.torch, dtype))
-        view = base.detach().as_strided(sizes, strides, base.storage_offset() + offset)
+        # Except where gradients flow: an update of the view must then reach `base`.
+        offset += base.storage_offset()
+        if base.requires_grad and self.torch.is_grad_enabled():
+            return base.as_strided(sizes, strides, offset)
+        view = base.detach().as_strided(sizes, strides, offset)
         return view.view(getattr(self.torch, dtype)).detach()
 
     def copy(self, array: Any) -> Any:
@@ -243,6 +281,7 @@ class TorchAdapter(Adapter):
 
 class CuPyAdapter(Adapter):
     must_wait = False
+    has_strides = True
 
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
@@ -317,17 +356,9 @@ class JaxAdapter(Adapter):
 
         return empty, _numpy_dtype(dtype)
 
-    def view(
-        self,
-        base: Any,
-        sizes: Sizes,
-        strides: Sizes,
-        offset: int,
-        dtype: str,
-        only_use: bool,
-    ) -> Any:
+    def gather(self, *arguments: Any) -> Any:
         with self._allow_64_bits():
-            return super().view(base, sizes, strides, offset, dtype, only_use)
+            return super().gather(*arguments)
 
 
 @functools.cache

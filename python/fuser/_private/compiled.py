@@ -20,10 +20,10 @@ class Function:
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         """Runs it as `FusionDefinition.execute` does."""
-        return self._program(inputs)
+        return self._program.execute(inputs, None, True)
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        return self._program(inputs)
+        return self._program.execute(inputs, None, True)
 
     def ptx(self, inputs: Sequence[Any] | None = None, chip: str | None = None) -> str:
         """The PTX for `inputs`, or for the examples in the IR."""

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +10,7 @@ from fuser._private import (
     builder,
     dtypes,
     frameworks,
+    locks,
     outputs,
     script,
     user_schedule,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from fuser._private import _native
 
 # Held while a `definition()` method runs, so that it runs once.
-_DEFINING = threading.RLock()
+_DEFINING = locks.RLock()
 _int_list = table.list_of(table.as_int)
 
 

@@ -7,8 +7,6 @@ numbers, vectors and seeds make the arguments differ from the inputs."""
 from __future__ import annotations
 
 import dataclasses
-import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -28,10 +26,14 @@ class Step:
     calls: list[Node]
     # What no later step reads.
     dead: list[Value] = dataclasses.field(default_factory=list)
+    _program: _native.Program | None = None
 
-    @functools.cached_property
+    # Python 3.11's `cached_property` holds a lock, which a forked child inherits.
+    @property
     def program(self) -> _native.Program:
-        return _native.Program(self.text)
+        if self._program is None:
+            self._program = _native.Program(self.text)
+        return self._program
 
 
 def _levels(graph: Graph) -> dict[Node | None, int]:
@@ -111,6 +113,7 @@ class Executable:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.steps = _cut(graph)
+        self._updated = {result.alias for result in graph.results}
 
     @property
     def text(self) -> str:
@@ -126,13 +129,7 @@ class Executable:
             and any(isinstance(a.value, TensorValue) for a in graph.arguments)
             and not any(result.is_complex for result in graph.results)
         )
-        if not direct:
-            return self.run
-        program = self.steps[0].program
-        returned = [result.alias is None for result in graph.results]
-        if all(returned):
-            return program
-        return lambda inputs: list(itertools.compress(program(inputs), returned))
+        return self.steps[0].program.execute if direct else self.run
 
     def _bind(self, inputs: Sequence[Any], like: Any) -> dict[Value, Any]:
         expected = len(self.graph.inputs)
@@ -146,6 +143,12 @@ class Executable:
         for value, source, extract in self.graph.arguments:
             given = [like] if source is None else inputs[source]
             try:
+                if value in self._updated and frameworks.is_conjugated(given):
+                    raise InputError(
+                        f"input {source} is updated in place, but PyTorch has "
+                        "conjugated it lazily; update the result of its "
+                        "`resolve_conj` method"
+                    )
                 bound[value] = extract(given) if extract else given
             except InputError as error:
                 raise InputError(f"{value.location}: error: {error}") from None
@@ -162,7 +165,7 @@ class Executable:
             yield step, arguments
             if step is self.steps[-1]:
                 return
-            produced = step.program(arguments, like)
+            produced = step.program.execute(arguments, like)
             arrays.update(zip((result.value for result in step.results), produced))
             for node in step.calls:
                 arrays[node.results[0]] = _call_framework(node, arrays)
@@ -182,10 +185,10 @@ class Executable:
         for step, arguments in self.calls(inputs, like):
             pass
         program = choose(step, arguments) if choose else step.program
+        returned = (result for result in step.results if result.alias is None)
         return [
             frameworks.as_complex(array) if result.is_complex else array
-            for result, array in zip(step.results, program(arguments, like))
-            if result.alias is None
+            for result, array in zip(returned, program.execute(arguments, like))
         ]
 
 

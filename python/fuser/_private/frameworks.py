@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fuser._private import _native
 from fuser._private.errors import DeviceError, InputError
 
 _HOST_NAMES = ("sim", "cpu")
@@ -40,7 +41,8 @@ def element_strides(x: Any) -> list[int]:
         return list(x.stride())
     if hasattr(x, "strides"):
         return [stride // x.dtype.itemsize for stride in x.strides]
-    return [int(np.prod(x.shape[axis + 1 :])) for axis in range(x.ndim)]
+    row_major = [int(np.prod(x.shape[axis + 1 :])) for axis in range(x.ndim)]
+    return _native.strides(x) or row_major
 
 
 def _says_where(x: Any) -> bool:
@@ -91,6 +93,11 @@ def draw_seed(inputs: Sequence[Any]) -> Any:
     if name in ("numpy", "cupy"):
         return sys.modules[name].random.randint(0, 2**62, (1,), np.int64).reshape(())
     raise InputError("these arrays have no global generator: give the op an `rng_seed`")
+
+
+def is_conjugated(x: Any) -> bool:
+    """Whether the memory of `x` holds its conjugate."""
+    return framework(x) == "torch" and x.is_conj()
 
 
 def as_real(x: Any) -> Any:

@@ -105,6 +105,11 @@ def define_tensor(
 
 
 def _part(name: str, number: Any) -> Any:
+    # A tensor stays one, so that the call sees whether it needs a gradient.
+    if frameworks.framework(number) == "torch" and (
+        name == "real" or number.is_complex()
+    ):
+        return getattr(number, name)
     try:
         return getattr(complex(number), name)
     except (TypeError, ValueError):

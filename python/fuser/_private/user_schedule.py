@@ -3,11 +3,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fuser._private import _native, frameworks, schedule
+from fuser._private import _native, frameworks, locks, schedule
 from fuser._private.errors import ScheduleError
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ class ScheduleCache:
         self._fd = fd
         self._program = executable.steps[0].program
         self._scheduled: dict[Hashable, _native.Program] = {}
-        self._lock = threading.RLock()
+        self._lock = locks.RLock()
 
     def program_for(self, arguments: Sequence[Any]) -> _native.Program:
         key = tuple(map(_describe, arguments))

@@ -6,7 +6,8 @@
 //
 // It describes an H100 and runs nothing. An environment variable such as
 // `cuInit=100` makes that function return that result, and `version` is the
-// driver's version.
+// driver's version. With `sms`, streams belong to a green context of that size.
+// With `busy`, they never finish their work.
 //
 //===----------------------------------------------------------------------===//
 
@@ -51,6 +52,26 @@ static void act(int *value, DeviceAttribute attribute, int) {
                                                                   : 132;
 }
 
+// A stream's handle points to its identifier.
+static void act(void *stream, uint64_t *id) {
+  *id = *static_cast<uint64_t *>(stream);
+}
+static void act(void *, void *word, uint32_t value, unsigned) {
+  if (!getSetting("busy", 0))
+    *static_cast<uint32_t *>(word) = value;
+}
+static void act(void **memory, size_t size) { *memory = std::calloc(size, 1); }
+static void act(void **memory, size_t size, unsigned) { act(memory, size); }
+static void act(void **onDevice, void *onHost, unsigned) { *onDevice = onHost; }
+
+static void act(void *, Context *context) {
+  *context = static_cast<Context>(getSetting("sms", 0) ? nullptr : getHandle());
+}
+static void act(Context, Resource *resource, ResourceType) {
+  resource->numSMs = getSetting("sms", 0);
+  resource->numCoscheduledSMs = 8;
+}
+
 static void act(const LaunchConfig *config, Function, void **, void **) {
   std::printf("grid %u, block %u", config->grid[0], config->block[0]);
   for (unsigned i = 0; i < config->numAttributes; ++i)
@@ -75,6 +96,7 @@ static Result call(Parameters... parameters) {
   Result fake##name(__VA_ARGS__) asm("cu" #name suffix)                        \
       __attribute__((ifunc("resolve" #name)));
 FUSER_CUDA_FUNCTIONS(FUSER_DEFINE)
+FUSER_CUDA_GREEN_FUNCTIONS(FUSER_DEFINE)
 
 extern "C" Result cuDriverGetVersion(int *version) {
   *version = getSetting("version", 13000);

@@ -6,8 +6,10 @@
 
 #include "fuser/Runtime/Device.h"
 #include "fuser/Runtime/Error.h"
+#include "fuser/Runtime/TicketPool.h"
 
 #include <cstdio>
+#include <set>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +22,19 @@ static bool report(const char *step, llvm::Error error) {
   std::printf("%s: %s%s\n", step, kind,
               succeeded ? "ok" : llvm::toString(std::move(error)).c_str());
   return succeeded;
+}
+
+/// Makes `numCalls` calls on each of many streams that all have one handle.
+static void countTickets(Device &device, int numCalls) {
+  runtime::TicketPool pool(device);
+  std::set<char *> sets;
+  for (uint64_t stream = 0; stream < 3000; ++stream)
+    for (int call = 0; call < numCalls; ++call) {
+      auto tickets = llvm::cantFail(pool.borrow(&stream, 4));
+      sets.insert(tickets.memory);
+      pool.giveBack(tickets, &stream);
+    }
+  std::printf("%d calls on 3000 streams: %zu sets\n", numCalls, sets.size());
 }
 
 int main() {
@@ -38,6 +53,12 @@ int main() {
   Launch launch{{512}, {128}, {16}, 0, /*cooperative=*/true, &launch};
   report("launch", kernel->launch(launch));
   report("wait", device->synchronize());
+
+  countTickets(*device, 3);
+  countTickets(*device, 20);
+  if (auto partition = llvm::cantFail(device->getPartition(&launch)))
+    std::printf("the stream has %d SMs and clusters of %d\n",
+                int(partition->numSMs), int(partition->maxClusterSize));
 
   if (fork() == 0) {
     report("launch in a child", kernel->launch(launch));

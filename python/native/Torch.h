@@ -1,0 +1,68 @@
+// What PyTorch knows of a tensor, and DLPack cannot say.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_PYTHON_TORCH_H
+#define FUSER_PYTHON_TORCH_H
+
+#include "fuser/Runtime/Argument.h"
+
+#include <nanobind/nanobind.h>
+
+namespace mlir::fuser::python {
+
+/// Every call asks these questions, so each goes straight to a builtin function
+/// of PyTorch. What follows from an unusual answer is written in Python, in
+/// `fuser/_private/autograd.py`.
+class Torch {
+public:
+  /// PyTorch must have been imported.
+  static const Torch &get();
+
+  /// Whether the tensor's memory holds its negation.
+  bool isNegated(nanobind::handle tensor) const;
+  /// Says how the tensor's storage fails to hold `elements`; nothing if it
+  /// does.
+  std::string checkStorage(nanobind::handle tensor,
+                           const runtime::TensorRef &elements) const;
+
+  bool isGradEnabled() const;
+  bool requiresGrad(nanobind::handle tensor) const;
+  /// Whether forward-mode differentiation is under way.
+  bool mayHaveTangents() const;
+  /// Whether it is an inference tensor, outside of inference mode.
+  bool isFrozen(nanobind::handle tensor) const;
+  /// Lets autograd notice that a value which it has saved is gone.
+  void bumpVersion(nanobind::handle tensor) const;
+
+  /// Whether Python code sees each use of a tensor, as under `torch.device`.
+  bool hasFunctionMode() const;
+  /// Whether anything else is watching the ops that run, as tracers do.
+  bool hasObserver() const;
+  /// While this lives, a function mode does not see the questions above, which
+  /// would take it a microsecond each.
+  class Unobserved {
+  public:
+    Unobserved();
+    Unobserved(const Unobserved &) = delete;
+    Unobserved &operator=(const Unobserved &) = delete;
+    ~Unobserved();
+
+  private:
+    nanobind::object scope;
+  };
+
+  /// The module `fuser._private.autograd`.
+  const nanobind::object autograd;
+
+private:
+  explicit Torch(nanobind::handle torch);
+
+  nanobind::object isNeg, isInference, getStorage, getAddress, getSize;
+  nanobind::object builtins, gradMode, inferenceMode, functionMode,
+      numDispatchModes, isTracing, incrementVersion, forwardAD;
+  nanobind::object requiresGradName, levelName;
+};
+
+} // namespace mlir::fuser::python
+
+#endif // FUSER_PYTHON_TORCH_H
