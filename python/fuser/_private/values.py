@@ -165,7 +165,7 @@ class _Handle:
     __rlshift__ = _reflected("bitwise_left_shift")
     __rshift__ = _forward("bitwise_right_shift")
     __rrshift__ = _reflected("bitwise_right_shift")
-    __eq__, __ne__ = _equality("eq"), _equality("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("eq"), _equality("ne")
     __hash__ = object.__hash__
     __lt__, __le__ = _forward("lt"), _forward("le")
     __gt__, __ge__ = _forward("gt"), _forward("ge")
