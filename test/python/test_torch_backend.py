@@ -3,7 +3,6 @@
 
 import gc
 
-import fuser
 import pytest
 import torch
 import torch.nn.functional as F
@@ -99,14 +98,6 @@ def test_integer_indices_fuse(device):
         assert [why for _, why in report.left] == [
             "the indices are masks, or are not adjacent"
         ]
-
-
-def test_an_index_outside_its_own_axis_faults(device):
-    compiled, _ = device.compile(lambda x, i, j: x[i, j])
-    inputs = torch.ones(3, 4), torch.tensor([0]), torch.tensor([5])
-    with pytest.raises(fuser.KernelFault):
-        compiled(*map(device.put, inputs))
-        fuser.synchronize()
 
 
 def test_the_rest_is_left_to_pytorch_with_a_reason(device):

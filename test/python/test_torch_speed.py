@@ -65,21 +65,24 @@ def test_small_products_are_not_padded(sim):
     assert not reports[0].fusions
 
 
-def test_a_weight_gradient_needs_no_cast(cuda):
-    x, weight = (torch.randint(-30, 30, (64, 64), device="cuda") for _ in range(2))
+def test_a_weight_gradient_is_rounded_before_it_is_widened(device):
+    x, weight = (device.put(torch.randint(-30, 30, (64, 64))) for _ in range(2))
     x, weight = x.bfloat16(), weight.float().requires_grad_()
-    compiled, reports = cuda.compile(lambda x, w: F.linear(x, w.bfloat16()))
+    compiled, _ = device.compile(lambda x, w: F.linear(x, w.bfloat16()))
     (grad,) = torch.autograd.grad(compiled(x, weight), weight, x)
-    assert torch.equal(grad.double(), x.double().T @ x.double())
-    assert not reports[1].fusions
+    assert torch.equal(grad, (x.double().T @ x.double()).bfloat16().float())
 
 
-def test_the_gradient_of_cross_entropy_is_pointwise(sim):
-    x, labels = torch.randn(4, 40, requires_grad=True), torch.tensor([39, -100, 0, 7])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_the_gradient_of_cross_entropy_is_pointwise(sim, dtype):
+    x = torch.randn(4, 40, dtype=dtype, requires_grad=True)
+    labels = torch.tensor([39, -100, 0, 7])
     compiled, reports = sim.compile(lambda x, labels: F.cross_entropy(x, labels))
     (grad,) = torch.autograd.grad(compiled(x, labels), x)
-    (want,) = torch.autograd.grad(F.cross_entropy(x.double(), labels), x)
-    assert_matches(grad, want)
+    logarithms = x.detach().double().log_softmax(1).to(dtype).double()
+    errors = logarithms.exp() - (labels[:, None] == torch.arange(40)).double()
+    share = torch.tensor(1 / 3, dtype=dtype).item()
+    assert_matches(grad, errors * share * (labels[:, None] >= 0))
     assert aten.sum.dim_IntList not in reports[1].fused
 
 

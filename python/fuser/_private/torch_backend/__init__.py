@@ -11,6 +11,7 @@ import dataclasses
 import difflib
 import functools
 import gc
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from torch import fx
 from torch._functorch import config
 
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend import cuda_graphs, decompositions, simplify
+from fuser._private.torch_backend import cuda_graphs, effects, saving, tracing
 from fuser._private.torch_backend.rewrite import Report, rewrite
 
 # Whether each of torch.compile's modes asks for CUDA graphs.
@@ -32,12 +33,14 @@ _MODES = {
 
 # Python 3.12 freezes some hundreds itself. More are the user's, and must stay so.
 _FEW_OBJECTS = 1000
+_log = logging.getLogger("fuser")
 
 
 @dataclasses.dataclass
 class Options:
     device: str = "cuda"
     cuda_graphs: bool = False
+    precise: bool = False
     report: bool | Callable[[Report], Any] = False
 
     @staticmethod
@@ -74,15 +77,6 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """The forward and the backward graph, with the fewest bytes saved between them."""
-    from torch._functorch.partitioners import min_cut_rematerialization_partition
-
-    simplify.merge_equal_ops(joint.graph)
-    with config.patch(cse=False):
-        return min_cut_rematerialization_partition(joint, *args, **kwargs)
-
-
 class Backend:
     __name__ = "fuser"
 
@@ -98,13 +92,15 @@ class Backend:
         from torch._dynamo.backends.common import aot_autograd
 
         chosen = Options.parse(mode, options or {})
+        if call := effects.find_untraceable(module.graph):
+            _log.warning("a graph that calls %s() stays with PyTorch", call.target)
+            return module.forward
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 
         @_no_garbage_collection()
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
-            run, report = rewrite(
-                graph, kind, "cpu" if chosen.device == "sim" else "cuda"
-            )
+            device_type = "cpu" if chosen.device == "sim" else "cuda"
+            run, report = rewrite(graph, kind, device_type, chosen.precise)
             if callable(chosen.report):
                 chosen.report(report)
             elif chosen.report:
@@ -118,8 +114,8 @@ class Backend:
             fw_compiler=functools.partial(compile_graph, "forward"),
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
-            decompositions=decompositions.table(),
-            partition_fn=_split_passes,
+            decompositions=tracing.table(),
+            partition_fn=saving.split_passes,
             keep_inference_input_mutations=True,
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.

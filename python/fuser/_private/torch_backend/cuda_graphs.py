@@ -14,7 +14,27 @@ from torch import fx
 
 Boxed = Callable[[list[Any]], Any]
 _TREES = "torch._inductor.cudagraph_trees"
+# Control flow reads its condition back, and an effect must happen at every call.
+_ON_THE_HOST = ("cond", "switch", "while_loop", "with_effects")
 _log = logging.getLogger("fuser")
+
+
+def _find_uncapturable(module: fx.GraphModule) -> fx.Node | None:
+    """A replay takes no decision on the host, and sees no event from outside."""
+    from torch._inductor import utils
+
+    for inner in module.modules():
+        if not isinstance(inner, fx.GraphModule):
+            continue
+        if node := utils.get_first_incompatible_cudagraph_node(inner):
+            return node
+        for node in inner.graph.nodes:
+            if isinstance(node.target, torch._ops.HigherOrderOperator):
+                if node.target.name().startswith(_ON_THE_HOST):
+                    return node
+            elif getattr(node.target, "namespace", None) == "streams":
+                return node
+    return None
 
 
 class Recorder:
@@ -35,7 +55,7 @@ class Recorder:
             return run
         devices = cudagraphs.get_device_node_mapping(module)
         reason = cudagraph_utils.check_multiple_devices_or_any_cpu_nodes(devices)
-        if node := utils.get_first_incompatible_cudagraph_node(module):
+        if node := _find_uncapturable(module):
             reason = f"{node.target} cannot be captured"
         if reason:
             _log.warning("the %s graph runs without CUDA graphs: %s", kind, reason)

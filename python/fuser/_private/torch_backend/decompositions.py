@@ -3,50 +3,99 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+from torch.fx import traceback
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.utils.checkpoint import CheckpointPolicy
+
+from fuser._private.torch_backend.nodes import is_narrow
 
 aten = torch.ops.aten
 
-# PyTorch's own decompositions, of ops whose pieces all fuse.
+# PyTorch's own decompositions, of ops whose pieces all fuse. Each computes in float32
+# or rounds just once.
 _STOCK = """
-_batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
-_fused_rms_norm _fused_rms_norm_backward _log_softmax _log_softmax_backward_data
-_native_batch_norm_legit _native_batch_norm_legit_functional
+_batch_norm_no_update _batch_norm_with_update _fused_rms_norm _fused_rms_norm_backward
+_log_softmax _log_softmax_backward_data _native_batch_norm_legit
 _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax
-_softmax_backward_data addcdiv addcmul aminmax binary_cross_entropy
-binary_cross_entropy_backward binary_cross_entropy_with_logits celu count_nonzero
-cudnn_batch_norm cudnn_batch_norm_backward elu
-elu_backward fill gelu_backward glu glu_backward hardshrink hardsigmoid
-hardsigmoid_backward hardswish hardswish_backward hardtanh hardtanh_backward huber_loss
-huber_loss_backward leaky_relu leaky_relu_backward linalg_vector_norm log_sigmoid_backward
-log_sigmoid_forward logaddexp logit masked_fill mish mish_backward mse_loss
-mse_loss_backward nan_to_num nansum native_batch_norm native_batch_norm_backward
-native_dropout_backward native_group_norm native_group_norm_backward
-nll_loss2d_forward nll_loss_forward rsub sgn sigmoid_backward
-silu_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward softshrink
-stack std std_mean tanh_backward threshold_backward xlogy
+_softmax_backward_data aminmax binary_cross_entropy_backward celu count_nonzero
+cudnn_batch_norm cudnn_batch_norm_backward elu elu_backward fill gelu_backward glu
+glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward
+hardtanh huber_loss huber_loss_backward leaky_relu leaky_relu_backward
+linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logaddexp logit masked_fill
+mish mish_backward mse_loss mse_loss_backward nan_to_num nansum native_batch_norm
+native_batch_norm_backward native_group_norm native_group_norm_backward sgn
+sigmoid_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward
+softshrink stack std std_mean tanh_backward threshold_backward xlogy
+"""
+# Those that would round a scalar or a step on the way, and so are given wide operands.
+_WIDENED = """
+_batch_norm_with_update_functional _native_batch_norm_legit_functional
+binary_cross_entropy_with_logits hardtanh_backward native_dropout_backward
+nll_loss2d_forward nll_loss_forward
 """
 # The optimizers' ops on lists of tensors.
 _FOREACH = """
 abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg
 norm pow reciprocal rsqrt sign sqrt sub
 """
+_RECOMPUTED = (CheckpointPolicy.MUST_RECOMPUTE, CheckpointPolicy.PREFER_RECOMPUTE)
 
 
-def _per_tensor(name: str) -> Callable[..., Any]:
+def _wide(x: Any) -> Any:
+    return x.float() if isinstance(x, torch.Tensor) and is_narrow(x) else x
+
+
+def _widened(op: Any, pieces: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        with disable_proxy_modes_tracing():
+            whole = op(*args, **kwargs)
+        wide = pieces(*map(_wide, args), **kwargs)
+        if isinstance(whole, torch.Tensor):
+            return wide.to(whole.dtype)
+        return tuple(x.to(like.dtype) for x, like in zip(wide, whole, strict=True))
+
+    return decompose
+
+
+def _in_checkpoints(pieces: Callable[..., Any]) -> Callable[..., Any]:
+    """Only the sums among the pieces are then saved, and not the op's whole result."""
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        is_recomputed = traceback.get_current_meta().get("recompute") in _RECOMPUTED
+        return pieces(*args, **kwargs) if is_recomputed else NotImplemented
+
+    return decompose
+
+
+def _divide_exactly(x: torch.Tensor, divisor: Any) -> torch.Tensor:
+    """Unlike `div`, the op on a list of scalars does not multiply by reciprocals."""
+    if not x.is_floating_point():
+        return x / divisor
+    wide = _wide(x)
+    return (wide / wide.new_full((), divisor)).to(x.dtype)
+
+
+def _power(base: Any, exponent: Any) -> torch.Tensor:
+    """Unlike `pow`, the op on lists does not round a scalar."""
+    return torch.pow(_wide(base), _wide(exponent)).to(torch.result_type(base, exponent))
+
+
+def _per_tensor(name: str, overload: str) -> Callable[..., Any]:
     function = {
-        "addcdiv": lambda x, a, b, value=1: x + value * (a / b),
-        "addcmul": lambda x, a, b, value=1: x + value * (a * b),
+        "addcdiv": lambda x, a, b, value=1: x.addcdiv(a, b, value=value),
+        "addcmul": lambda x, a, b, value=1: x.addcmul(a, b, value=value),
         "copy": aten.copy,
+        "div": _divide_exactly if overload == "ScalarList" else torch.div,
         "maximum": torch.clamp_min,
         "minimum": torch.clamp_max,
         "norm": lambda x, order=2, dtype=None: x.norm(order, dtype=dtype),
+        "pow": _power,
     }.get(name) or getattr(torch, name)
 
     def decompose(*args: Any, **kwargs: Any) -> Any:
@@ -56,6 +105,12 @@ def _per_tensor(name: str) -> Callable[..., Any]:
         return [function(*row, **kwargs) for row in zip(*columns)]
 
     return decompose
+
+
+def _silu_backward(grad: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """Through `sigmoid`, whose division need not be correctly rounded."""
+    gate = x.sigmoid()
+    return grad * gate * (1 + x * (1 - gate))
 
 
 def _nll_loss_backward(
@@ -106,10 +161,20 @@ def _transpose(x: torch.Tensor, first: int, second: int) -> torch.Tensor:
     return x.permute(order)
 
 
-@functools.cache
+def _stock(names: str) -> dict[Any, Callable[..., Any]]:
+    found = get_decompositions(
+        [getattr(aten, n) for n in names.split() if hasattr(aten, n)]
+    )
+    return dict(found)
+
+
 def table() -> dict[Any, Callable[..., Any]]:
-    stock = [getattr(aten, name) for name in _STOCK.split() if hasattr(aten, name)]
-    result = dict(get_decompositions(stock))
+    result = _stock(_STOCK)
+    own = {aten.silu_backward.default: _silu_backward}
+    for op, pieces in (_stock(_WIDENED) | own).items():
+        result[op] = _widened(op, pieces)
+    for op, pieces in _stock("_softmax native_layer_norm").items():
+        result[op] = _in_checkpoints(pieces)
     for name in _FOREACH.split():
         packet = getattr(aten, f"_foreach_{name}")
         for overload in (getattr(packet, n) for n in packet.overloads()):
@@ -117,7 +182,7 @@ def table() -> dict[Any, Callable[..., Any]]:
             if not overload._schema.is_mutable and "Tensor scalars" not in str(
                 overload._schema
             ):
-                result[overload] = _per_tensor(name)
+                result[overload] = _per_tensor(name, overload._overloadname)
     result[aten.nll_loss_backward.default] = _nll_loss_backward
     result[aten.nll_loss2d_backward.default] = _nll_loss_backward
     result[aten.split_with_sizes.default] = _split_with_sizes

@@ -12,55 +12,37 @@ import torch
 from torch import fx
 from torch.fx.experimental import symbolic_shapes
 
-from fuser._private import _native, builder, dtypes, inputs
+from fuser._private import _native, builder, inputs
 from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend.lowerings import LOWERINGS, VIEWS, Context
+from fuser._private.torch_backend import (
+    layouts,
+    lowerings,  # noqa: F401
+    pointwise,  # noqa: F401
+    rehearsal,
+)
 from fuser._private.torch_backend.nodes import (
+    PYTHON_FLOAT,
+    UPDATE,
     describe,
     is_plain,
     location_of,
+    may_be_coarse,
     outside_inputs,
     tensors_of,
     value_of,
 )
+from fuser._private.torch_backend.registry import LOWERINGS, Context
 from fuser._private.values import Tensor, publish
-
-UPDATE = torch.ops.aten.copy_.default
-
-
-def _examples(numbers: Sequence[Any]) -> list[int]:
-    """Values that symbolic integers may have together."""
-    hints = [n if isinstance(n, int) else n.node.hint for n in numbers]
-    if None not in hints:
-        return hints
-    # A size that depends on data has no example. Any large one orders the strides.
-    exprs = [n if isinstance(n, int) else n.node.expr for n in numbers]
-    return [
-        e if isinstance(e, int) else int(e.subs(dict.fromkeys(e.free_symbols, 2**12)))
-        for e in exprs
-    ]
-
-
-def _layout(x: torch.Tensor) -> tuple[list[int], bool]:
-    """The stride order, and whether it has no gaps and no overlap."""
-    numbers = _examples([*x.shape, *x.stride()])
-    sizes, strides = numbers[: x.ndim], numbers[x.ndim :]
-    contiguity, order = inputs.compute_tensor_descriptor(sizes, strides)
-    repeats = any(size > 1 and stride == 0 for size, stride in zip(sizes, strides))
-    is_dense = 0 in sizes or False not in contiguity and not repeats
-    return [] if order == sorted(order, reverse=True) else order, is_dense
-
-
-def _shows_strides(node: fx.Node) -> bool:
-    return node.op == "output" or "as_strided" in str(node.target)
 
 
 class Fusion:
     """`arguments` are the nodes that it reads, and `outputs` those that it gives."""
 
-    def __init__(self, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> None:
+    def __init__(
+        self, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node], precise: bool
+    ) -> None:
         self._read = outside_inputs(nodes)
         self.outputs = outputs
         self.arguments: list[fx.Node] = []
@@ -68,14 +50,16 @@ class Fusion:
         self._values: dict[fx.Node, Any] = {}
         # The first axis that has each symbolic size.
         self._sizes: dict[Any, Any] = {}
-        self.definition = FusionDefinition()
+        self.definition = FusionDefinition(precise=True)
         with self.definition:
             self._graph = self.definition._open()
+            self._graph.asserts = True
             self._graph.origin = self._graph.location = location_of(nodes[0])
             for node in sorted(self._read, key=lambda node: not tensors_of(node)):
                 self._values[node] = self._declare(node)
             for node in nodes:
                 self._graph.origin = location_of(node)
+                self._graph.coarse = not precise and may_be_coarse(node)
                 self._values[node] = self._lower(node)
             for node in outputs:
                 self._graph.origin = location_of(node)
@@ -105,7 +89,9 @@ class Fusion:
         is_cpu = value.device != self.device
         if is_cpu and (value.ndim or value.device.type != "cpu"):
             raise DefinitionError("it moves data between devices")
-        x = fd.define_tensor(_static_shape(value), dtype=value.dtype, is_cpu=is_cpu)
+        x = fd.define_tensor(
+            layouts.static_shape(value), dtype=value.dtype, is_cpu=is_cpu
+        )
         for axis, size in enumerate(value.shape):
             if isinstance(size, torch.SymInt):
                 self._sizes.setdefault(size.node.expr, x.size(axis))
@@ -116,40 +102,42 @@ class Fusion:
             (node.args, node.kwargs), self._values.__getitem__
         )
         if node.target is operator.getitem:
-            return self._conform(args[0][args[1]], value_of(node))
-        context = Context(self.definition.ops, tensors_of(node)[0])
+            return self._conform(self._context(node), args[0][args[1]])
+        context = self._context(node)
         try:
             result = LOWERINGS[node.target](context, *args, **kwargs)
         except TypeError as error:
             raise DefinitionError(
                 f"Fuser does not take these arguments: {error}"
             ) from None
-        return (
-            result
-            if isinstance(result, tuple)
-            else self._conform(result, value_of(node))
-        )
+        return result if isinstance(result, tuple) else self._conform(context, result)
 
-    def _conform(self, x: Any, fake: torch.Tensor) -> Tensor:
-        """Gives `x` the type of `fake`, but leaves 16-bit floats in float32."""
-        ops, dtype = self.definition.ops, dtypes.from_framework(fake.dtype)
-        if not isinstance(x, Tensor):
-            return ops.full([], x, dtype)
-        if x.dtype is not dtypes.compute_type(dtype):
-            x = ops.cast(x, dtype)
-        shape = [
-            old if new < 0 else new
-            for old, new in zip(x._value.sizes, _static_shape(fake))
+    def _context(self, node: fx.Node) -> Context:
+        on_host = [
+            self._values[x]._value
+            for x in node.all_input_nodes
+            if isinstance(value_of(x), torch.Tensor)
+            and (value_of(x).device != self.device or PYTHON_FLOAT in x.meta)
         ]
+        traced = fx.node.map_arg(node.args, value_of)
+        return Context(self.definition.ops, tensors_of(node)[0], traced, on_host)
+
+    @staticmethod
+    def _conform(context: Context, x: Any) -> Tensor:
+        """Gives `x` the dtype and the static sizes that PyTorch gave the node."""
+        x = context.convert(x)
+        if not isinstance(x, Tensor):
+            return context.ops.full([], x, context.dtype)
+        traced = layouts.static_shape(context.result)
+        shape = [old if new < 0 else new for old, new in zip(x._value.sizes, traced)]
         return publish(builder.retype(x._value, shape))
 
     def _add_output(self, node: fx.Node) -> None:
-        fd, fake = self.definition, value_of(node)
-        x = fd.ops.cast(self._values[node], fake.dtype)
+        fd, x = self.definition, self._values[node]
         # An op that is not a view gives new memory, even if it changes nothing.
         if x._value.node is None or x._value.node.cheap:
             x = fd.ops.set(x)
-        fd.add_output(x, stride_order=_layout(fake)[0])
+        fd.add_output(x, stride_order=layouts.stride_order(value_of(node)))
 
     def arguments_of(self, nodes: Sequence[fx.Node]) -> list[fx.Node]:
         """What to pass for a group with the same `structure` as its own."""
@@ -199,11 +187,6 @@ class Fusion:
         return hints[: value.ndim], hints[value.ndim :], offset
 
 
-def _static_shape(x: torch.Tensor) -> list[int]:
-    known = (n if isinstance(n, int) else n.node.maybe_as_int() for n in x.shape)
-    return [-1 if n is None else n for n in known]
-
-
 def obstacle(
     node: fx.Node, device_type: str, known: dict[Hashable, str | None]
 ) -> str | None:
@@ -223,18 +206,21 @@ def obstacle(
             return "it has a complex, sparse or nested tensor"
     if node.target is UPDATE and node.args[0].op != "placeholder":
         return "it writes to a tensor that is not an input"
-    is_fresh = node.target not in VIEWS and node.target is not UPDATE
-    is_dense = all(_layout(x)[1] for x in results)
-    if is_fresh and not is_dense and any(map(_shows_strides, node.users)):
-        return "its result must have strides that are not dense"
     key = structure([node], [])
     if key not in known:
-        try:
-            Fusion([node], [])
-            known[key] = None
-        except DefinitionError as error:
-            known[key] = str(error).partition("error: ")[2] or str(error)
+        known[key] = _try_alone(node)
     return known[key]
+
+
+def _try_alone(node: fx.Node) -> str | None:
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), value_of)
+    if refusal := rehearsal.refusal(node.target, args, kwargs):
+        return f"PyTorch refuses it: {refusal}"
+    try:
+        Fusion([node], [], precise=True)
+    except DefinitionError as error:
+        return str(error).partition("error: ")[2] or str(error)
+    return None
 
 
 def structure(nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> Hashable:
@@ -243,7 +229,8 @@ def structure(nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> Hashable:
     names = {node: f"%{number}" for number, node in enumerate(everything)}
     return (
         tuple(describe(value_of(node)) for node in everything),
-        tuple((node.target, location_of(node)) for node in nodes),
+        tuple(PYTHON_FLOAT in node.meta for node in everything),
+        tuple((n.target, location_of(n), may_be_coarse(n)) for n in nodes),
         repr(fx.node.map_arg([(n.args, n.kwargs) for n in nodes], names.__getitem__)),
         tuple(names[node] for node in outputs),
     )

@@ -1,122 +1,35 @@
-# Each ATen op that Fuser takes, written with `fd.ops`.
+# The ATen ops that move, make or reduce elements, written with `fd.ops`.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-"""A lowering takes a `Context` and the node's arguments. Raising `DefinitionError`
-leaves the node to PyTorch. Its result need not have the node's dtype."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import torch
-
-from fuser._private import dtypes
+from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.sizes import UNBOUNDED
-from fuser._private.values import Tensor
-
-Lowering = Callable[..., Any]
-LOWERINGS: dict[Any, Lowering] = {}
-# Those whose result shares its operand's memory.
-VIEWS: set[Any] = set()
-# Those whose result is smaller than their operand, or needs whole rows of it.
-REDUCTIONS: set[Any] = set()
-
-
-@dataclasses.dataclass
-class Context:
-    ops: Any
-    #: The fake tensor, or the first of them, that the node gives.
-    result: torch.Tensor
-
-    @property
-    def dtype(self) -> DataType:
-        return dtypes.from_framework(self.result.dtype)
-
-    def convert(self, x: Any) -> Any:
-        """`x` rounded to the result's type."""
-        return self.ops.cast(x, self.dtype)
-
-    def slice(self, x: Tensor, dim: int, start: Any, end: Any, step: int = 1) -> Any:
-        bounds = [[default] * x.ndim for default in (0, UNBOUNDED, 1)]
-        for bound, given in zip(bounds, (start, end, step)):
-            bound[dim] = bound[dim] if given is None else given
-        if isinstance(end, int):
-            bounds[1][dim] = min(end, UNBOUNDED)
-        return self.ops.slice(x, *bounds)
-
-    def unsqueeze(self, x: Tensor, dim: int) -> Any:
-        rank = x.ndim + 1
-        return self.ops.broadcast(x, [axis == dim % rank for axis in range(rank)])
-
-    def pad(self, x: Tensor, dim: int, before: Any, length: Any) -> Any:
-        """`x` at the offset `before`, among zeros of this length."""
-        inner = [0, 0] * (x.ndim - 1 - dim % x.ndim)
-        return self.ops.pad(x, [*inner, before, length - x.size(dim) - before])
-
-
-def lowers(names: str, group: set[Any] | None = None) -> Callable[[Lowering], Lowering]:
-    """Registers `op.overload`, or `op` for all overloads that write no argument."""
-
-    def register(lowering: Lowering) -> Lowering:
-        for name in names.split():
-            namespace, _, name = name.rpartition("::")
-            name, _, overload = name.partition(".")
-            packet = getattr(getattr(torch.ops, namespace or "aten"), name, None)
-            for each in (
-                [overload] if overload else packet.overloads() if packet else []
-            ):
-                target = getattr(packet, each)
-                if overload or not target._schema.is_mutable:
-                    LOWERINGS[target] = lowering
-                    if group is not None:
-                        group.add(target)
-        return lowering
-
-    return register
+from fuser._private.torch_backend.registry import (
+    REDUCTIONS,
+    VIEWS,
+    Context,
+    Lowering,
+    lowers,
+)
+from fuser._private.values import Tensor, publish
 
 
 def _forward(name: str) -> Lowering:
     return lambda c, *args, **kwargs: getattr(c.ops, name)(*args, **kwargs)
 
 
-_SAME_NAME = """
-abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not
-bitwise_or bitwise_right_shift bitwise_xor ceil clamp copysign cos cosh eq erf erfc erfinv
-exp exp2 expm1 floor floor_divide fmod frac gcd ge gt isfinite isinf isnan isneginf isposinf
-le lerp lgamma log log10 log1p log2 logical_and logical_not logical_or logical_xor lt maximum
-minimum mul ne neg pow reciprocal relu remainder round.default rsqrt sigmoid sign signbit
-silu sin sinh sqrt tan tanh threshold tril triu trunc where.self constant_pad_nd=pad
-flip clamp_min=maximum clamp_max=minimum __lshift__=bitwise_left_shift
-__rshift__=bitwise_right_shift __and__=bitwise_and __or__=bitwise_or true_divide=truediv
-"""
-for _entry in _SAME_NAME.split():
-    _theirs, _, _ours = _entry.partition("=")
-    lowers(_theirs)(_forward(_ours or _theirs.partition(".")[0]))
+for _name in ("flip", "tril", "triu"):
+    lowers(_name)(_forward(_name))
 
 
-@lowers("add")
-def _add(c, a, b, alpha=1):
-    return c.ops.add(a, b) if alpha == 1 else c.ops.add_alpha(a, b, alpha)
-
-
-@lowers("sub")
-def _sub(c, a, b, alpha=1):
-    return c.ops.sub(a, b) if alpha == 1 else c.ops.sub_alpha(a, b, alpha)
-
-
-@lowers("div")
-def _div(c, a, b, rounding_mode=None):
-    if rounding_mode == "floor":
-        return c.ops.floor_divide(a, b)
-    return c.ops.trunc(c.ops.div(a, b)) if rounding_mode else c.ops.truediv(a, b)
-
-
-@lowers("gelu")
-def _gelu(c, x, approximate="none"):
-    return c.ops.tanh_gelu(x) if approximate == "tanh" else c.ops.gelu(x)
+@lowers("constant_pad_nd")
+def _pad(c, x, widths, value=0):
+    return c.ops.pad(x, widths, c.convert(value))
 
 
 @lowers("_to_copy prims::convert_element_type")
@@ -124,8 +37,8 @@ def _convert(c, x, *args, **kwargs):
     return c.convert(x)
 
 
-@lowers("clone lift_fresh_copy")
-def _clone(c, x, memory_format=None):
+@lowers("clone lift_fresh_copy prims::copy_strided")
+def _clone(c, x, strides=None, memory_format=None):
     return x
 
 
@@ -232,9 +145,7 @@ def _select_backward(c, grad, shape, dim, index):
     return c.pad(c.unsqueeze(grad, dim), dim, _start(c, index, shape[dim]), shape[dim])
 
 
-@lowers("slice_scatter")
-def _slice_scatter(c, x, source, dim=0, start=None, end=None, step=1):
-    _need_unit_step(step)
+def _overwrite(c: Context, x: Tensor, source: Tensor, dim: int, start: Any) -> Any:
     first = _start(c, start, x.size(dim))
     before = c.slice(x, dim, 0, first)
     after = c.slice(x, dim, first + source.size(dim), None)
@@ -244,14 +155,20 @@ def _slice_scatter(c, x, source, dim=0, start=None, end=None, step=1):
     )
 
 
+@lowers("slice_scatter")
+def _slice_scatter(c, x, source, dim=0, start=None, end=None, step=1):
+    _need_unit_step(step)
+    return _overwrite(c, x, source, dim, start)
+
+
 @lowers("select_scatter")
 def _select_scatter(c, x, source, dim, index):
-    return _slice_scatter(c, x, c.unsqueeze(source, dim), dim, index)
+    return _overwrite(c, x, c.unsqueeze(source, dim), dim, index)
 
 
 @lowers("full.default")
 def _full(c, shape, value, **placement):
-    return c.ops.full(shape, value, c.dtype)
+    return c.ops.full(shape, c.convert(value), c.dtype)
 
 
 for _word, _number in (("zeros", 0), ("ones", 1)):
@@ -277,7 +194,9 @@ def _arange(c, *bounds, **placement):
     (length,) = c.result.shape
     if not isinstance(length, int):
         length = c.ops.maximum(c.ops.ceil_div(c.ops.sub(end, start), step), 0)
-    return c.ops.iota(length, start, step, c.dtype)
+    if not dtypes.is_float(c.dtype):
+        return c.ops.iota(length, start, step, c.dtype)
+    return c.ops.fma(*map(c.widen, (c.ops.iota(length), step, start)))
 
 
 @lowers("prims::iota")
@@ -296,7 +215,7 @@ def _dropout(c, x, p, train):
 
 
 def _accumulated(c: Context, x: Tensor) -> Any:
-    return c.ops.cast(x, dtypes.compute_type(c.dtype))
+    return c.widen(c.convert(x))
 
 
 @lowers("sum.default sum.dim_IntList", REDUCTIONS)
@@ -331,9 +250,13 @@ for _theirs, _ours in {
     "all.default all.dim": "all",
     "argmax": "argmax",
     "argmin": "argmin",
-    "logsumexp.default": "logsumexp",
 }.items():
     lowers(_theirs, REDUCTIONS)(_forward(_ours))
+
+
+@lowers("logsumexp.default", REDUCTIONS)
+def _logsumexp(c, x, dim, keepdim=False):
+    return c.ops.logsumexp(_accumulated(c, x), dim, keepdim)
 
 
 @lowers("max.dim", REDUCTIONS)
@@ -358,7 +281,7 @@ def _last_axes(x: Tensor, shape: Sequence[Any]) -> range:
 
 
 def _widened(c: Context, x: Tensor) -> Any:
-    return c.ops.cast(x, dtypes.compute_type(x.dtype))
+    return c.cast(x, dtypes.compute_type(x.dtype))
 
 
 @lowers("native_layer_norm.default", REDUCTIONS)
@@ -367,6 +290,8 @@ def _layer_norm(c, x, shape, weight, bias, eps):
     variance, mean = c.ops.var_mean(x, _last_axes(x, shape), 0, True)
     scale = c.ops.rsqrt(variance + eps)
     y = (x - mean) * scale
+    if weight is not None and bias is not None:
+        return c.ops.fma(y, weight, bias), mean, scale
     y = y if weight is None else y * weight
     return y if bias is None else y + bias, mean, scale
 
@@ -381,7 +306,23 @@ def _layer_norm_backward(c, grad, x, shape, mean, scale, weight, bias, wanted):
     along, shift = (c.ops.mean(y, axes, True) for y in (scaled * normal, scaled))
     rows = range(axes.start)
     sums = (c.ops.sum(y, rows) if rows else y for y in (grad * normal, grad))
-    return scale * (scaled - shift - normal * along), *sums
+    return scale * c.ops.fma(normal, -along, scaled - shift), *sums
+
+
+@lowers("binary_cross_entropy.default", REDUCTIONS)
+def _binary_cross_entropy(c, x, target, weight=None, reduction=1):
+    """Traced whole, since no ATen op would carry its assertions into a kernel."""
+
+    def probability(name: str, p: Tensor) -> Any:
+        message = f"all elements of {name} should be between 0 and 1"
+        is_valid = (p >= 0) & (p <= 1)
+        return publish(builder.require(c.widen(p)._value, is_valid._value, message))
+
+    x, target = probability("input", x), probability("target", target)
+    hit, miss = (c.ops.maximum(y, -100) for y in (c.ops.log(x), c.ops.log1p(-x)))
+    loss = (target - 1) * miss - target * hit
+    loss = loss if weight is None else loss * weight
+    return (c.ops.mean, c.ops.sum)[reduction - 1](loss) if reduction else loss
 
 
 @lowers("cumsum.default", REDUCTIONS)
@@ -396,12 +337,12 @@ def _cumprod(c, x, dim, dtype=None):
 
 @lowers("sort.default sort.stable", REDUCTIONS)
 def _sort(c, x, dim=-1, descending=False, stable=None):
-    return c.ops.sort(c.convert(x), dim, descending)
+    return c.ops.sort(x, dim, descending)
 
 
 @lowers("topk.default", REDUCTIONS)
 def _topk(c, x, k, dim=-1, largest=True, sorted=True):
-    return c.ops.topk(c.convert(x), k, dim, largest, sorted)
+    return c.ops.topk(x, k, dim, largest, sorted)
 
 
 @lowers("gather.default", REDUCTIONS)
@@ -444,4 +385,4 @@ def _embedding(c, weight, index, *gradient_options):
 
 @lowers("scatter.src scatter.value")
 def _scatter(c, x, dim, index, source):
-    return c.ops.scatter(c.convert(x), index, source, dim)
+    return c.ops.scatter(x, index, c.convert(source), dim)

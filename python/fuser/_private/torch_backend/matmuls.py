@@ -1,4 +1,4 @@
-# Gives PyTorch's matrix products the operands and results that suit them.
+# Gives PyTorch's matrix products the operands that suit them.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
@@ -114,33 +114,3 @@ def pad_to_alignment(graph: fx.Graph, device_type: str) -> None:
 def _is_dense_on(node: fx.Node, device_type: str) -> bool:
     x = value_of(node)
     return x.device.type == device_type and x.layout is torch.strided
-
-
-def _can_widen(device: torch.device) -> bool:
-    return (
-        hasattr(aten.mm, "dtype")
-        and device.type == "cuda"
-        and torch.cuda.get_device_capability(device) >= (8, 0)
-    )
-
-
-def absorb_casts(graph: fx.Graph) -> None:
-    """Has cuBLAS write float32 where a kernel would only convert to that.
-
-    Under autocast, this is the gradient of every weight.
-    """
-    for product in graph.find_nodes(op="call_function", target=aten.mm.default):
-        if len(product.users) != 1:
-            continue
-        (cast,) = product.users
-        narrow, wide = value_of(product), value_of(cast)
-        if (
-            cast.target is aten._to_copy.default
-            and all(user.op == "output" for user in cast.users)
-            and all(_is_dense_on(x, "cuda") for x in product.args)
-            and (narrow.dtype in _NARROW and wide.dtype is torch.float32)
-            and narrow.device == wide.device
-            and _can_widen(wide.device)
-        ):
-            widened = insert_before(product, aten.mm.dtype, *product.args, wide.dtype)
-            replace(cast, widened)

@@ -15,11 +15,17 @@ from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 
 from fuser._private.graph import Location
-from fuser._private.torch_backend.lowerings import VIEWS
+from fuser._private.torch_backend.registry import VIEWS
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+#: The op that overwrites an input.
+UPDATE = torch.ops.aten.copy_.default
+#: In the `meta` of each piece of a decomposed op whose result is narrow.
+IN_NARROW_OP = "fuser_in_narrow_op"
+#: In the `meta` of a tensor that stands for a Python float which varies between calls.
+PYTHON_FLOAT = "fuser_python_float"
 
 
 def value_of(node: fx.Node) -> Any:
@@ -51,6 +57,16 @@ def is_plain(x: torch.Tensor) -> bool:
     )
 
 
+def is_narrow(x: torch.Tensor) -> bool:
+    """Whether it holds floats of 16 bits or fewer."""
+    return x.is_floating_point() and x.element_size() <= 2
+
+
+def may_be_coarse(node: fx.Node) -> bool:
+    """Whether the op that the user called rounds away the error of coarse maths."""
+    return IN_NARROW_OP in node.meta or any(map(is_narrow, tensors_of(node)[:1]))
+
+
 def location_of(node: fx.Node) -> Location:
     return _innermost_user_frame(node.stack_trace or "")
 
@@ -70,7 +86,7 @@ def describe(value: Any) -> Hashable:
         return value.dtype, value.device, describe(numbers)
     if isinstance(value, tuple | list):
         return tuple(x if type(x) is int else describe(x) for x in value)
-    return value.node.expr if isinstance(value, _SYMBOLIC) else repr(value)
+    return value.node.expr if isinstance(value, SYMBOLIC) else repr(value)
 
 
 def outside_inputs(nodes: Sequence[fx.Node]) -> list[fx.Node]:

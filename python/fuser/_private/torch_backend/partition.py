@@ -12,13 +12,14 @@ from collections.abc import Container, Iterator, Sequence
 
 from torch import fx
 
-from fuser._private.torch_backend.lowerings import REDUCTIONS, VIEWS
+from fuser._private.torch_backend import effects
 from fuser._private.torch_backend.nodes import may_alias_input, tensors_of, writes
+from fuser._private.torch_backend.registry import REDUCTIONS, VIEWS
 
 Dependencies = dict[fx.Node, list[fx.Node]]
 
 
-def find_dependencies(graph: fx.Graph) -> Dependencies:
+def find_dependencies(graph: fx.Graph, supported: Container[fx.Node]) -> Dependencies:
     """What must run before each node: its operands, and for a write, earlier reads."""
     before: Dependencies = {}
     base: dict[fx.Node, fx.Node] = {}
@@ -39,7 +40,30 @@ def find_dependencies(graph: fx.Graph) -> Dependencies:
                 writer[x] = node
         for x in bases:
             readers[x].append(node)
+    _keep_effects_in_order(graph, supported, before)
     return before
+
+
+def _keep_effects_in_order(
+    graph: fx.Graph, supported: Container[fx.Node], before: Dependencies
+) -> None:
+    """A barrier follows all earlier ops and leads all later ones. PyTorch's random ops
+    take turns with its generator."""
+    barrier: list[fx.Node] = []
+    since: list[fx.Node] = []
+    drawn: list[fx.Node] = []
+    for node in graph.nodes:
+        if node.op != "call_function":
+            continue
+        before[node] += barrier
+        if effects.is_barrier(node):
+            before[node] += since
+            barrier, since = [node], []
+            continue
+        since.append(node)
+        if effects.is_random(node) and node not in supported:
+            before[node] += drawn
+            drawn = [node]
 
 
 def _assign_levels(

@@ -18,10 +18,10 @@ from torch import fx
 from fuser._private import pass_context
 from fuser._private.definition import FusionDefinition
 from fuser._private.errors import FuserError
-from fuser._private.torch_backend import matmuls, partition, simplify
-from fuser._private.torch_backend.fusion import UPDATE, Fusion, obstacle, structure
-from fuser._private.torch_backend.lowerings import VIEWS
-from fuser._private.torch_backend.nodes import tensors_of
+from fuser._private.torch_backend import effects, layouts, matmuls, partition, simplify
+from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
+from fuser._private.torch_backend.nodes import UPDATE, tensors_of
+from fuser._private.torch_backend.registry import VIEWS
 
 aten = torch.ops.aten
 # The same ops through bindings that take half the host's time.
@@ -29,7 +29,6 @@ _QUICKER = {
     aten.addmm.default: torch.addmm,
     aten.bmm.default: torch.bmm,
     aten.mm.default: torch.mm,
-    aten.mm.dtype: torch.mm,
     aten.permute.default: torch.permute,
     aten.t.default: torch.t,
     aten.unsqueeze.default: torch.unsqueeze,
@@ -104,7 +103,8 @@ def _draw_seeds(count: int, device: torch.device) -> Sequence[torch.Tensor]:
 class _Caller:
     """Builds the graph that calls the fusions."""
 
-    def __init__(self, old: fx.Graph) -> None:
+    def __init__(self, old: fx.Graph, precise: bool) -> None:
+        self._precise = precise
         self.graph = fx.Graph()
         #: The fusion of each structure, and that of each call.
         self.distinct: dict[Hashable, Fusion] = {}
@@ -131,12 +131,16 @@ class _Caller:
     def copy(self, node: fx.Node) -> None:
         copy = self._copies[node] = self.graph.node_copy(node, self._copies.__getitem__)
         copy.target = _QUICKER.get(copy.target, copy.target)
+        if effects.is_barrier(node):
+            copy.target = effects.ON_ONE_STREAM.get(str(node.target), node.target)
+            # It may change the stream, or the generator's state.
+            self._seeds.clear()
 
     def call(self, group: list[fx.Node]) -> None:
         outputs, views = _boundary(group)
         key = structure(group, outputs)
         if key not in self.distinct:
-            self.distinct[key] = Fusion(group, outputs)
+            self.distinct[key] = Fusion(group, outputs, self._precise)
         fusion = self.distinct[key]
         self.called.append(fusion)
 
@@ -151,17 +155,24 @@ class _Caller:
         copies.update((n, copies[n.args[0]]) for n in group if n.target is UPDATE)
 
 
-def rewrite(
-    module: fx.GraphModule, kind: str, device_type: str
-) -> tuple[Callable[[list[Any]], Any], Report]:
-    """A function that empties its list of inputs, so that each is freed early."""
-    graph = module.graph
+def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
+    effects.restore_updates(graph)
     if kind == "inference":
-        simplify.merge_equal_ops(graph)
+        simplify.prepare(graph)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
     matmuls.pad_to_alignment(graph, device_type)
-    matmuls.absorb_casts(graph)
+    if kind == "inference":
+        # A forward graph also returns what it saves, which must not change later.
+        layouts.return_updated_inputs(graph)
+
+
+def rewrite(
+    module: fx.GraphModule, kind: str, device_type: str, precise: bool
+) -> tuple[Callable[[list[Any]], Any], Report]:
+    """A function that empties its list of inputs, so that each is freed early."""
+    graph = module.graph
+    _simplify(graph, kind, device_type)
 
     known: dict[Hashable, str | None] = {}
     obstacles = {
@@ -169,11 +180,13 @@ def rewrite(
         for n in graph.nodes
         if n.op == "call_function"
     }
-    before = partition.find_dependencies(graph)
+    for node in layouts.find_unfusable(graph):
+        obstacles[node] = obstacles[node] or "its result keeps its operand's storage"
     supported = {node for node, why in obstacles.items() if why is None}
+    before = partition.find_dependencies(graph, supported)
     groups = partition.find_groups(graph, supported, before)
 
-    caller = _Caller(graph)
+    caller = _Caller(graph, precise)
     for unit in partition.in_order(graph, groups, before):
         if not isinstance(unit, fx.Node):
             caller.call(unit)

@@ -9,17 +9,20 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fuser._private.torch_backend.lowerings import VIEWS
+from fuser._private.torch_backend import effects, layouts
 from fuser._private.torch_backend.nodes import (
+    PYTHON_FLOAT,
     describe,
     erase_if_unused,
     insert_before,
     is_plain,
     may_alias_input,
+    may_be_coarse,
     replace,
     value_of,
     writes,
 )
+from fuser._private.torch_backend.registry import VIEWS
 
 aten = torch.ops.aten
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
@@ -30,13 +33,11 @@ def _is_repeatable(node: fx.Node) -> bool:
     if node.op != "call_function" or node.meta.get("unbacked_bindings"):
         return False
     if isinstance(node.target, torch._ops.OpOverload):
-        is_random = torch.Tag.nondeterministic_seeded in node.target.tags
-        is_known = node.target.namespace in ("aten", "prims")
-        return is_known and not is_random and value_of(node) is not None
+        return not effects.is_random(node) and value_of(node) is not None
     return node.target is operator.getitem or isinstance(value_of(node), torch.SymInt)
 
 
-def merge_equal_ops(graph: fx.Graph) -> None:
+def _merge_equal_ops(graph: fx.Graph) -> None:
     """PyTorch's own pass for this would import most of Inductor."""
     # Each output keeps its own memory.
     returned: set[fx.Node] = set()
@@ -45,21 +46,55 @@ def merge_equal_ops(graph: fx.Graph) -> None:
             returned.update(node.all_input_nodes)
         elif node in returned and may_alias_input(node):
             returned.update(node.all_input_nodes[:1])
-    seen: dict[tuple[object, str], fx.Node] = {}
+    seen: dict[tuple[object, str, bool], fx.Node] = {}
     for node in list(graph.nodes):
-        if writes(node):
+        if writes(node) or effects.is_barrier(node):
             seen.clear()
         elif node not in returned and _is_repeatable(node):
-            first = seen.setdefault((node.target, repr((node.args, node.kwargs))), node)
+            key = node.target, repr((node.args, node.kwargs)), may_be_coarse(node)
+            first = seen.setdefault(key, node)
             if first is not node:
                 node.replace_all_uses_with(first)
                 graph.erase_node(node)
 
 
+def _restore_python_floats(graph: fx.Graph) -> None:
+    """PyTorch passes a float that varies as a float64 CPU tensor, and converts it."""
+    convert = torch.ops.prims.convert_element_type.default
+    for node in graph.find_nodes(op="call_function", target=convert):
+        number = value_of(node.args[0])
+        if number.ndim or not number.is_cpu or number.dtype is not torch.float64:
+            continue
+        node.meta[PYTHON_FLOAT] = True
+        # Eager takes a divisor's reciprocal before it rounds to float32.
+        for user in list(node.users):
+            if user.target is not aten.div.Tensor or user.args[1] is not node:
+                continue
+            # Any other dividend would be promoted to float64.
+            x = fx.node.map_arg(user.args[0], value_of)
+            if isinstance(x, torch.Tensor) and x.ndim and x.is_floating_point():
+                wide = insert_before(user, convert, node.args[0], torch.float64)
+                wide.meta[PYTHON_FLOAT] = True
+                user.update_arg(1, wide)
+        erase_if_unused(node)
+
+
+def prepare(graph: fx.Graph) -> None:
+    """What must see a joint graph whole, so that its two halves agree."""
+    layouts.guard_unit_sizes(graph)
+    _restore_python_floats(graph)
+    _merge_equal_ops(graph)
+
+
 def _same_view(a: fx.Node, b: fx.Node) -> bool:
-    """Of two views of one tensor."""
+    """Of two views of one tensor.
+
+    Strides tell only where each element has its own address. Tracing gives some
+    results the repeating strides of an operand, though their elements differ.
+    """
     x, y = value_of(a), value_of(b)
-    return is_plain(x) and is_plain(y) and describe(x) == describe(y)
+    is_same = is_plain(x) and is_plain(y) and describe(x) == describe(y)
+    return is_same and not layouts.overlaps(x)
 
 
 def skip_idle_views(graph: fx.Graph) -> None:
@@ -108,6 +143,13 @@ def _sum_one_hot(total: fx.Node) -> fx.Node | None:
     if len(total.args) != 3 or total.kwargs:
         return None
     choice, axes, keepdim = total.args
+    # In mixed precision, the gradient is converted on its way to the sum.
+    casts: list[fx.Node] = []
+    while (
+        choice.target is aten._to_copy.default and "memory_format" not in choice.kwargs
+    ):
+        casts.insert(0, choice)
+        choice = choice.args[0]
     if choice.target is not aten.where.self or not keepdim or len(axes or ()) != 1:
         return None
     (is_hit, x, zero), shape = choice.args, value_of(choice).shape
@@ -117,7 +159,7 @@ def _sum_one_hot(total: fx.Node) -> fx.Node | None:
     if not (
         isinstance(index, fx.Node)
         and value_of(index).dtype is torch.int64
-        and value_of(choice).dtype is value_of(total).dtype
+        and value_of(total.args[0]).dtype is value_of(total).dtype
         and _counts_along(positions, axis)
         and _is_uniform_along(index, axis)
         and _is_uniform_along(x, axis)
@@ -129,7 +171,10 @@ def _sum_one_hot(total: fx.Node) -> fx.Node | None:
     above = insert_before(total, aten.ge.Scalar, index, 0)
     below = insert_before(total, aten.lt.Scalar, index, positions.args[0])
     in_range = insert_before(total, aten.bitwise_and.Tensor, above, below)
-    return insert_before(total, aten.where.self, in_range, x, zero)
+    result = insert_before(total, aten.where.self, in_range, x, zero)
+    for cast in casts:
+        result = insert_before(total, cast.target, result, **cast.kwargs)
+    return result
 
 
 def skip_one_hot_sums(graph: fx.Graph) -> None:

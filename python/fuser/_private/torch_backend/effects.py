@@ -1,0 +1,87 @@
+# The ops that nothing may move across.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""An op that waits for an event names no tensor, yet every later read depends on it.
+Nothing says what an op from outside ATen touches, so each divides its graph in two."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from fuser._private.torch_backend.nodes import UPDATE, may_alias_input
+
+_PURE_NAMESPACES = ("aten", "prims")
+_ATEN_EFFECTS = ("aten::_print", "aten::record_stream")
+_STREAM_METHODS = ("query", "record_event", "synchronize", "wait_event", "wait_stream")
+
+
+def is_barrier(node: fx.Node) -> bool:
+    op = node.target
+    if isinstance(op, torch._ops.OpOverload):
+        return op.namespace not in _PURE_NAMESPACES or op._schema.name in _ATEN_EFFECTS
+    return isinstance(op, torch._ops.HigherOrderOperator)
+
+
+def is_random(node: fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def restore_updates(graph: fx.Graph) -> None:
+    """Moves each update of an input back before the barriers that followed it.
+
+    Tracing puts the updates last, which is too late for an event that announces them.
+    """
+    place = {node: number for number, node in enumerate(graph.nodes)}
+    barriers = list(filter(is_barrier, graph.nodes))
+    if not barriers:
+        return
+
+    def last_use(x: fx.Node, update: fx.Node) -> int:
+        users = (user for user in x.users if user is not update)
+        uses = (last_use(y, update) if may_alias_input(y) else place[y] for y in users)
+        return max([place[x], *uses])
+
+    for update in graph.find_nodes(op="call_function", target=UPDATE):
+        target, source = update.args[:2]
+        ready = max(last_use(target, update), place[source])
+        if crossed := [x for x in barriers if ready < place[x] < place[update]]:
+            crossed[0].prepend(update)
+
+
+def find_untraceable(graph: fx.Graph) -> fx.Node | None:
+    """A stream's method in Dynamo's graph. AOTAutograd would call it only once."""
+    for node in graph.nodes:
+        if node.op == "call_method" and node.target in _STREAM_METHODS:
+            return node
+    return None
+
+
+def _object(index: int) -> Any:
+    objects = importlib.import_module("torch._dynamo.graph_bytecode_inputs")
+    return objects.get_external_object_by_index(index)
+
+
+def _wait_event(event_index: int, stream_index: int) -> None:
+    event = _object(event_index)
+    event.wait()
+    with _object(stream_index):
+        event.wait()
+
+
+def _record_event(event_index: int, stream_index: int) -> None:
+    reached = torch.accelerator.current_stream().record_event()
+    with _object(stream_index):
+        reached.wait()
+        _object(event_index).record()
+
+
+#: A graph runs on the caller's stream, so that one too must take part in what the
+#: traced function did with events on other streams.
+ON_ONE_STREAM: dict[str, Callable[..., None]] = {
+    "streams.record_event.default": _record_event,
+    "streams.wait_event.default": _wait_event,
+}

@@ -1,0 +1,138 @@
+# Asks eager PyTorch about an op, by running it on tiny stand-ins for its operands.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""Tracing runs PyTorch's Python models of its kernels. Those accept types and scalars
+that the kernels refuse, and some lay a result out differently. The kernel is the
+authority on both, and neither depends on how large the tensors are."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dispatch.python import no_python_dispatcher
+from torch.utils._python_dispatch import _disable_current_modes
+
+from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.nodes import SYMBOLIC
+
+aten = torch.ops.aten
+# Two elements show an axis's place in memory, and broadcast as any larger size does.
+_LARGEST = 2
+# The most that each argument that depends on sizes may be among the stand-ins.
+_SIZE_LIMITS = {
+    "size": _LARGEST,
+    "normalized_shape": _LARGEST,
+    "pad": 1,
+    "k": 1,
+    "ignore_index": 0,
+    "padding_idx": 0,
+}
+_SIZE_ARGUMENT = re.compile(r"SymInt\S* (\w+)")
+# Zeros are valid for these. Ones are safer for the rest, which may be divisors.
+_INDICES = ("index", "indices", "target")
+_REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, OverflowError)
+
+
+def _can_shrink(op: Any) -> bool:
+    """Whether a valid call stays valid on the stand-ins, and has no effect."""
+    schema = op._schema
+    return (
+        op.namespace == "aten"
+        and not (op.is_view or schema.is_mutable)
+        and op.overloadpacket not in (aten.arange, aten._unsafe_view, aten.index)
+        and torch.Tag.nondeterministic_seeded not in op.tags
+        and _SIZE_LIMITS.keys() >= set(_SIZE_ARGUMENT.findall(str(schema)))
+    )
+
+
+def _stand_in(name: str, x: Any, on_cpu: bool) -> Any:
+    if isinstance(x, list | tuple):
+        return [_stand_in(name, item, on_cpu) for item in x]
+    if isinstance(x, torch.device):
+        return torch.device("cpu") if on_cpu else x
+    if isinstance(x, SYMBOLIC):
+        x = x.node.pytype(1 if x.node.hint is None else x.node.hint)
+    if not isinstance(x, torch.Tensor):
+        return max(min(x, _SIZE_LIMITS[name]), 0) if name in _SIZE_LIMITS else x
+    sizes, strides = layouts.example_of(x)
+    shape = [min(size, _LARGEST) for size in sizes]
+    stored = [size if stride else min(size, 1) for size, stride in zip(shape, strides)]
+    result = torch.empty_permuted(
+        stored,
+        layouts.axes_by_stride(sizes, strides),
+        dtype=x.dtype,
+        device="cpu" if on_cpu else x.device,
+    )
+    return result.fill_(name not in _INDICES).expand(shape)
+
+
+def _run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_cpu: bool) -> Any:
+    names = [argument.name for argument in op._schema.arguments]
+    with (
+        _disable_current_modes(),
+        no_python_dispatcher(),
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableAutocast(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return op(
+            *(_stand_in(name, x, on_cpu) for name, x in zip(names, args)),
+            **{name: _stand_in(name, x, on_cpu) for name, x in kwargs.items()},
+        )
+
+
+def _result_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What eager gives for the stand-ins, or None if there are none for this op."""
+    if not _can_shrink(op):
+        return None
+    try:
+        return _run(op, args, kwargs, on_cpu=True)
+    except _REFUSALS:
+        # The GPU is asked only now, since it must load each kernel first.
+        return _run(op, args, kwargs, on_cpu=False)
+
+
+def order_of(
+    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[int] | None:
+    """The axes of eager's result from the outermost in memory, if it gives a tensor."""
+    with contextlib.suppress(*_REFUSALS):
+        if isinstance(result := _result_of(op, args, kwargs), torch.Tensor):
+            return layouts.axes_by_stride(result.shape, result.stride())
+    return None
+
+
+def _misplaced(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    """The checks that tracing skips on true sizes.
+
+    Each guards those that are symbolic, so that a later call that fails it is compiled
+    anew, and refused too.
+    """
+    if op in (aten.select.int, aten.select_scatter.default):
+        x, dim, index = args[0], *args[-2:]
+        if not -x.shape[dim] <= index < x.shape[dim]:
+            return "the index is out of range"
+    if op in (aten.select_scatter.default, aten.slice_scatter.default):
+        x, source, *place = args
+        view = (
+            aten.select.int if op is aten.select_scatter.default else aten.slice.Tensor
+        )
+        if view(x, *place, **kwargs).shape != source.shape:
+            return "the source does not have the shape of the slice"
+    return None
+
+
+def refusal(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    """The error that eager raises for this call, if it raises one."""
+    # Autograd calls these, and only after the forward op has accepted its operands.
+    if "_backward" in op._schema.name:
+        return None
+    try:
+        _result_of(op, args, kwargs)
+        return _misplaced(op, args, kwargs)
+    except _REFUSALS as error:
+        return str(error).partition("\n")[0]

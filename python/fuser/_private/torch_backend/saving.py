@@ -1,0 +1,44 @@
+# Decides what the forward graph saves for the backward graph.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""A backward graph may compare what it recomputes with what was saved, as that of
+`amax` does. A pointwise op gives the same bits in any kernel. The order of a sum
+follows its kernel's plan, so its result is saved, even in a checkpoint."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch import config
+from torch.utils.checkpoint import CheckpointPolicy
+
+from fuser._private.torch_backend import simplify
+from fuser._private.torch_backend.nodes import tensors_of
+from fuser._private.torch_backend.registry import REDUCTIONS
+
+aten = torch.ops.aten
+# These choose among elements, and round nothing.
+_EXACT = (aten.amax, aten.amin, aten.gather, aten.max, aten.min, aten.sort, aten.topk)
+
+
+def _depends_on_plan(node: fx.Node) -> bool:
+    if node.target is operator.getitem:
+        node = node.args[0]
+    return (
+        node.target in REDUCTIONS
+        and node.target.overloadpacket not in _EXACT
+        and tensors_of(node)[0].is_floating_point()
+    )
+
+
+def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """The forward and the backward graph, with the fewest bytes saved between them."""
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+    simplify.prepare(joint.graph)
+    for node in filter(_depends_on_plan, joint.graph.nodes):
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    with config.patch(cse=False):
+        return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -1,0 +1,97 @@
+# Keeps eager's errors, strides and precision while ops are traced and decomposed.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils import _pytree as pytree
+
+from fuser._private.torch_backend import decompositions, layouts, rehearsal
+from fuser._private.torch_backend.nodes import IN_NARROW_OP, is_narrow, is_plain
+from fuser._private.torch_backend.registry import LOWERINGS
+
+Decomposition = Callable[..., Any]
+# These are pointwise too, or made of such an op and a sum, but PyTorch may not tag them.
+_UNTAGGED = """
+__and__ __or__ _prelu_kernel binary_cross_entropy binary_cross_entropy_backward
+binary_cross_entropy_with_logits elu_backward floor_divide hardsigmoid_backward hardswish
+hardswish_backward hardtanh_backward huber_loss huber_loss_backward leaky_relu
+leaky_relu_backward mish_backward mse_loss mse_loss_backward rsub smooth_l1_loss
+smooth_l1_loss_backward softplus_backward threshold_backward
+"""
+# The op that is being traced as itself, and so must not be looked up again.
+_kept: contextvars.ContextVar[Any] = contextvars.ContextVar("kept", default=None)
+
+
+def _tensors(tree: Any) -> list[torch.Tensor]:
+    return [x for x in pytree.tree_leaves(tree) if isinstance(x, torch.Tensor)]
+
+
+def _decompose(op: Any, pieces: Decomposition, *args: Any, **kwargs: Any) -> Any:
+    """Traces the pieces, which take their precision from the whole op's result."""
+    # Whole, it is left to PyTorch, which raises the error when the graph runs.
+    if rehearsal.refusal(op, args, kwargs):
+        return NotImplemented
+    nodes = get_proxy_mode().tracer.graph.nodes
+    last = next(iter(reversed(nodes)), None)
+    result = pieces(*args, **kwargs)
+    results = _tensors(result)
+    # The results of an op on lists are so many separate ops.
+    if results and all(
+        map(is_narrow, results if isinstance(result, list) else results[:1])
+    ):
+        for node in itertools.takewhile(lambda x: x is not last, reversed(nodes)):
+            node.meta[IN_NARROW_OP] = True
+    return result
+
+
+def _keep(op: Any, *args: Any, **kwargs: Any) -> Any:
+    token = _kept.set(op)
+    try:
+        return op(*args, **kwargs)
+    finally:
+        _kept.reset(token)
+
+
+def _is_row_major(x: torch.Tensor) -> bool:
+    return not is_plain(x) or layouts.has_order(x, range(x.ndim))
+
+
+def _with_eager_strides(
+    op: Any, trace: Decomposition | None, *args: Any, **kwargs: Any
+) -> Any:
+    """A model of a pointwise op that is made of several may lose its operands' order."""
+    if _kept.get() is op:
+        return NotImplemented
+    is_row_major = all(map(_is_row_major, _tensors((args, kwargs))))
+    if is_row_major or (order := rehearsal.order_of(op, args, kwargs)) is None:
+        return trace(*args, **kwargs) if trace else NotImplemented
+    result = trace(*args, **kwargs) if trace else _keep(op, *args, **kwargs)
+    if not is_plain(result) or layouts.has_order(result, order):
+        return result
+    strides = layouts.dense_strides(result.shape, order)
+    return torch.ops.prims.copy_strided(result, strides)
+
+
+def _is_pointwise(op: Any) -> bool:
+    name = op.overloadpacket.__name__
+    return torch.Tag.pointwise in op.tags or name in _UNTAGGED.split()
+
+
+@functools.cache
+def table() -> dict[Any, Decomposition]:
+    """What AOTAutograd traces in place of each op."""
+    result: dict[Any, Decomposition] = {
+        op: functools.partial(_decompose, op, pieces)
+        for op, pieces in decompositions.table().items()
+    }
+    for op in filter(_is_pointwise, {*result, *LOWERINGS}):
+        result[op] = functools.partial(_with_eager_strides, op, result.get(op))
+    return result
