@@ -26,6 +26,8 @@ class Subject(NamedTuple):
     #: Takes a case, its failure, and the path for its script.
     write: Callable[[Any, str, Path], None]
     summary: Callable[[collections.Counter[str]], str]
+    #: Gives the task that runs a case without Fuser, to see whose a crash is.
+    control: Callable[[Any], Any] | None = None
 
 
 def shrink(
@@ -53,7 +55,11 @@ class Campaign:
         self.tally = collections.Counter[str]()
 
     def job(self, seed: int) -> Job:
-        outcome = yield seed
+        outcome, control = (yield seed), self._subject.control
+        if outcome.is_crash and outcome.case and control:
+            # What reads wild memory may crash one time, and raise an error the next.
+            if (yield control(outcome.case)).failure:
+                outcome = Outcome(tally=collections.Counter(["shared crash"]))
         self.tally.update(outcome.tally, seeds=1, failures=int(bool(outcome.failure)))
         if self.tally["seeds"] % _REPORT_EVERY == 0:
             progress = self._subject.summary(self.tally).partition("\n")[0]

@@ -105,6 +105,7 @@ def _programs(device: str) -> Subject:
         shrink.candidates,
         lambda program, failure, path: script.write(program, device, failure, path),
         trial.summary,
+        trial.Control,
     )
 
 

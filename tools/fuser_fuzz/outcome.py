@@ -20,6 +20,8 @@ class Outcome:
     )
     #: Whether its process is unfit for more cases, as after a fault on a GPU.
     is_fatal: bool = False
+    #: Whether its process ended or hung before it could answer.
+    is_crash: bool = False
 
     @property
     def signature(self) -> str:

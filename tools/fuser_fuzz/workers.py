@@ -73,7 +73,7 @@ class Worker:
                 return None
             failure = f"no result after {self._timeout:g} s"
         self.stop()
-        return Outcome(self._case, failure)
+        return Outcome(self._case, failure, is_crash=True)
 
     def stop(self) -> None:
         if self._process:

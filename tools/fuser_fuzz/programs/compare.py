@@ -222,15 +222,18 @@ class Comparison:
                 break
         return faults
 
+    def theirs(self) -> Faults:
+        """The faults of the backend `aot_eager`."""
+        is_cuda = self._device == "cuda"
+        return self._faults(backend="aot_eager" if is_cuda else _aot_eager_as_on_cuda)
+
     def run(self) -> tuple[Faults, Faults]:
-        """Fuser's own faults, and those that the backend `aot_eager` has too."""
+        """Fuser's own faults, and those that it shares with `aot_eager`."""
         options = {"device": self._target, "report": self.reports.append}
         faults = self._faults(backend="fuser", options=options)
         if not faults or not is_usable(self._device):
             return faults, {}
-        is_cuda = self._device == "cuda"
-        theirs = self._faults(backend="aot_eager" if is_cuda else _aot_eager_as_on_cuda)
-        shared = {key: faults.pop(key) for key in theirs if key in faults}
+        shared = {key: faults.pop(key) for key in self.theirs() if key in faults}
         return faults, shared
 
 

@@ -7,7 +7,7 @@ import collections
 import traceback
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from fuser_fuzz.outcome import Outcome, by_group, strictness
@@ -17,6 +17,12 @@ from fuser_fuzz.programs.program import Program, Tensor
 from fuser_fuzz.programs.undefined import RejectUndefined
 
 _TIMER = "torch._dynamo.guards.profile_guard_manager"
+
+
+class Control(NamedTuple):
+    """The task of calling a program under `aot_eager`, which may crash as well."""
+
+    program: Program
 
 
 def _load(program: Program) -> tuple[compare.Function, list[compare.Call]]:
@@ -81,15 +87,24 @@ def judge(
             outcome.tally.update(fused=len(report.fused), left=len(report.left))
     except Exception as error:  # noqa: BLE001
         outcome.failure = f"the fuzzer failed: {error}\n{traceback.format_exc()}"
-    outcome.is_fatal = device == "cuda" and not compare.is_usable(device)
+    # A fault in a kernel may outlast its call, and must not be blamed on the next one.
+    is_broken = device == "cuda" and not compare.is_usable(device)
+    outcome.is_fatal = is_broken or refusal == "device"
     return outcome
 
 
 def attempt(
-    task: Program | int, device: str, announce: Callable[[Program], None]
+    task: Program | Control | int, device: str, announce: Callable[[Program], None]
 ) -> Outcome:
     """Tries a program, or that of a seed. `announce` hears of it before Fuser can crash."""
     with warnings.catch_warnings(action="ignore"):
+        if isinstance(task, Control):
+            function, calls = _load(task.program)
+            faults = compare.Comparison(
+                function, calls, device, task.program.dynamic
+            ).theirs()
+            errors = {key: text for key, text in faults.items() if key[1] == "error"}
+            return Outcome(failure=compare.describe(errors), is_fatal=True)
         programs = generate(task) if isinstance(task, int) else [task]
         if not (program := next(filter(_is_valid, programs), None)):
             return Outcome()
