@@ -45,7 +45,8 @@ def test_the_bound_follows_the_arithmetic():
     ops = Reference()
     x = estimate.given(np.array([1.0, 3.0]), DataType.Float)
     assert not ops.sum(ops.mul(x, x), [0]).error
-    root = ops.sqrt(x)
+    assert not ops.fma(ops.truediv(ops.sqrt(x), 0.7), x, 0.1).error.any()
+    root = ops.rsqrt(ops.reciprocal(x))
     assert (0 < root.error).all() and (root.error < 1e-6).all()
     assert ops.eq(ops.mul(root, root), x).unknown.all()
     assert not ops.lt(root, 2).error.any()
@@ -54,7 +55,7 @@ def test_the_bound_follows_the_arithmetic():
 def test_an_exponent_may_round_to_a_whole_number():
     ops, x = Reference(), np.array([3000.125, 1.125], np.float32)
     given = estimate.given(x, DataType.Float)
-    power = ops.pow(-0.5, ops.mul(ops.div(given, 3), 30001))
+    power = ops.pow(-0.5, ops.mul(ops.quotient(given, 3), 30001))
     in_float32 = (-0.5) ** (torch.from_numpy(x) / 3 * 30001)
     assert np.isnan(power.value).all()
     assert power.unknown.tolist() == (~in_float32.isnan()).tolist() == [True, False]

@@ -144,6 +144,15 @@ def common_type(operands: Sequence[Estimate]) -> DataType:
     )
 
 
+def _saturated(value: Values, dtype: DataType) -> Values:
+    """Truncated to an integer of at least 32 bits. A narrower type takes its low bits."""
+    wide = dtype if dtypes.width(dtype) >= 32 else DataType.Int32
+    low, high = (np.array(end, wide.value) for end in dtypes.integer_range(wide))
+    is_high = value >= float(int(high) + 1)
+    inside = np.where(is_high | np.isnan(value), 0, np.maximum(value, low))
+    return np.where(is_high, high, inside.astype(wide.value))
+
+
 def cast(operand: Estimate | complex, dtype: DataType) -> Estimate:
     x, kind = of(operand), dtypes.kind(dtype)
     if x.dtype is dtype:
@@ -154,12 +163,10 @@ def cast(operand: Estimate | complex, dtype: DataType) -> Estimate:
     elif x.kind < Kind.FLOAT:
         result = exactly(value, dtype, x.unknown)
     elif kind is Kind.INTEGER:
-        low, high = dtypes.integer_range(dtype)
-        whole = np.trunc(value)
-        known = (low <= whole) & (whole < float(high + 1)) & ~x.unknown
-        for extreme in x.extremes():
-            known &= np.trunc(extreme.real) == whole
-        result = exactly(np.where(known, whole, 0), dtype, ~known)
+        whole = _saturated(value, dtype)
+        others = [_saturated(extreme.real, dtype) for extreme in x.extremes()]
+        unknown = x.unknown | (spread(whole, others) > 0)
+        result = exactly(whole, dtype, unknown)
     elif kind is Kind.COMPLEX and x.error.any():
         slack = np.where(x.error > 0, abs(value) * limits(dtype)[0], 0)
         result = about(value + 0j, x.error + slack, dtype)

@@ -49,7 +49,7 @@ for _arity, _names in {
     1: "sigmoid silu gelu tanh_gelu logical_not real imag conj isreal set segment_set "
     "rand_like randn_like",
     2: "logical_and logical_or logical_xor nextafter complex",
-    3: "add_alpha sub_alpha lerp clamp threshold",
+    3: "fma add_alpha sub_alpha lerp clamp threshold",
     4: "addcmul",
 }.items():
     _ARITIES |= dict.fromkeys(_names.split(), _arity)

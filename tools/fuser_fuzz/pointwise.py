@@ -37,6 +37,8 @@ class Rule:
     on_integers: Function | None = None
     #: 0 stands for a correctly rounded result.
     ulps: float = 0
+    #: Whether the complex form takes several steps, though the real one rounds once.
+    has_formula: bool = False
     #: An error in ulps of 1, for a function that cancels near its zeros.
     floor: float = 0
     #: The relative and absolute error of the coarse form.
@@ -96,7 +98,7 @@ def _both(name: str, arity: int, kinds: str, **traits: Any) -> Rule:
     return Rule(arity, kinds, _torch(getattr(torch, name)), function, **traits)
 
 
-_QUOTIENT: Any = {"ulps": 2, "coarse": (2**-21, 0), "is_exact_if_short": True}
+_QUOTIENT: Any = {"singular": (1,), "has_formula": True}
 _LOG: Any = {"coarse": (2**-20, 2**-20)}
 _MODULO: Any = {"singular": (1,), "is_periodic": True}
 _GAMMA: Any = {"singular": (0,), "is_periodic": True, "has_poles": True}
@@ -116,9 +118,10 @@ RULES: dict[str, Rule] = {
     "log": _float("log", 2, **_LOG),
     "log2": _float("log2", 2, **_LOG),
     "tanh": _float("tanh", 4, coarse=(2**-13, 2**-20)),
-    "sqrt": _float("sqrt", 2, coarse=(2**-21, 0)),
+    # PyTorch's may be wrong in the last bit.
+    "sqrt": Rule(1, "bifc", np.sqrt, has_formula=True),
     "rsqrt": _float("rsqrt", 3, singular=(0,)),
-    "reciprocal": _float("reciprocal", singular=(0,), **_QUOTIENT),
+    "reciprocal": _float("reciprocal", 0, singular=(0,), has_formula=True),
     "erf": _float("erf", 4, "bif", coarse=(2**-13, 2**-19)),
     "erfc": _float("erfc", 5, "bif"),
     "erfinv": _float("erfinv", 16, "bif", **_INVERSE),
@@ -129,7 +132,7 @@ RULES: dict[str, Rule] = {
     **{n: _float(n, 0) for n in ("isfinite", "isinf", "isnan")},
     **{n: _float(n, 0, "bif") for n in ("isneginf", "isposinf")},
     **{n: _both(n, 1, "if", on_integers=_same) for n in ("ceil", "floor", "round", "trunc")},
-    "abs": _both("abs", 1, "ifc"),
+    "abs": _both("abs", 1, "ifc", has_formula=True),
     "neg": _both("neg", 1, "ifc", on_integers=np.negative),
     "relu": _both("relu", 1, "if", on_integers=lambda x: np.maximum(x, 0)),
     "sign": _both("sign", 1, "if"),
@@ -138,10 +141,9 @@ RULES: dict[str, Rule] = {
 
     "add": _both("add", 2, "bifc"),
     "sub": _both("sub", 2, "ifc", on_integers=np.subtract),
-    # A product may be fused into a sum, and not be rounded at all.
-    "mul": _both("mul", 2, "bifc", on_integers=np.multiply, ulps=0.5, is_exact_if_short=True),
-    "div": Rule(2, "ifc", _true_divide, _truncated, singular=(1,), **_QUOTIENT),
-    "truediv": Rule(2, "bifc", _true_divide, singular=(1,), **_QUOTIENT),
+    "mul": _both("mul", 2, "bifc", on_integers=np.multiply, has_formula=True),
+    "div": Rule(2, "ifc", _true_divide, _truncated, **_QUOTIENT),
+    "truediv": Rule(2, "bifc", _true_divide, **_QUOTIENT),
     "floor_divide": _both("floor_divide", 2, "if", ulps=4, **_MODULO),
     "ceil_div": Rule(2, "i", None, lambda a, b: a // b + (a % b != 0)),
     "remainder": Rule(2, "if", np.remainder, np.remainder, **_MODULO),
@@ -162,7 +164,24 @@ RULES: dict[str, Rule] = {
     "logical_right_shift": Rule(2, "i", None, lambda a, b: _unsigned(a) >> _unsigned(b)),
 }
 # fmt: on
+#: Inside one op, a product may be fused into a sum, and a quotient need not be exact.
+INNER_RULES = {
+    "product": dataclasses.replace(RULES["mul"], ulps=0.5, is_exact_if_short=True),
+    "quotient": dataclasses.replace(
+        RULES["truediv"], ulps=2, coarse=(2**-21, 0), is_exact_if_short=True
+    ),
+}
+_ALL_RULES = RULES | INNER_RULES
+_ARITHMETIC = ("abs", "mul", "div", "truediv", *INNER_RULES)
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+#: These first round their operands to the common type, if that has 16 bits.
+ROUNDING = {*_COMPARISONS, "remainder", "fmod", "mod", "threshold"}
+
+
+def narrowed(operands: Sequence[Estimate]) -> list[Estimate]:
+    common = estimate.common_type(operands)
+    is_half = common in (DataType.Half, DataType.BFloat16)
+    return [estimate.cast(x, common) if is_half else x for x in operands]
 
 
 def _any(masks: Sequence[Values]) -> Values:
@@ -203,9 +222,9 @@ def _unfollowed(
 
 
 def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Estimate:
-    rule, dtype = RULES[name], operands[0].dtype
+    rule, dtype = _ALL_RULES[name], operands[0].dtype
     ulp, tiny, greatest = estimate.limits(dtype)
-    is_formula = dtypes.is_complex(dtype) and (rule.ulps > 0 or name == "abs")
+    is_formula = dtypes.is_complex(dtype) and (rule.ulps > 0 or rule.has_formula)
     is_given = operands[0].is_given
     if is_formula:
         # Its roundings act as a small change of the operands, even across a branch cut.
@@ -232,7 +251,7 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
         unknown = unknown | (operands[0].value == 0)
     if name in ("signbit", "copysign"):
         unknown = unknown | np.isnan(operands[-1].value)
-    if name == "mul":
+    if name == "product":
         # Fused into a sum, a product does not overflow by itself.
         is_finite = ~_any([~np.isfinite(x.value) for x in operands])
         unknown = unknown | is_finite & (abs(value) > greatest)
@@ -251,7 +270,7 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
         extreme = [
             (s > _COMPLEX_RANGE) | (s > 0) & (s < 1 / _COMPLEX_RANGE) for s in sizes
         ]
-        floor = 0 if name in ("abs", "mul", "div", "truediv") else 1
+        floor = 0 if name in _ARITHMETIC else 1
         error = 2 * spread + _COMPLEX_ULPS * ulp * (size + floor)
         dtype = dtypes.real_type(dtype) if name == "abs" else dtype
         return estimate.about(value, error, dtype, unknown | _any(extreme))
@@ -270,7 +289,8 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
 
 
 def apply(name: str, *arguments: Estimate | complex, is_coarse: bool) -> Estimate:
-    rule, operands = RULES[name], [estimate.of(x) for x in arguments]
+    rule, operands = _ALL_RULES[name], [estimate.of(x) for x in arguments]
+    operands = narrowed(operands) if name in ROUNDING else operands
     is_scalar = all(x.is_scalar for x in operands)
     dtype = dtypes.compute_type(estimate.common_type(operands))
     if dtypes.kind(dtype).name[0].lower() not in rule.kinds:

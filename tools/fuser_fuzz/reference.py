@@ -92,7 +92,7 @@ class Reference:
         self.is_coarse = is_coarse
 
     def __getattr__(self, name: str) -> Callable[..., Estimate]:
-        if name not in pointwise.RULES:
+        if name not in pointwise.RULES and name not in pointwise.INNER_RULES:
             raise AttributeError(f"the reference has no op {name!r}")
         return functools.partial(pointwise.apply, name, is_coarse=self.is_coarse)
 
@@ -162,45 +162,61 @@ class Reference:
         return estimate.exactly(np.nextafter(*values), a.dtype, a.error + b.error > 0)
 
     def sigmoid(self, x: Estimate) -> Estimate:
-        return self.truediv(1, self.add(1, self.exp(self.neg(_floated(x)))))
+        return self.quotient(1, self.add(1, self.exp(self.neg(_floated(x)))))
 
     def silu(self, x: Estimate) -> Estimate:
-        return self.mul(_real(x), self.sigmoid(x))
+        return self.product(_real(x), self.sigmoid(x))
 
     def gelu(self, x: Estimate) -> Estimate:
-        erf = self.erf(self.mul(_floated(x), math.sqrt(0.5)))
-        return self.mul(self.mul(_floated(x), 0.5), self.add(erf, 1))
+        erf = self.erf(self.product(_floated(x), math.sqrt(0.5)))
+        return self.product(self.product(_floated(x), 0.5), self.add(erf, 1))
 
     def tanh_gelu(self, x: Estimate) -> Estimate:
         x = _floated(x)
-        inner = self.add(x, self.mul(self.pow(x, 3), 0.044715))
-        tanh = self.tanh(self.mul(inner, math.sqrt(2 / math.pi)))
-        return self.mul(self.mul(_real(x), 0.5), self.add(tanh, 1))
+        inner = self.add(x, self.product(self.pow(x, 3), 0.044715))
+        tanh = self.tanh(self.product(inner, math.sqrt(2 / math.pi)))
+        return self.product(self.product(_real(x), 0.5), self.add(tanh, 1))
+
+    def fma(self, *xs: Operand) -> Estimate:
+        a, b, c = self._common(*xs, to=dtypes.compute_type)
+        loose = self.add(self.product(a, b), c)
+        if loose.dtype is not DataType.Float:
+            return loose
+        # In float64 the product is exact, and the sum's rounding matters only at a tie.
+        total = a.value * b.value + c.value
+        value, *others = (
+            estimate.rounded(total * (1 + shift), loose.dtype)
+            for shift in (0, 2**-52, -(2**-52))
+        )
+        tight = Estimate(loose.dtype, value, estimate.spread(value, others))
+        is_exact = estimate.exactly(a.error + b.error + c.error == 0, DataType.Bool)
+        return self._choose(is_exact, tight, loose)
 
     def add_alpha(self, *xs: Operand) -> Estimate:
         a, b, alpha = self._common(*xs, to=dtypes.compute_type)
-        return self.add(a, self.mul(b, alpha))
+        return self.add(a, self.product(b, alpha))
 
     def sub_alpha(self, *xs: Operand) -> Estimate:
         a, b, alpha = self._common(*xs, to=dtypes.compute_type)
-        return self.sub(a, self.mul(b, alpha))
+        return self.sub(a, self.product(b, alpha))
 
     def addcmul(self, *xs: Operand) -> Estimate:
         a, b, c, alpha = self._common(*xs, to=dtypes.compute_type)
-        return self.add(a, self.mul(self.mul(alpha, b), c))
+        return self.add(a, self.product(self.product(alpha, b), c))
 
     def lerp(self, *xs: Operand) -> Estimate:
         start, end, weight = self._common(*xs, to=dtypes.float_type)
         gap = self.sub(end, start)
-        near = self.add(start, self.mul(weight, gap))
-        far = self.sub(end, self.mul(gap, self.sub(1, weight)))
+        near = self.add(start, self.product(weight, gap))
+        far = self.sub(end, self.product(gap, self.sub(1, weight)))
         return self._choose(self.lt(self.abs(weight), 0.5), near, far)
 
     def clamp(self, x: Estimate, low: Operand, high: Operand) -> Estimate:
         return self.minimum(self.maximum(x, low), high)
 
     def threshold(self, *xs: Operand) -> Estimate:
-        x, threshold, value = self._common(*xs, to=dtypes.compute_type)
+        operands = pointwise.narrowed([estimate.of(x) for x in xs])
+        x, threshold, value = self._common(*operands, to=dtypes.compute_type)
         return self._choose(self.le(x, threshold), value, x)
 
     # Shapes.
@@ -288,15 +304,15 @@ class Reference:
         return estimate.exactly((words >> 8).reshape(sizes) * 2.0**-24, DataType.Float)
 
     def uniform(self, low: float, high: float, shape: Sizes, **stream: Any) -> Estimate:
-        return self.add(low, self.mul(self._unit(shape, **stream), high - low))
+        return self.add(low, self.product(self._unit(shape, **stream), high - low))
 
     def normal(
         self, mean: float, std: float, shape: Sizes, rng_seed: Operand, rng_offset: int
     ) -> Estimate:
         u, v = (self._unit(shape, rng_seed, rng_offset ^ far) for far in (0, 1 << 62))
-        radius = self.sqrt(self.mul(self.log(self.sub(1, u)), -2))
-        cosine = self.cos(self.mul(v, math.tau))
-        return self.add(mean, self.mul(self.mul(std, radius), cosine))
+        radius = self.sqrt(self.product(self.log(self.sub(1, u)), -2))
+        cosine = self.cos(self.product(v, math.tau))
+        return self.add(mean, self.product(self.product(std, radius), cosine))
 
     def _between(self, x: Estimate, low: float, high: float) -> Estimate:
         """The framework's generator chooses the seed, so only the range is known."""
@@ -337,7 +353,7 @@ class Reference:
 
     def mean(self, x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
         count = math.prod(x.shape[axis] for axis in dims)
-        return self.truediv(self.sum(_floated(x), dims, keepdim), count)
+        return self.quotient(self.sum(_floated(x), dims, keepdim), count)
 
     def welford(self, x: Estimate, dims: Axes, keepdim: bool) -> tuple[Estimate, ...]:
         rows = _rows(_floated(_real(x)), dims)
@@ -353,7 +369,7 @@ class Reference:
             return self.add(a[0], b[0]), self.complex(a[1], b[1])
         mean, deviations, _ = self.welford(x, dims, keepdim)
         count = math.prod(x.shape[axis] for axis in dims)
-        return self.truediv(deviations, builtins.max(count - correction, 0)), mean
+        return self.quotient(deviations, builtins.max(count - correction, 0)), mean
 
     def var(self, x: Estimate, dims: Axes, correction: int, keepdim: bool) -> Estimate:
         return self.var_mean(x, dims, correction, keepdim)[0]
@@ -460,7 +476,7 @@ class Reference:
 
     def softmax(self, x: Estimate, dim: int) -> Estimate:
         shifted, total = self._shifted(x, [dim])
-        return self.mul(self.exp(shifted), self.reciprocal(total))
+        return self.product(self.exp(shifted), self.quotient(1, total))
 
     def log_softmax(self, x: Estimate, dim: int) -> Estimate:
         shifted, total = self._shifted(x, [dim])
@@ -476,7 +492,7 @@ class Reference:
 
     def _affine(self, x: Estimate, dims: Axes, weight: Any, bias: Any) -> Estimate:
         is_new = [axis not in dims for axis in range(len(x.shape))]
-        for combine, parameter in ((self.mul, weight), (self.add, bias)):
+        for combine, parameter in ((self.product, weight), (self.add, bias)):
             if parameter is not None:
                 x = combine(x, self.broadcast(_real(parameter), is_new))
         return x
@@ -486,7 +502,7 @@ class Reference:
     ) -> tuple[Estimate, ...]:
         variance, mean = self.var_mean(_real(x), dims, 0, True)
         scale = self.rsqrt(self.add(variance, eps))
-        return self.mul(self.sub(x, mean), scale), mean, scale
+        return self.product(self.sub(x, mean), scale), mean, scale
 
     def layer_norm(
         self, x: Estimate, weight: Any, bias: Any, eps: float, dims: Axes
@@ -495,8 +511,8 @@ class Reference:
 
     def rms_norm(self, x: Estimate, weight: Any, eps: float, dims: Axes) -> Estimate:
         x = _floated(_real(x))
-        scale = self.rsqrt(self.add(self.mean(self.mul(x, x), dims, True), eps))
-        return self._affine(self.mul(x, scale), dims, weight, None)
+        scale = self.rsqrt(self.add(self.mean(self.product(x, x), dims, True), eps))
+        return self._affine(self.product(x, scale), dims, weight, None)
 
     def batch_norm(
         self,
@@ -531,7 +547,7 @@ class Reference:
         ):
             raise ValueError("the frameworks differ on other types")
         rank = len(x.shape)
-        return self.sum(self.mul(_kept(x, [rank - 1], True), weight), [rank])
+        return self.sum(self.product(_kept(x, [rank - 1], True), weight), [rank])
 
     def matmul(self, x: Estimate, y: Estimate) -> Estimate:
         return self.linear(x, self.permute(y, [1, 0]))
@@ -608,7 +624,7 @@ def refused_call(case: Case) -> Case | None:
 
 
 def _may_narrow(node: Node) -> bool:
-    """Only a kernel whose results have 16 bits or fewer gets coarse functions."""
+    """Only an op whose result is later rounded to 16 bits or fewer is coarse."""
     if not isinstance(node, Step):
         return False
     types = (x for x in node.arguments if isinstance(x, DataType))
