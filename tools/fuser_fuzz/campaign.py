@@ -56,10 +56,10 @@ class Campaign:
 
     def job(self, seed: int) -> Job:
         outcome, control = (yield seed), self._subject.control
-        if outcome.is_crash and outcome.case and control:
-            # What reads wild memory may crash one time, and raise an error the next.
-            if (yield control(outcome.case)).failure:
-                outcome = Outcome(tally=collections.Counter(["shared crash"]))
+        # What reads wild memory may crash one time, and raise an error the next.
+        has_crashed = outcome.is_crash and outcome.case
+        if has_crashed and control and (yield control(outcome.case)).failure:
+            outcome = Outcome(tally=collections.Counter(["shared crash"]))
         self.tally.update(outcome.tally, seeds=1, failures=int(bool(outcome.failure)))
         if self.tally["seeds"] % _REPORT_EVERY == 0:
             progress = self._subject.summary(self.tally).partition("\n")[0]
