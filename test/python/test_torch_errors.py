@@ -75,10 +75,9 @@ def test_a_value_out_of_range_faults(sim, name):
 # An assertion ends the GPU's context, so it needs a process of its own.
 LAST_CALL = """
 import sys, torch, torch.nn.functional as F
-from fuser._private.torch_backend import backend
 
 function = {"index": lambda x, n: x[n] * 2, "loss": lambda x, n: F.binary_cross_entropy(x * n, x)}
-compiled = torch.compile(function[sys.argv[1]], backend=backend, mode=sys.argv[2])
+compiled = torch.compile(function[sys.argv[1]], backend="fuser", mode=sys.argv[2])
 x = torch.full((4,), 0.3, device="cuda")
 for n in (1, 1, 1, 1, 5):
     print(n, flush=True)

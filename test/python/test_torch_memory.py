@@ -199,6 +199,19 @@ def test_pytorchs_random_ops_keep_their_order(device):
     check(device, function, lambda: torch.ones(4, 4))
 
 
+def test_a_call_on_a_stream_is_not_traced_away(sim, caplog):
+    stream = torch.Stream(device="cpu")
+
+    def function(x):
+        stream.synchronize()
+        return x + 1
+
+    compiled, reports = sim.compile(function)
+    assert compiled(torch.ones(1)).item() == 2
+    assert not reports
+    assert "calls synchronize() stays with PyTorch" in caplog.text
+
+
 def fill_slowly(x):
     """Makes `x` all ones, much later, on a stream of its own."""
     torch.cuda.synchronize()
@@ -249,6 +262,22 @@ def test_an_event_is_recorded_after_the_update(cuda):
         with torch.cuda.stream(side):
             event.wait()
             assert x.tolist() == [count] * 8
+
+
+def test_work_keeps_its_place_on_a_side_stream(cuda):
+    side = torch.cuda.Stream()
+
+    def function(x):
+        with torch.cuda.stream(side):
+            return x * 2
+
+    compiled, _ = cuda.compile(function, fullgraph=False)
+    for _ in range(3):
+        x = torch.zeros(8, device="cuda")
+        side.wait_stream(fill_slowly(x))
+        y = compiled(x)
+        with torch.cuda.stream(side):
+            assert y.tolist() == [2] * 8
 
 
 def test_control_flow_runs_uncaptured(cuda):

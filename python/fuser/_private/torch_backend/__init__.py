@@ -94,7 +94,7 @@ class Backend:
         chosen = Options.parse(mode, options or {})
         if call := effects.find_untraceable(module.graph):
             _log.warning("a graph that calls %s() stays with PyTorch", call.target)
-            return module.forward
+            return effects.among_streams(module.forward, module.graph)
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 
         @_no_garbage_collection()
@@ -120,7 +120,8 @@ class Backend:
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.
         with config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs):
-            return compiler(module, example_inputs)
+            compiled = compiler(module, example_inputs)
+        return effects.among_streams(compiled, module.graph)
 
     def reset(self) -> None:
         """`torch.compiler.reset()` calls this."""

@@ -65,6 +65,10 @@ def _object(index: int) -> Any:
     return objects.get_external_object_by_index(index)
 
 
+def _mark_current_stream() -> torch.Event:
+    return torch.accelerator.current_stream().record_event()
+
+
 def _wait_event(event_index: int, stream_index: int) -> None:
     event = _object(event_index)
     event.wait()
@@ -73,10 +77,34 @@ def _wait_event(event_index: int, stream_index: int) -> None:
 
 
 def _record_event(event_index: int, stream_index: int) -> None:
-    reached = torch.accelerator.current_stream().record_event()
+    reached = _mark_current_stream()
     with _object(stream_index):
         reached.wait()
         _object(event_index).record()
+
+
+def among_streams(run: Callable[..., Any], graph: fx.Graph) -> Callable[..., Any]:
+    """Orders a call after the earlier work, and before the later work, of each stream
+    that the traced function entered. Dynamo's graph only notes those streams."""
+    indices = {node.meta.get("custom", {}).get("stream") for node in graph.nodes}
+    indices.discard(None)
+    if not indices or not torch.accelerator.is_available():
+        return run
+
+    def call(*args: Any) -> Any:
+        streams = list(map(_object, indices))
+        for stream in streams:
+            with stream:
+                reached = _mark_current_stream()
+            reached.wait()
+        results = run(*args)
+        reached = _mark_current_stream()
+        for stream in streams:
+            with stream:
+                reached.wait()
+        return results
+
+    return call
 
 
 #: A graph runs on the caller's stream, so that one too must take part in what the
