@@ -60,6 +60,22 @@ TensorRef Call::getOutput(unsigned index) const {
   return output;
 }
 
+std::optional<unsigned> Call::getOutputOf(unsigned result) const {
+  const Plan &plan = getPlan();
+  const PlanResult &planned = plan.results[result];
+  if (planned.kind != PlanResult::Kind::View)
+    return std::nullopt;
+  const PlanView &view = plan.views[planned.index];
+  const PlanBuffer &buffer = plan.buffers[view.buffer];
+  const PlanView &whole = plan.views[buffer.view];
+  if (buffer.kind != BufferKind::Output || registers[view.offset] != 0 ||
+      view.type != whole.type ||
+      plan.get(view.sizes) != plan.get(whole.sizes) ||
+      plan.get(view.strides) != plan.get(whole.strides))
+    return std::nullopt;
+  return buffer.number;
+}
+
 Result Call::getResult(unsigned index) const {
   const Plan &plan = getPlan();
   const PlanResult &planned = plan.results[index];

@@ -142,8 +142,11 @@ Error Call::bind(const Signature &signature, ArrayRef<Argument> arguments) {
     if (std::string problem = findProblem(parameter, *tensor); !problem.empty())
       return signature.reject(index, problem);
     registers.push_back(reinterpret_cast<intptr_t>(tensor->data));
-    registers.append(tensor->sizes);
-    registers.append(tensor->strides);
+    // These are too short to be worth a call of `memcpy`.
+    for (int64_t size : tensor->sizes)
+      registers.push_back(size);
+    for (int64_t stride : tensor->strides)
+      registers.push_back(stride);
   }
   numBound = registers.size();
   return Error::success();
@@ -163,6 +166,34 @@ llvm::Expected<bool> Call::select(const std::shared_ptr<Variant> &candidate) {
   if (Error error = layOut())
     return error;
   return true;
+}
+
+llvm::Expected<bool>
+Call::selectAgain(const std::shared_ptr<Variant> &candidate) {
+  std::optional<Call> &latest = candidate->latest;
+  if (latest) {
+    // A plan learns nothing of an address but its alignment.
+    for (const PlanBuffer &buffer : candidate->plan.buffers) {
+      int64_t &address = latest->registers[buffer.address];
+      if (buffer.kind == PlanBuffer::Kind::Argument &&
+          (address ^ registers[buffer.address]) % kMaxAccessBytes == 0)
+        address = registers[buffer.address];
+    }
+    if (ArrayRef(registers).take_front(numBound) ==
+        ArrayRef(latest->registers).take_front(numBound)) {
+      *this = *latest;
+      variant = candidate;
+      return true;
+    }
+  }
+
+  llvm::Expected<bool> suits = select(candidate);
+  if (suits && *suits) {
+    latest = *this;
+    // A variant must not keep itself alive.
+    latest->variant = nullptr;
+  }
+  return suits;
 }
 
 Error Call::layOut() {

@@ -187,7 +187,7 @@ Expected<bool> Program::prepareFromMemory(ArrayRef<Argument> arguments,
   for (auto next = variants.begin(); next != variants.end(); ++next) {
     if ((*next)->executor != &executor || (*next)->tuning != tuning)
       continue;
-    Expected<bool> suits = call.select(*next);
+    Expected<bool> suits = call.selectAgain(*next);
     if (!suits)
       return suits;
     if (!*suits)

@@ -5,6 +5,7 @@
 #define FUSER_RUNTIME_VARIANT_H
 
 #include "Plan.h"
+#include "fuser/Runtime/Call.h"
 #include "fuser/Runtime/Device.h"
 
 namespace mlir::fuser::runtime {
@@ -26,6 +27,9 @@ struct Variant {
   std::vector<std::unique_ptr<DeviceModule>> modules;
   /// One for each of `plan.kernels`.
   std::vector<DeviceKernel *> kernels;
+  /// The sizes of the latest call that found it in memory. The lock of its
+  /// program's variants guards this.
+  std::optional<Call> latest;
 };
 
 } // namespace mlir::fuser::runtime

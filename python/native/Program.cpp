@@ -159,6 +159,8 @@ nb::object Invocation::getResult(unsigned index, nb::handle originals) {
   const Parameter &declared = signature.results[index];
   if (declared.alias)
     return originals[*declared.alias];
+  if (std::optional<unsigned> output = call.getOutputOf(index))
+    return outputs[*output].object;
   Result result = call.getResult(index);
   if (result.kind == Result::Kind::Scalar)
     return toScalar(result.value, declared.type);
@@ -414,8 +416,17 @@ void python::bindProgram(nb::module_ &module) {
       .def(nb::init<nb::handle, std::optional<std::string>,
                     std::optional<std::string>>(),
            "source"_a, "function"_a = nb::none(), "name"_a = nb::none())
+      // Overloads without named arguments are quicker to call.
+      .def("__call__",
+           [](PyProgram &self, nb::handle list) {
+             return self.call(list, nb::none());
+           })
       .def("__call__", &PyProgram::call, "inputs"_a.none(),
            "like"_a = nb::none())
+      .def("execute",
+           [](PyProgram &self, nb::handle list) {
+             return self.execute(list, nb::none(), /*withUpdated=*/false);
+           })
       .def("execute", &PyProgram::execute, "inputs"_a.none(),
            "like"_a = nb::none(), "with_updated"_a = false)
       .def("prepare", &PyProgram::prepare, "examples"_a, "gpu"_a.none())

@@ -85,6 +85,8 @@ public:
 
   unsigned getNumResults() const;
   Result getResult(unsigned index) const;
+  /// The output that a result is, if the plan alone says so, as it mostly does.
+  std::optional<unsigned> getOutputOf(unsigned result) const;
 
   /// The launches in order, without those whose grid is empty.
   std::vector<LaunchInfo> getLaunches() const;
@@ -101,6 +103,8 @@ private:
   llvm::Error bind(const Signature &signature, ArrayRef<Argument> arguments);
   /// Takes `candidate` if the arguments satisfy its guards.
   llvm::Expected<bool> select(const std::shared_ptr<Variant> &candidate);
+  /// The same, but quick for arguments like those of the variant's latest call.
+  llvm::Expected<bool> selectAgain(const std::shared_ptr<Variant> &candidate);
   /// Sizes the buffers, and places the workspaces and the tickets.
   llvm::Error layOut();
 
