@@ -43,7 +43,7 @@ void Inputs::rejectUnreadable(unsigned index, StringRef problem) const {
 
 Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like,
                Caller caller)
-    : signature(signature), originals(inputs) {
+    : signature(signature), originals(inputs), caller(caller) {
   if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr()))
     throwError(makeInputError("expected a list of inputs, but was given a " +
                               getTypeName(inputs)));
@@ -72,7 +72,7 @@ Inputs::Inputs(const Signature &signature, nb::handle inputs, nb::handle like,
   if (model == count)
     addModel(like);
   if (!tensors.empty())
-    inspectTensors(caller);
+    inspectTensors();
   if (getModel().place != kHost)
     stream = getModel().framework->getStream(getModel());
 }
@@ -117,9 +117,8 @@ Argument Inputs::readScalar(unsigned index, nb::handle object) {
     for (nb::handle size : shape)
       if (!size.equal(nb::int_(1)))
         mismatch(Twine("an array of shape ") + nb::str(shape).c_str());
-    if (Framework *framework = Framework::of(number);
-        framework && framework->isTorch())
-      tensors.emplace_back(index, number);
+    if (caller == Caller::User)
+      noteScalarTensor(index, number);
     number = number.attr("item")();
   }
   if (PyFloat_Check(number.ptr()))
@@ -204,7 +203,21 @@ void Inputs::protectFromUpdates() {
 // PyTorch
 //===----------------------------------------------------------------------===//
 
-void Inputs::inspectTensors(Caller caller) {
+void Inputs::noteScalarTensor(unsigned index, nb::handle object) {
+  Array array{Framework::of(object), nb::borrow(object)};
+  if (!array.framework || !array.framework->isTorch())
+    return;
+  tensors.emplace_back(index, array.object);
+  // PyTorch reads an element without looking at the size of its storage.
+  TensorRef element;
+  if (array.framework->borrow(array, element).empty() &&
+      !nb::len(Torch::get().autograd.attr("wrapper_obstacle")(object)))
+    if (std::string problem = Torch::get().checkStorage(object, element);
+        !problem.empty())
+      reject(index, problem);
+}
+
+void Inputs::inspectTensors() {
   const Torch &torch = Torch::get();
   hasFunctionMode = caller == Caller::User && torch.hasFunctionMode();
   std::optional<Torch::Unobserved> unobserved;

@@ -59,8 +59,9 @@ public:
 private:
   void readArray(unsigned index, nanobind::object object);
   runtime::Argument readScalar(unsigned index, nanobind::handle object);
+  void noteScalarTensor(unsigned index, nanobind::handle object);
   void addModel(nanobind::handle like);
-  void inspectTensors(Caller caller);
+  void inspectTensors();
   void replaceWithCopy(unsigned index);
   [[noreturn]] void reject(unsigned index, const Twine &problem) const;
   /// The same, in better words if the input is a wrapper of PyTorch's.
@@ -70,6 +71,7 @@ private:
 
   const runtime::Signature &signature;
   nanobind::handle originals;
+  Caller caller;
   SmallVector<runtime::Argument, 8> arguments;
   SmallVector<Array, 8> arrays;
   unsigned model = 0;

@@ -151,6 +151,14 @@ def test_a_view_of_an_input_has_its_gradient():
     assert w.grad.tolist() == [[1, 0], [1, 0]]
 
 
+def test_a_parameter_that_a_transform_does_not_wrap():
+    w = torch.ones(2, requires_grad=True)
+    y = torch.vmap(lambda row: row + double(w))(torch.ones(1, 2))
+    assert y.tolist() == [[3, 3]]
+    with pytest.raises(fuser.FuserError, match="no derivative"):
+        y.sum().backward()
+
+
 def test_a_gradient_cannot_reach_another_library():
     x = torch.ones(2, requires_grad=True)
     with pytest.raises(fuser.InputError, match="input 1 .* needs a gradient"):
@@ -244,6 +252,21 @@ def test_a_storage_that_has_shrunk(device, size, offset):
     base.untyped_storage().resize_(size)
     with pytest.raises(fuser.InputError, match="input 0 .*(storage|no memory)"):
         fd.execute([x])
+
+
+def test_a_shrunk_storage_behind_a_scalar_or_a_conjugate():
+    base = torch.ones(64, dtype=torch.complex64)
+    scalar, conjugate = base.real[40], base[32:].conj()
+    base.untyped_storage().resize_(8)
+    with pytest.raises(fuser.InputError, match="input 1 .*storage"):
+        scaled(scalar, DataType.Double)
+    with pytest.raises(fuser.InputError, match="storage"):
+        double(conjugate)
+
+
+def test_a_complex_number_of_numpy_as_a_tensor():
+    fd = define(lambda o, x: x * x, torch.tensor(1j))
+    assert fd.execute([np.complex64(1 + 2j)]) == [-3 + 4j]
 
 
 @pytest.mark.parametrize("library", [np, torch])

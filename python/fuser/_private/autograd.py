@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.autograd import forward_ad
 
 from fuser._private.errors import FuserError
@@ -91,13 +92,16 @@ class _Result(_Overwrite):
         return target[0]
 
 
-def _sources(inputs: Sequence[Any]) -> list[torch.Tensor]:
-    return [x for x in inputs if isinstance(x, torch.Tensor) and x.requires_grad]
+def _record(node: type[_Overwrite], target: Any, inputs: Sequence[Any]) -> Any:
+    sources = (x for x in inputs if isinstance(x, torch.Tensor) and x.requires_grad)
+    # No input belongs to a transform of `torch.func`, though one may be running.
+    with temporarily_clear_interpreter_stack():
+        return node.apply(target, *sources)
 
 
 def record_overwrite(target: torch.Tensor, inputs: Sequence[Any]) -> None:
     if target.is_floating_point():
-        _Overwrite.apply(target, *_sources(inputs))
+        _record(_Overwrite, target, inputs)
 
 
 def record_result(result: Any, inputs: Sequence[Any]) -> Any:
@@ -107,4 +111,4 @@ def record_result(result: Any, inputs: Sequence[Any]) -> Any:
     # A view of an input already has its true derivative, or needs none.
     if result.requires_grad or any(result is x for x in inputs):
         return result
-    return _Result.apply([result], *_sources(inputs))
+    return _record(_Result, [result], inputs)

@@ -102,11 +102,18 @@ def is_conjugated(x: Any) -> bool:
 
 def as_real(x: Any) -> Any:
     """A complex array as a real one, with a last axis for the two parts."""
+    if isinstance(x, np.generic):
+        x = np.asarray(x)
     if not is_array(x) or "complex" not in str(x.dtype):
         found = getattr(x, "dtype", type(x).__name__)
         raise InputError(f"expected a complex tensor, but got {found}")
     name = framework(x)
     if name == "torch":
+        # Resolving reads the memory, before the call can check that it is there.
+        if x.is_conj() and x.numel():
+            last = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride()))
+            if (x.storage_offset() + last) * x.itemsize >= x.untyped_storage().nbytes():
+                raise InputError("the tensor's storage has been freed or resized")
         return sys.modules[name].view_as_real(x.resolve_conj())
     return x[..., None].view(x.real.dtype)
 
