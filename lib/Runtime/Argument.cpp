@@ -90,11 +90,14 @@ int64_t TensorRef::getNumElements() const {
 
 std::pair<char *, size_t> TensorRef::getSpan() const {
   auto *first = static_cast<char *>(data);
-  if (llvm::is_contained(sizes, 0))
-    return {first, 0};
   int64_t lowest = 0, highest = 0;
-  for (auto [size, stride] : llvm::zip_equal(sizes, strides))
-    (stride < 0 ? lowest : highest) += (size - 1) * stride;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] == 0)
+      return {first, 0};
+    // Unsigned, as the other axes of an empty tensor may be of any size.
+    int64_t &end = strides[axis] < 0 ? lowest : highest;
+    end = static_cast<int64_t>(end + uint64_t(sizes[axis] - 1) * strides[axis]);
+  }
   int64_t width = getByteWidth(type);
   return {first + lowest * width, (highest - lowest + 1) * width};
 }

@@ -4,6 +4,7 @@
 #include "Framework.h"
 
 #include "Errors.h"
+#include "Torch.h"
 #include "fuser/Runtime/Error.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -52,6 +53,8 @@ Framework *Framework::of(nb::handle object) {
   if (adapter.is_none())
     return nullptr;
   auto *framework = new Framework(type, std::move(adapter));
+  if (framework->isTorch())
+    Torch::load(object);
   known->try_emplace(type.inc_ref().ptr(), framework);
   return framework;
 }
@@ -232,17 +235,16 @@ static nb::object toTuple(ArrayRef<int64_t> values) {
   return tuple;
 }
 
-const Framework::Shape &Framework::getShape(const TensorRef &tensor) {
-  size_t hash = 0;
+Framework::Request Framework::getRequest(const Array &like,
+                                         const TensorRef &tensor) {
+  auto hash = static_cast<size_t>(tensor.type);
   for (int64_t size : tensor.sizes)
     hash = 31 * hash + size + 1;
-  Shape &shape = shapes[hash % shapes.size()];
-  if (!shape.sizes.is_valid() || shape.key != tensor.sizes)
-    shape = {tensor.sizes, toTuple(tensor.sizes), toTuple(tensor.strides)};
-  return shape;
-}
+  CachedRequest &slot = requests[hash % requests.size()];
+  if (slot.request.function.is_valid() && slot.place == like.place &&
+      slot.type == tensor.type && slot.sizes == tensor.sizes)
+    return slot.request;
 
-Array Framework::allocate(const Array &like, TensorRef &tensor) {
   auto found = allocators.find({like.place, tensor.type});
   if (found == allocators.end()) {
     nb::object pair =
@@ -252,16 +254,21 @@ Array Framework::allocate(const Array &like, TensorRef &tensor) {
             .try_emplace({like.place, tensor.type}, Allocator{pair[0], pair[1]})
             .first;
   }
+  Request request{found->second.function,
+                  nb::make_tuple(toTuple(tensor.sizes), toTuple(tensor.strides),
+                                 found->second.dtype)};
+  slot = {like.place, tensor.type, tensor.sizes, request};
+  return request;
+}
+
+Array Framework::allocate(const Array &like, TensorRef &tensor) {
   tensor.makeRowMajor();
+  Request request = getRequest(like, tensor);
   Array array;
-  try {
-    // Another thread may take the slot while the allocator runs.
-    const Shape &shape = getShape(tensor);
-    nb::object sizes = shape.sizes, strides = shape.strides;
-    array.object = found->second.function(sizes, strides, found->second.dtype);
-  } catch (nb::python_error &error) {
-    adapter.attr("raise_allocation_failure")(error.value());
-  }
+  array.object = nb::steal(
+      PyObject_CallObject(request.function.ptr(), request.arguments.ptr()));
+  if (!array.object.is_valid())
+    adapter.attr("raise_allocation_failure")(nb::python_error().value());
 
   TensorRef made;
   std::string problem = borrow(array, made);

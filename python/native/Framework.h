@@ -86,13 +86,18 @@ private:
   std::string borrowDirectly(Array &array, runtime::TensorRef *tensor);
   std::string borrowThroughAdapter(Array &array, runtime::TensorRef *tensor);
 
-  /// A shape, as the tuples that an allocator takes.
-  struct Shape {
-    SmallVector<int64_t, 6> key;
-    nanobind::object sizes, strides;
+  /// The call of an allocator that makes one kind of array.
+  struct Request {
+    nanobind::object function, arguments;
   };
-  /// Shapes repeat from call to call, and making their tuples is slow.
-  const Shape &getShape(const runtime::TensorRef &tensor);
+  /// Outputs repeat from call to call, and making their arguments is slow.
+  struct CachedRequest {
+    Place place;
+    runtime::ElementType type;
+    SmallVector<int64_t, 6> sizes;
+    Request request;
+  };
+  Request getRequest(const Array &like, const runtime::TensorRef &tensor);
 
   struct Allocator {
     nanobind::object function, dtype;
@@ -103,8 +108,8 @@ private:
   bool mustWait, isMutable, hasStrides, hasAutograd;
   /// The latest capture for which `reservesMemory` was true.
   uint64_t ownCapture = 0;
-  /// Each shape has one slot, by its hash.
-  std::array<Shape, 61> shapes;
+  /// Each request has one slot, by its hash.
+  std::array<CachedRequest, 61> requests{};
   std::map<std::pair<Place, runtime::ElementType>, Allocator> allocators;
 };
 

@@ -17,33 +17,44 @@ static nb::object own(PyObject *result) {
 
 static bool isTrue(nb::handle flag) { return flag.ptr() == Py_True; }
 
-static nb::object call(nb::handle function) {
-  return own(PyObject_CallNoArgs(function.ptr()));
+Torch::Builtin::Builtin(nb::handle owner, const char *name, nb::handle sample)
+    : callable(owner.attr(name)) {
+  nb::object bound = sample ? callable.attr("__get__")(sample) : callable;
+  if (PyCFunction_Check(bound.ptr()) &&
+      PyCFunction_GetFlags(bound.ptr()) == METH_NOARGS)
+    direct = PyCFunction_GetFunction(bound.ptr());
+  if (!sample)
+    module = nb::borrow(owner);
 }
 
-Torch::Torch(nb::handle torch)
+nb::object Torch::Builtin::operator()(nb::handle self) const {
+  if (direct)
+    return own(direct(self ? self.ptr() : module.ptr(), nullptr));
+  return self ? callable(self) : callable();
+}
+
+Torch::Torch(nb::handle torch, nb::handle tensor, nb::handle storage)
     : autograd(nb::module_::import_("fuser._private.autograd")),
-      isNeg(torch.attr("Tensor").attr("is_neg")),
-      isInference(torch.attr("Tensor").attr("is_inference")),
-      getStorage(torch.attr("Tensor").attr("untyped_storage")),
-      getAddress(torch.attr("UntypedStorage").attr("data_ptr")),
-      getSize(torch.attr("UntypedStorage").attr("nbytes")),
-      builtins(torch.attr("_C")), gradMode(builtins.attr("is_grad_enabled")),
-      inferenceMode(builtins.attr("is_inference_mode_enabled")),
-      functionMode(builtins.attr("_is_torch_function_mode_enabled")),
-      numDispatchModes(builtins.attr("_len_torch_dispatch_stack")),
+      builtins(torch.attr("_C")), isNeg(torch.attr("Tensor"), "is_neg", tensor),
+      isInference(torch.attr("Tensor"), "is_inference", tensor),
+      getStorage(torch.attr("Tensor"), "untyped_storage", tensor),
+      getAddress(storage.type(), "data_ptr", storage),
+      getSize(storage.type(), "nbytes", storage),
+      gradMode(builtins, "is_grad_enabled"),
+      inferenceMode(builtins, "is_inference_mode_enabled"),
+      functionMode(builtins, "_is_torch_function_mode_enabled"),
+      numDispatchModes(builtins, "_len_torch_dispatch_stack"),
       isTracing(builtins.attr("_is_tracing")),
       incrementVersion(builtins.attr("_increment_version")),
       forwardAD(torch.attr("autograd").attr("forward_ad")),
       requiresGradName(own(PyUnicode_InternFromString("requires_grad"))),
       levelName(own(PyUnicode_InternFromString("_current_level"))) {}
 
-const Torch &Torch::get() {
-  // Never destroyed, since it holds Python objects. The GIL guards it.
-  static const Torch *instance = nullptr;
-  if (!instance)
-    instance = new Torch(nb::module_::import_("torch"));
-  return *instance;
+void Torch::load(nb::handle tensor) {
+  if (instance)
+    return;
+  nb::module_ torch = nb::module_::import_("torch");
+  instance = new Torch(torch, tensor, torch.attr("UntypedStorage")());
 }
 
 bool Torch::isNegated(nb::handle tensor) const { return isTrue(isNeg(tensor)); }
@@ -74,7 +85,7 @@ std::string Torch::checkStorage(nb::handle tensor,
   return {};
 }
 
-bool Torch::isGradEnabled() const { return isTrue(call(gradMode)); }
+bool Torch::isGradEnabled() const { return isTrue(gradMode()); }
 
 bool Torch::requiresGrad(nb::handle tensor) const {
   return isTrue(own(PyObject_GetAttr(tensor.ptr(), requiresGradName.ptr())));
@@ -86,18 +97,18 @@ bool Torch::mayHaveTangents() const {
 }
 
 bool Torch::isFrozen(nb::handle tensor) const {
-  return isTrue(isInference(tensor)) && !isTrue(call(inferenceMode));
+  return isTrue(isInference(tensor)) && !isTrue(inferenceMode());
 }
 
 void Torch::bumpVersion(nb::handle tensor) const {
-  incrementVersion(nb::make_tuple(tensor));
+  own(PyObject_CallFunction(incrementVersion.ptr(), "((O))", tensor.ptr()));
 }
 
-bool Torch::hasFunctionMode() const { return isTrue(call(functionMode)); }
+bool Torch::hasFunctionMode() const { return isTrue(functionMode()); }
 
 bool Torch::hasObserver() const {
-  return isTrue(call(isTracing)) ||
-         PyLong_AsLong(call(numDispatchModes).ptr()) > 0;
+  return isTrue(own(PyObject_CallNoArgs(isTracing.ptr()))) ||
+         PyLong_AsLong(numDispatchModes().ptr()) > 0;
 }
 
 Torch::Unobserved::Unobserved()

@@ -15,8 +15,9 @@ namespace mlir::fuser::python {
 /// `fuser/_private/autograd.py`.
 class Torch {
 public:
-  /// PyTorch must have been imported.
-  static const Torch &get();
+  /// Takes any tensor, and comes before `get`.
+  static void load(nanobind::handle tensor);
+  static const Torch &get() { return *instance; }
 
   /// Whether the tensor's memory holds its negation.
   bool isNegated(nanobind::handle tensor) const;
@@ -55,11 +56,31 @@ public:
   const nanobind::object autograd;
 
 private:
-  explicit Torch(nanobind::handle torch);
+  /// A function or method without arguments. One that is written in C is called
+  /// directly, since the way through the interpreter would double its cost.
+  class Builtin {
+  public:
+    /// `owner` is a module, or else a type of which `sample` is an object.
+    Builtin(nanobind::handle owner, const char *name,
+            nanobind::handle sample = {});
 
-  nanobind::object isNeg, isInference, getStorage, getAddress, getSize;
-  nanobind::object builtins, gradMode, inferenceMode, functionMode,
-      numDispatchModes, isTracing, incrementVersion, forwardAD;
+    nanobind::object operator()(nanobind::handle self = {}) const;
+
+  private:
+    nanobind::object callable, module;
+    PyCFunction direct = nullptr;
+  };
+
+  Torch(nanobind::handle torch, nanobind::handle tensor,
+        nanobind::handle storage);
+
+  /// Never destroyed, since it holds Python objects. The GIL guards it.
+  static inline const Torch *instance = nullptr;
+
+  nanobind::object builtins;
+  Builtin isNeg, isInference, getStorage, getAddress, getSize;
+  Builtin gradMode, inferenceMode, functionMode, numDispatchModes;
+  nanobind::object isTracing, incrementVersion, forwardAD;
   nanobind::object requiresGradName, levelName;
 };
 
