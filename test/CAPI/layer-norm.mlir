@@ -9,6 +9,7 @@
 // CHECK: before fuser-normalize
 // CHECK: before fuser-segment
 // CHECK-NEXT: refused: an instrument failed before Segment
+// CHECK: refused: {{.*}}input 0 is updated in place, but shares memory with input 1
 func.func @layer_norm(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %n = fuser.dim %x, 1 : tensor<?x?xf32>
   %mean, %m2, %count = fuser.welford %x axes [1]

@@ -103,6 +103,33 @@ static MlirLogicalResult printPass(MlirOperation op, MlirFuserPassInfo pass,
              : mlirLogicalResultSuccess();
 }
 
+/// The even and the odd elements of an array interleave, and do not overlap.
+static void checkOverlaps(MlirFuserDevice device) {
+  MlirFuserProgram program;
+  check(mlirFuserProgramCreateParse(
+      mlirStringRefCreateFromCString(
+          "func.func @f(%x: tensor<4xf32>, %y: tensor<4xf32>)"
+          "    -> (tensor<4xf32> {fuser.alias = 0}) {"
+          "  %z = arith.addf %x, %y : tensor<4xf32>"
+          "  return %z : tensor<4xf32>"
+          "}"),
+      mlirStringRefCreateFromCString(""), &program));
+  float memory[10] = {0};
+  int64_t size = 4, stride = 2;
+  MlirFuserValue inputs[2] = {
+      {.kind = MlirFuserValueTensor,
+       .tensor = {MlirFuserF32, memory, 1, &size, &stride}},
+      {.kind = MlirFuserValueTensor,
+       .tensor = {MlirFuserF32, memory + 1, 1, &size, &stride}}};
+  MlirFuserCall call;
+  check(mlirFuserCallCreate(program, device, 2, inputs, &call));
+  mlirFuserCallDestroy(call);
+  inputs[1].tensor.data = memory + 2;
+  expect(MlirFuserErrorInput,
+         mlirFuserCallCreate(program, device, 2, inputs, &call));
+  mlirFuserProgramDestroy(program);
+}
+
 int main(int argc, char **argv) {
   if (argc != 2)
     return EXIT_FAILURE;
@@ -147,6 +174,7 @@ int main(int argc, char **argv) {
          mlirFuserCallCreate(program, device, 1, &input, &stopped));
   check(mlirFuserPassContextExit(context));
 
+  checkOverlaps(device);
   mlirFuserDeviceDeallocate(device, input.tensor.data, NULL);
   mlirFuserDeviceDestroy(device);
   mlirFuserProgramDestroy(program);
