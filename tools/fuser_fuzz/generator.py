@@ -55,6 +55,8 @@ for _arity, _names in {
     _ARITIES |= dict.fromkeys(_names.split(), _arity)
 # These keep whole numbers exact, so that what follows is compared to the bit.
 _PLAIN = ("add", "add", "sub", "mul", "maximum", "neg", "abs", "relu")
+_BITS = "bitcast bitcast bitcast saturating_cast pack_nibbles unpack_nibbles "
+_BITS += "to_e8m0 from_e8m0 to_e2m1 from_e2m1"
 _REDUCTIONS = "sum sum sum sum max max min mean prod any all welford var var_mean "
 _REDUCTIONS += "logsumexp argmax argmin"
 
@@ -242,6 +244,18 @@ class _Generator:
 
     def cast(self, x: Ref) -> Ref:
         return self.op("cast", x, self.any_type())
+
+    def bits(self, x: Ref) -> Ref:
+        name = self.rng.choice(_BITS.split())
+        if name.endswith("cast"):
+            return self.op(name, x, self.rng.choice(_ALL_TYPES))
+        options = {
+            "to_e8m0": ("nearest", "down", "up"),
+            "unpack_nibbles": (False, True),
+        }
+        return self.op(
+            name, x, *self.rng.sample(options.get(name, ()), name in options)
+        )
 
     def where(self, x: Ref) -> Ref:
         mask = self.elementwise(self.twin(x), ("lt", "ge", "eq", "ne"))
@@ -513,7 +527,7 @@ class _Generator:
 
     def motifs(self, is_large: bool, is_one_kernel: bool) -> list[Callable[[Ref], Ref]]:
         elements = [self.plain] * 5 + [self.elementwise] * (2 if is_large else 10)
-        elements += [self.cast, self.cast, self.where, self.source]
+        elements += [self.cast, self.cast, self.where, self.source, self.bits]
         shape = [self.permute, self.permute, self.reshape, self.reshape, self.slice]
         shape += [self.flip, self.pad, self.cat, self.expand, self.drop_axis]
         rows = [self.reduce] * 3 + [

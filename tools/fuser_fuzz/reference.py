@@ -16,7 +16,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import data, estimate, folds, pointwise
+from fuser_fuzz import bits, data, estimate, folds, pointwise
 from fuser_fuzz.case import Case, Node, Ref, ScalarInput, Step, TensorInput
 from fuser_fuzz.estimate import Estimate, Values, cast
 
@@ -84,7 +84,7 @@ def _philox(seed: int, offset: int, count: int) -> Values:
     return np.stack([a, b, c, d], -1).ravel()[:count]
 
 
-class Reference:
+class Reference(bits.Reference):
     """The methods take what the generator passes, with no negative axes."""
 
     def __init__(self, is_coarse: bool = False) -> None:

@@ -50,6 +50,8 @@ class Operators:
         """The inverse hyperbolic tangent."""
     def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: _Operand, eps: _Operand, training: bool, channels_last: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the mean and the inverse deviation. In training it updates the running statistics in place."""
+    def bitcast(self, arg: Tensor, dtype: DataType) -> Tensor:
+        """The same bits as another type, as by `Tensor.view(dtype)`. If the widths differ, the last axis grows or shrinks, and the low bits come first."""
     def bitwise_and(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs & rhs`."""
     def bitwise_left_shift(self, lhs: _Operand, rhs: _Operand) -> Any:
@@ -128,6 +130,10 @@ class Operators:
         """The remainder with the sign of `lhs`."""
     def frac(self, arg: _Operand) -> Any:
         """`arg - trunc(arg)`."""
+    def from_e2m1(self, arg: Tensor) -> Tensor:
+        """The `Float` that the low 4 bits of each integer stand for."""
+    def from_e8m0(self, arg: Tensor) -> Tensor:
+        """The `Float` that each code stands for: 2 to the power `code - 127`, or NaN."""
     def full(self, shape: Sequence[Scalar | int], fill_value: _Operand, dtype: DataType) -> Tensor:
         """A tensor of one value."""
     def gather(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
@@ -218,6 +224,8 @@ class Operators:
         """The next float after `lhs`, toward `rhs`."""
     def normal(self, mean: _Operand, std: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
         """Normally distributed random numbers."""
+    def pack_nibbles(self, arg: Tensor) -> Tensor:
+        """The low 4 bits of each integer, two to a `Byte` along the last axis. The first is in the low half."""
     def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Operand | None = None) -> Tensor:
         """Surrounds with `value`, or 0. The widths come in pairs, from the last axis back; a negative one crops."""
     def permute(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
@@ -248,6 +256,8 @@ class Operators:
         """Rounds to nearest, ties to even."""
     def rsqrt(self, arg: _Operand) -> Any:
         """`1 / sqrt(arg)`."""
+    def saturating_cast(self, arg: Tensor, dtype: DataType) -> Tensor:
+        """`cast` to a float. What is too large, or infinite, becomes the largest finite value, with its sign."""
     def scatter(self, arg: Tensor, index: Tensor, src: _Operand, dim: int) -> Tensor:
         """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
     def segment_set(self, arg: _Operand) -> Any:
@@ -304,6 +314,10 @@ class Operators:
         """The gamma function."""
     def threshold(self, arg: _Operand, threshold: _Operand, value: _Operand) -> Any:
         """`value` where `arg <= threshold`, else `arg`."""
+    def to_e2m1(self, arg: Tensor) -> Tensor:
+        """The 4-bit code of the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with its sign, in a `Byte`. Ties go to the even code, and NaN becomes 6."""
+    def to_e8m0(self, arg: Tensor, rounding: str = 'nearest') -> Tensor:
+        """The code of the magnitude as a power of two, rounded to "nearest" as PyTorch's `float8_e8m0fnu` is, "down" or "up". What is not finite becomes NaN, which is 255."""
     def topk(self, arg: Tensor, k: _Operand, dim: int = -1, largest: bool = True, sorted: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
         """The `k` largest or smallest values and their indices, in `sort`'s order. `k` is an integer, a scalar, or an input tensor of one element."""
     def tril(self, arg: Tensor, diagonal: Scalar | int = 0) -> Tensor:
@@ -316,6 +330,8 @@ class Operators:
         """Rounds toward zero."""
     def uniform(self, minval: _Operand, maxval: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
         """Random numbers from `minval` up to, and without, `maxval`."""
+    def unpack_nibbles(self, arg: Tensor, signed: bool = False) -> Tensor:
+        """The 4-bit fields of each integer along the last axis, from the lowest: a `Byte` of 0 to 15, or with `signed` a `Char` of -8 to 7."""
     def var(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> Tensor:
         """The variance of `var_mean`."""
     def var_mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> tuple[Tensor, Tensor]:

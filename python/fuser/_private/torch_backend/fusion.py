@@ -17,6 +17,7 @@ from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import (
+    bits,
     layouts,
     lowerings,  # noqa: F401
     pointwise,  # noqa: F401
@@ -33,7 +34,7 @@ from fuser._private.torch_backend.nodes import (
     tensors_of,
     value_of,
 )
-from fuser._private.torch_backend.registry import LOWERINGS, Context
+from fuser._private.torch_backend.registry import LOWERINGS, Context, stored_type
 from fuser._private.values import Tensor, publish
 
 
@@ -90,7 +91,7 @@ class Fusion:
         if is_cpu and (value.ndim or value.device.type != "cpu"):
             raise DefinitionError("it moves data between devices")
         x = fd.define_tensor(
-            layouts.static_shape(value), dtype=value.dtype, is_cpu=is_cpu
+            layouts.static_shape(value), dtype=stored_type(value.dtype), is_cpu=is_cpu
         )
         for axis, size in enumerate(value.shape):
             if isinstance(size, torch.SymInt):
@@ -167,7 +168,8 @@ class Fusion:
             return program(arguments, torch.empty(0, device=device))
 
         devices = {x.device for node in self.arguments for x in tensors_of(node)}
-        return fusion if self.is_random or device in devices else source
+        call = fusion if self.is_random or device in devices else source
+        return bits.on_bytes(call, self.arguments, self.outputs)
 
     def examples(self) -> list[Any] | None:
         """The traced arguments as `Program.prepare` takes them, if all are known."""
@@ -206,6 +208,8 @@ def obstacle(
             return "it has a complex, sparse or nested tensor"
     if node.target is UPDATE and node.args[0].op != "placeholder":
         return "it writes to a tensor that is not an input"
+    if why := bits.obstacle(node):
+        return why
     key = structure([node], [])
     if key not in known:
         known[key] = _try_alone(node)

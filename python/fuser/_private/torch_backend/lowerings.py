@@ -32,11 +32,6 @@ def _pad(c, x, widths, value=0):
     return c.ops.pad(x, widths, c.convert(value))
 
 
-@lowers("_to_copy prims::convert_element_type")
-def _convert(c, x, *args, **kwargs):
-    return c.convert(x)
-
-
 @lowers("clone lift_fresh_copy prims::copy_strided")
 def _clone(c, x, strides=None, memory_format=None):
     return x

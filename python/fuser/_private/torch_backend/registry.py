@@ -24,6 +24,16 @@ LOWERINGS: dict[Any, Lowering] = {}
 VIEWS: set[Any] = set()
 # Those whose result is smaller than their operand, or needs whole rows of it.
 REDUCTIONS: set[Any] = set()
+#: The types that a fusion holds as bytes.
+OPAQUE = {
+    getattr(torch, name)
+    for name in ("float8_e8m0fnu", "float4_e2m1fn_x2")
+    if hasattr(torch, name)
+}
+
+
+def stored_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.uint8 if dtype in OPAQUE else dtype
 
 
 @functools.cache
@@ -46,7 +56,7 @@ class Context:
 
     @property
     def dtype(self) -> DataType:
-        return dtypes.from_framework(self.result.dtype)
+        return dtypes.from_framework(stored_type(self.result.dtype))
 
     def is_scalar(self, x: Any) -> bool:
         """Whether PyTorch passes it to a CUDA kernel by value."""
