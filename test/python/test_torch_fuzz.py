@@ -1,6 +1,7 @@
 # A slice of the fuzzer of PyTorch programs, and that fuzzer's own tests.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import re
 import runpy
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser import DataType
-from fuser._private.torch_backend.lowerings import LOWERINGS
+from fuser._private.torch_backend.registry import LOWERINGS
 from fuser_fuzz.campaign import shrink
 from fuser_fuzz.case import Array
 from fuser_fuzz.programs import compare, script, table, trial
@@ -21,19 +22,32 @@ from fuser_fuzz.programs.undefined import RejectUndefined, UndefinedError
 from fuser_fuzz.workers import run_here
 from support import ROOT
 
+SEEDS_PER_TEST = 120
+
 
 def attempt(task):
     return trial.attempt(task, "sim", lambda program: None)
 
 
-def fuzz(*options):
-    """In other processes, since a refused program may leave a GPU unusable."""
+@pytest.mark.parametrize("first", range(0, 3 * SEEDS_PER_TEST, SEEDS_PER_TEST))
+def test_seeds(device, first, tmp_path):
+    """In another process, since a refused program may leave a GPU unusable."""
+    options = [f"--seed={first}", f"--count={SEEDS_PER_TEST}", f"--out={tmp_path}"]
     command = [sys.executable, ROOT / "tools/fuser-fuzz", "--torch", *options]
+    command += [f"--device={device.name}", "--shrink=10"]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
-    return run.stdout
+
+    def figure(words):
+        return float(re.search(rf"([\d.]+){words}", run.stdout)[1])
+
+    assert figure(" programs checked") > 0.9 * SEEDS_PER_TEST
+    assert figure(" programs with a fault that aot_eager") < 0.1 * SEEDS_PER_TEST
+    assert figure(" ops fused") > 5 * figure(" left to PyTorch")
+    assert figure("% held to the bit") > 75
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_line_of_the_table_is_drawn():
     drawn = {step.entry for seed in range(2500) for step in generate(seed)[0].steps}
     assert [x for group, _ in table.GROUPS for x in group if x not in drawn] == []
@@ -140,7 +154,8 @@ x * y.float()[0, 0]; x / y.float()[0, 0]; x + y.float()[0, 0]; x * (y * 999).lon
 x.add(y, alpha=0.1); x.sub(y, alpha=0.7); x.add(0.1, alpha=0.7); x.addcmul(x, y);
 x.addcmul(x, y, value=0.1); x.addcdiv(x, y, value=0.7); x.lerp(y, 0.1); x.lerp(y, 0.7);
 x.lerp(y, y); x % 0.7; x.fmod(y); x.clamp(max=0.1); F.leaky_relu(x, 0.1); x.square();
-F.hardshrink(x, 0.1); x.reciprocal(); torch._foreach_mul([x], 0.1)[0]
+F.hardshrink(x, 0.1); x.reciprocal(); torch._foreach_mul([x], 0.1)[0]; x // 1e-3; x // 0.1;
+x // (y / 512); x.div(1e-3, rounding_mode="trunc"); x.div(y / 512, rounding_mode="trunc")
 """
 
 

@@ -123,8 +123,9 @@ class Expectation:
         for run in range(self._runs, runs):
             noise = Noise(run, _STRENGTHS[run % len(_STRENGTHS)])
             noisy = observe(self._function, self._call, self._device, noise)
+            # Noise may push a value out of the range that an op accepts.
             if noisy.error:
-                raise RuntimeError(f"noise cannot be applied: {noisy.error}")
+                continue
             for name, want in self.eager.values.items():
                 # A mask may choose another number of elements.
                 other = noisy.values[name]

@@ -45,11 +45,28 @@ def _add(wide: Any, a: Any, b: Any, alpha: float = 1) -> torch.Tensor:
     return _fma(wide(b), wide(alpha), wide(a))
 
 
+def _floor_divide(wide: Any, a: Any, b: Any) -> torch.Tensor:
+    def over_b(x: Any) -> Any:
+        return x * (1 / b) if is_number else x / b
+
+    is_number, a, b = not torch.is_tensor(b), wide(a), wide(b)
+    rest = a.fmod(b)
+    quotient = over_b(a - rest) - ((rest != 0) & ((rest < 0) != (b < 0))).to(a)
+    # The floor is rounded to the result's type before it is corrected.
+    whole = wide(quotient.floor())
+    whole = torch.where(quotient - whole > 0.5, whole + 1, whole)
+    whole = torch.where(quotient == 0, quotient.copysign(over_b(a)), whole)
+    return torch.where(b == 0, over_b(a), whole)
+
+
 def _div(wide: Any, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
-    if rounding_mode:
-        return None
+    if rounding_mode == "floor":
+        return _floor_divide(wide, a, b)
     if torch.is_tensor(b):
-        return wide(a) / wide(b)
+        quotient = wide(a) / wide(b)
+        return wide(quotient).trunc() if rounding_mode else quotient
+    if rounding_mode:
+        return (wide(a) * (1 / wide(b))).trunc()
     return wide(a) * wide(1 / b if b else math.copysign(math.inf, b))
 
 
@@ -78,6 +95,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "rsub": lambda wide, a, b, alpha=1: _add(wide, b, a, -alpha),
     "mul": lambda wide, a, b: wide(a) * wide(b),
     "div": _div,
+    "floor_divide": _floor_divide,
     "addcmul": _addcmul,
     "addcdiv": lambda wide, a, b, c, value=1: _fma(
         wide(value), wide(b) / wide(c), wide(a)
@@ -106,9 +124,8 @@ def as_on_cuda(op: Any, args: Any, kwargs: Any) -> Any:
             return x.detach().to(result.dtype).to(compute)
         return torch.tensor(x, dtype=torch.float64).to(compute)
 
-    is_float = result.is_floating_point()
-    if is_float and (value := FORMULAS[name](wide, *args, **kwargs)) is not None:
-        result.copy_(value)
+    if result.is_floating_point():
+        result.copy_(FORMULAS[name](wide, *args, **kwargs))
     return op(*args, **kwargs).copy_(result) if is_update else result
 
 

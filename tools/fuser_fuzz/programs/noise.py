@@ -29,7 +29,7 @@ _EXACT = {
     leaky_relu leaky_relu_backward lift_fresh masked_fill masked_scatter masked_select
     nan_to_num neg new_empty new_empty_strided new_full new_ones new_zeros ones ones_like
     reciprocal reflection_pad1d repeat roll round scalar_tensor scatter select_backward
-    select_scatter slice_backward slice_scatter sort stack threshold threshold_backward
+    select_scatter signbit slice_backward slice_scatter sort stack threshold threshold_backward
     tril triu trunc where zero zeros zeros_like""".split(),  # noqa: SIM905
 }
 # These have too, except that a zero may have either sign.
@@ -42,11 +42,16 @@ _CANCELLING = {
     *"""_log_softmax binary_cross_entropy_with_logits gelu gelu_backward lgamma
     log_sigmoid_backward logaddexp logsumexp mish_backward""".split()  # noqa: SIM905
 }
-# PyTorch rounds the partial sums of these to the result's type.
-_ROUNDING_SUMS = {
-    *"""_index_put_impl cumsum embedding_dense_backward index_add index_put prod
-    scatter_add unfold_backward""".split()  # noqa: SIM905
+# PyTorch rounds the partial sums of these, or what it saves for them, to the result's type.
+_ROUNDING_STEPS = {
+    *"""_index_put_impl cumsum embedding_dense_backward index_add index_put
+    log_sigmoid_backward prod scatter_add unfold_backward""".split()  # noqa: SIM905
 }
+_BATCH_NORMS = {
+    *"""_batch_norm_with_update _native_batch_norm_legit cudnn_batch_norm
+    native_batch_norm""".split()  # noqa: SIM905
+}
+_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 # The sizes of the changes. Those of 16-bit results allow for the coarse functions of
 # docs/numerics.md.
 _ULPS = 4
@@ -61,12 +66,18 @@ def _compute_limits(dtype: torch.dtype) -> Any:
     return torch.finfo(torch.promote_types(dtype, torch.float32))
 
 
-def _is_exact(name: str, args: Any, kwargs: Any) -> bool:
+def _is_exact(name: str, args: Any) -> bool:
     if name in ("index_put", "_index_put_impl"):
         return not any(args[3:4])
     if name == "pow":
         return not torch.is_tensor(args[1]) and args[1] == 2
-    return name in _EXACT | _EITHER_ZERO and not kwargs.get("rounding_mode")
+    return name in _EXACT | _EITHER_ZERO
+
+
+def _computed(op: Any, args: Any, result: Any) -> list[Any]:
+    """The results of a call, and the running statistics that a batch norm updates."""
+    is_training = name_of(op) in _BATCH_NORMS and args[5]
+    return tree_leaves((result, args[3:5] if is_training else ()))
 
 
 class Noise(TorchDispatchMode):  # type: ignore[misc]
@@ -100,12 +111,7 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
                 (1, args[0].dtype) if name == "copy" else (0, kwargs.get("dtype"))
             )
             x = args[at]
-            if (
-                _is_float(x)
-                and dtype
-                and not dtype.is_floating_point
-                and dtype != torch.bool
-            ):
+            if _is_float(x) and dtype in _INTEGERS:
                 limits = torch.iinfo(dtype)
                 fits = (x.double() > limits.min - 1.0) & (x.double() < limits.max + 1.0)
                 whole = (self._uniform(x) * 3).floor() * self._rng.choice((1, 50))
@@ -128,13 +134,14 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
                 return torch.float64
             if not _is_float(x):
                 return x
-            is_narrow = name_of(op) in _ROUNDING_SUMS
+            is_narrow = name_of(op) in _ROUNDING_STEPS
             eps = (torch.finfo if is_narrow else _compute_limits)(x.dtype).eps
             # An operand only shrinks, so that it stays in the domain of its function.
             return x.double() * (1 - self._signed(x).abs() * _ULPS * eps)
 
+        args, kwargs = tree_map(widen, (args, kwargs))
         try:
-            return tree_leaves(op(*tree_map(widen, args), **tree_map(widen, kwargs)))
+            return _computed(op, args, op(*args, **kwargs))
         except RuntimeError:
             return None
 
@@ -162,17 +169,18 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
 
     def _inexact(self, op: Any, args: Any, kwargs: Any) -> Any:
         name, given = name_of(op), args
-        if op._schema.is_mutable:
+        if op._schema.is_mutable or name in _BATCH_NORMS:
             args = tree_map_only(torch.Tensor, torch.clone, args)
         result = op(*given, **kwargs)
-        if not any(map(_is_float, tree_leaves(result))):
+        computed = _computed(op, given, result)
+        if not any(map(_is_float, computed)):
             return result
         is_pointwise = torch.Tag.pointwise in op.tags
         overflows = not is_pointwise and self._may_overflow(tree_leaves(args))
         # An op that stays with PyTorch has eager's own error, however large that is.
         is_eager = self._rng.random() < 0.2
         precise = None if is_eager else self._in_float64(op, args, kwargs)
-        for x, value in zip(tree_leaves(result), precise or tree_leaves(result)):
+        for x, value in zip(computed, precise or computed):
             if _is_float(x) and x.shape == value.shape:
                 value = self._disturbed(name, value, x.dtype, args)
                 if overflows is not False:
@@ -187,7 +195,7 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
         kwargs, name = kwargs or {}, name_of(op)
         if op.is_view or torch.Tag.inplace_view in op.tags:
             return op(*args, **kwargs)
-        if not _is_exact(name, args, kwargs) and name != "signbit":
+        if not _is_exact(name, args):
             return self._inexact(op, args, kwargs)
         result = as_on_cuda(op, self._before_exact(name, args, kwargs), kwargs)
         if name == "topk" or name == "sort" and not kwargs.get("stable"):

@@ -21,10 +21,13 @@ from fuser_fuzz.outcome import Outcome
 from fuser_fuzz.programs import compare, trial
 
 _TYPES = (torch.float32, torch.bfloat16)
-# Ops with these words in their names have random or uninitialized results.
-_UNDEFINED = """bernoulli cauchy dropout empty exponential fractional_max geometric lowrank
-multi_head multinomial normal_ rand resize rrelu scaled_dot uniform _attention"""
+# Ops with these words in their names have random or uninitialized results, or compile
+# CUDA source.
+_LEFT_OUT = """bernoulli cauchy dropout empty exponential fractional_max geometric
+jiterator lowrank multi_head multinomial normal_ rand resize rrelu scaled_dot uniform _attention"""
 _MAX_ELEMENTS = 10_000
+# How many samples each entry has, so that seeds beyond them are passed over quickly.
+_counts: dict[int, int] = {}
 
 
 @functools.cache
@@ -37,7 +40,7 @@ def _entries(device: str) -> list[tuple[Any, torch.dtype]]:
         for op in op_db
         for dtype in _TYPES
         if dtype in op.supported_dtypes(device)
-        and not any(word in f"{op.name}_" for word in _UNDEFINED.split())
+        and not any(word in f"{op.name}_" for word in _LEFT_OUT.split())
     ]
     random.Random(0).shuffle(entries)
     return entries
@@ -79,6 +82,8 @@ def attempt(seed: int, device: str, announce: Callable[[int], None]) -> Outcome:
     with warnings.catch_warnings(action="ignore"):
         turn, number = divmod(seed, len(_entries(place)))
         op, dtype = _entries(place)[number]
+        if turn >= _counts.get(number, turn + 1):
+            return Outcome()
         announce(seed)
         has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes(
             place
@@ -86,6 +91,7 @@ def attempt(seed: int, device: str, announce: Callable[[int], None]) -> Outcome:
         torch.manual_seed(number)
         samples = list(op.sample_inputs(place, dtype, requires_grad=has_gradient))
         random.Random(number).shuffle(samples)
+        _counts[number] = len(samples)
         if turn >= len(samples):
             return Outcome()
         sample = samples[turn]
