@@ -20,8 +20,8 @@ from torch import fx
 from torch._functorch import config
 
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend import cuda_graphs, effects, saving, tracing
-from fuser._private.torch_backend.rewrite import Report, rewrite
+from fuser._private.torch_backend import cuda_graphs, effects, regions, saving, tracing
+from fuser._private.torch_backend.rewrite import Report
 
 # Whether each of torch.compile's modes asks for CUDA graphs.
 _MODES = {
@@ -100,7 +100,9 @@ class Backend:
         @_no_garbage_collection()
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
             device_type = "cpu" if chosen.device == "sim" else "cuda"
-            run, report = rewrite(graph, kind, device_type, chosen.precise)
+            run, report = regions.compile_graph(
+                graph, kind, device_type, chosen.precise
+            )
             if callable(chosen.report):
                 chosen.report(report)
             elif chosen.report:
