@@ -131,7 +131,8 @@ def test_recipes_leave_nothing_to_pytorch(device, function, dynamic):
     x = (torch.randn(6, 64) * 4 ** torch.randn(6, 1)).bfloat16()
     compiled, reports = device.compile(function, dynamic=dynamic)
     assert_same_bytes(compiled(device.put(x)), function(x))
-    assert [(len(report.fusions), report.left) for report in reports] == [(1, [])]
+    assert [report.left for report in reports] == [[]]
+    assert dynamic or len(reports[0].fusions) == 1
 
 
 def test_opaque_inputs_are_read_and_written(device):

@@ -55,6 +55,17 @@ for _arity, _names in {
     _ARITIES |= dict.fromkeys(_names.split(), _arity)
 # These keep whole numbers exact, so that what follows is compared to the bit.
 _PLAIN = ("add", "add", "sub", "mul", "maximum", "neg", "abs", "relu")
+_DRAWS: list[tuple[Any, ...]] = [
+    ("uniform", 0, 2),
+    ("normal", 0, 2),
+    ("exponential", 2),
+]
+_DRAWS += [
+    ("bernoulli", 0.25),
+    ("randint", -3, 9),
+    ("multinomial", 1),
+    ("multinomial", 2),
+]
 _BITS = "bitcast bitcast bitcast saturating_cast pack_nibbles unpack_nibbles "
 _BITS += "to_e8m0 from_e8m0 to_e2m1 from_e2m1"
 _REDUCTIONS = "sum sum sum sum max max min mean prod any all welford var var_mean "
@@ -264,7 +275,7 @@ class _Generator:
     def source(self, x: Ref) -> Ref:
         rng, kind = (
             self.rng,
-            self.rng.choice(("iota", "iota", "full", "uniform", "normal")),
+            self.rng.choice(("iota", "iota", "full", "random", "random")),
         )
         if kind == "iota" and self.rank(x):
             axis, start = (
@@ -275,10 +286,15 @@ class _Generator:
             y = self.stretched(
                 self.op(kind, self.size(x, axis), *start, dtype), x, [axis]
             )
-        elif kind in ("uniform", "normal"):
+        elif kind == "random":
             seed = self.integer(self.fixed(rng.getrandbits(62)))
+            if self.rank(x) and self.chance(0.3) and max(self.extents(x)[0]) < 100:
+                seed = self.input(self.extents(x)[:1], DataType.Int)
             stream = {"rng_seed": seed, "rng_offset": rng.getrandbits(40)}
-            y = self.op(kind, 0, 2, self.sizes(x), **stream)
+            name, *parameters = rng.choice(_DRAWS)
+            if name == "multinomial":
+                return self.op(name, self.op("abs", x), *parameters, **stream)
+            y = self.op(name, *parameters, self.sizes(x), **stream)
         else:
             y = self.op("full", self.sizes(x), rng.randint(0, 3), self.any_type())
         return self.op(rng.choice(("add", "mul", "lt")), x, y)

@@ -298,10 +298,38 @@ class Reference(bits.Reference):
             raise ValueError(f"cannot count in {dtype}")
         return estimate.exactly(start + np.arange(as_int(length)) * step, dtype)
 
+    def _words(self, shape: Sizes, rng_seed: Operand, rng_offset: int) -> Values:
+        sizes, seeds = list(map(as_int, shape)), estimate.of(rng_seed).value
+        seeds = np.broadcast_to(seeds, sizes[: seeds.ndim])
+        count = math.prod(sizes[seeds.ndim :])
+        rows = [_philox(int(seed) % 2**64, rng_offset, count) for seed in seeds.flat]
+        return np.array(rows, np.uint64).reshape(sizes)
+
     def _unit(self, shape: Sizes, rng_seed: Operand, rng_offset: int) -> Estimate:
-        sizes = list(map(as_int, shape))
-        words = _philox(as_int(rng_seed), rng_offset, math.prod(sizes))
-        return estimate.exactly((words >> 8).reshape(sizes) * 2.0**-24, DataType.Float)
+        words = self._words(shape, rng_seed, rng_offset)
+        return estimate.exactly((words >> 8) * 2.0**-24, DataType.Float)
+
+    def exponential(self, rate: float, shape: Sizes, **stream: Any) -> Estimate:
+        words = self._words(shape, **stream).astype(np.float32).astype(float)
+        unit = estimate.rounded(words * (2**-32 - 2**-56) + 2**-33, DataType.Float)
+        value = -np.log1p(-unit) / rate
+        return estimate.about(value, value * 2**-13, DataType.Float)
+
+    def bernoulli(self, probability: float, shape: Sizes, **stream: Any) -> Estimate:
+        return self.lt(self._unit(shape, **stream), probability)
+
+    def randint(self, low: int, high: int, shape: Sizes, **stream: Any) -> Estimate:
+        steps = self._words(shape, **stream) * (high - low) >> 32
+        return estimate.exactly(low + steps.astype(np.int64), DataType.Int)
+
+    def multinomial(self, x: Estimate, count: int, **stream: Any) -> Estimate:
+        if x.kind is not Kind.FLOAT or not x.shape:
+            raise ValueError("the weights are floats with an axis")
+        speeds = self.quotient(_widened(x), self.exponential(1, x.shape, **stream))
+        last = len(x.shape) - 1
+        if count == 1:
+            return self.argmax(speeds, last, True)
+        return self.topk(speeds, count, last, True, DataType.Int)[1]
 
     def uniform(self, low: float, high: float, shape: Sizes, **stream: Any) -> Estimate:
         return self.add(low, self.product(self._unit(shape, **stream), high - low))

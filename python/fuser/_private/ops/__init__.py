@@ -19,6 +19,7 @@ from fuser._private.ops import (  # noqa: F401
     elementwise,
     indexing,
     matmul,
+    random_numbers,
     reductions,
     shapes,
     sources,

@@ -50,6 +50,8 @@ class Operators:
         """The inverse hyperbolic tangent."""
     def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: _Operand, eps: _Operand, training: bool, channels_last: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the mean and the inverse deviation. In training it updates the running statistics in place."""
+    def bernoulli(self, probability: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None) -> Tensor:
+        """Random bools, each true with that probability."""
     def bitcast(self, arg: Tensor, dtype: DataType) -> Tensor:
         """The same bits as another type, as by `Tensor.view(dtype)`. If the widths differ, the last axis grows or shrinks, and the low bits come first."""
     def bitwise_and(self, lhs: _Operand, rhs: _Operand) -> Any:
@@ -118,6 +120,8 @@ class Operators:
         """Stretches axes of size 1, and adds leading axes. A size of -1 stays."""
     def expm1(self, arg: _Operand) -> Any:
         """`exp(arg) - 1`, accurate near 0."""
+    def exponential(self, rate: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
+        """Positive, exponentially distributed random numbers, with the mean `1 / rate`."""
     def flip(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
         """Reverses axes."""
     def floor(self, arg: _Operand) -> Any:
@@ -216,6 +220,8 @@ class Operators:
         """C's `%`, which is `fmod`."""
     def mul(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The product."""
+    def multinomial(self, weights: Tensor, num_samples: int = 1, *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None) -> Tensor:
+        """Distinct indices along the last axis, each drawn in proportion to its weight. The weights must be finite and not negative."""
     def ne(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs != rhs`."""
     def neg(self, arg: _Operand) -> Any:
@@ -238,6 +244,8 @@ class Operators:
         """The product. That of integers or bools is `Int` by default."""
     def rand_like(self, arg: Tensor) -> Tensor:
         """`uniform` from 0 to 1, with the shape and type of `arg`."""
+    def randint(self, low: Scalar | int, high: Scalar | int, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Int) -> Tensor:
+        """Random integers from `low` up to, and without, `high`."""
     def randn_like(self, arg: Tensor) -> Tensor:
         """The standard `normal`, with the shape and type of `arg`."""
     def real(self, arg: _Operand) -> Any:

@@ -60,6 +60,18 @@ def _split(words: TensorValue, width: int, dtype: DataType) -> TensorValue:
     return builder.view("reshape", fields, f"to {sizes.spell(shape)}", shape)
 
 
+def every(x: TensorValue, axis: int, step: int) -> list[TensorValue]:
+    """`x[0::step]`, `x[1::step]` and so on, along an axis that `step` divides.
+
+    As slices of a new axis, they can be seen to stay inside a reduction's rows.
+    """
+    shape = x.sizes
+    shape[axis : axis + 1] = sizes.floor_divide(shape[axis], step), step
+    groups = builder.view("reshape", x, f"to {sizes.spell(shape)}", shape)
+    parts = (builder.window(groups, {axis + 1: (i, 1, 1)}) for i in range(step))
+    return [builder.squeeze(part, [axis + 1]) for part in parts]
+
+
 def _join(fields: TensorValue, width: int, dtype: DataType) -> TensorValue:
     """The inverse of `_split`, for fields whose other bits are zero."""
     _need_axis(fields)
@@ -72,9 +84,7 @@ def _join(fields: TensorValue, width: int, dtype: DataType) -> TensorValue:
         shifted = (x.to(dtype) << place * width for place, x in enumerate(parts))
         return functools.reduce(operator.or_, shifted)
 
-    last = fields.rank - 1
-    parts = (builder.window(fields, {last: (i, length, count)}) for i in range(count))
-    return builder.apply(word, *parts)
+    return builder.apply(word, *every(fields, fields.rank - 1, count))
 
 
 def _retyped(arg: TensorValue, dtype: DataType) -> TensorValue:

@@ -27,12 +27,16 @@ def _kept(combiner: str, x: TensorValue, dims: Axes) -> TensorValue:
     return plan.finish(plan.combine(combiner, -math.inf if combiner == "max" else None))
 
 
+def softmax_factors(arg: TensorValue, dim: int) -> tuple[TensorValue, TensorValue]:
+    """The exponentials, of which the largest is 1, and the inverse of their sum."""
+    weights = exp(sub(arg, _kept("max", arg, [dim])))
+    return weights, share(builder.constant(arg.graph, 1), _kept("add", weights, [dim]))
+
+
 @op(GROUP)
 def softmax(arg: TensorValue, dim: int = -1) -> TensorValue:
     """`exp(arg)`, scaled to sum to 1 along `dim`."""
-    weights = exp(sub(arg, _kept("max", arg, [dim])))
-    one = builder.constant(arg.graph, 1)
-    return mul(weights, share(one, _kept("add", weights, [dim])))
+    return mul(*softmax_factors(arg, dim))
 
 
 @op(GROUP)

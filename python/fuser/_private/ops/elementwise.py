@@ -321,6 +321,11 @@ def share(total: Value, count: Value) -> Any:
     return _flagged("arith.divf", "arcp", total, count)
 
 
+def estimate(x: Value, y: Value) -> Any:
+    """A quotient within 4 ulp."""
+    return _flagged("arith.divf", "afn", x, y)
+
+
 def terms(x: Value, y: Value) -> Any:
     """Products that only a sum reads, and that it need not round first."""
     return _flagged("arith.mulf", "contract", x, y)

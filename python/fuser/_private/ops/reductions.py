@@ -237,6 +237,9 @@ def _locate(arg: TensorValue, dim: int | None, keepdim: bool, largest: bool) -> 
         flat = builder.iota(arg.graph, [plan.count], 0)
         syntax = f"to {sizes.spell(source.sizes)}"
         positions = builder.view("reshape", flat, syntax, source.sizes)
+    # Narrower positions save a comparison and a choice for each element.
+    if isinstance(plan.count, int) and plan.count < 2**31:
+        positions = builder.cast(positions, DataType.Int32)
 
     def better(a: Element, i: Element, b: Element, j: Element) -> list[Element]:
         first = (a > b if largest else a < b) | a.eq(b) & (i < j)
@@ -247,11 +250,11 @@ def _locate(arg: TensorValue, dim: int | None, keepdim: bool, largest: bool) -> 
     low, high = (
         (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
     )
-    identities = (low if largest else high, 2**63 - 1)
+    identities = (low if largest else high, dtypes.integer_range(positions.dtype)[1])
     results = plan.combine_tuples(
         [source, positions], identities, better, nonempty=True
     )
-    return plan.finish(results[1])
+    return plan.finish(builder.cast(results[1], DataType.Int))
 
 
 @op("Reductions")

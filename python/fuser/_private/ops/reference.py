@@ -50,7 +50,7 @@ _RESULTS = {
     # A tensor if any operand is one, and otherwise a scalar.
     "Operand": "Any",
 }
-_GROUPS = "Unary Binary Ternary Bits Shapes Sources Reductions Order Indexing Compositions Matrices"
+_GROUPS = "Unary Binary Ternary Bits Shapes Sources Random Reductions Order Indexing Compositions Matrices"
 
 
 def _parameters(entry: table.Op, typed: bool) -> list[str]:

@@ -5,15 +5,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from fuser._private import builder, complex_numbers, dtypes, formulas, frameworks, sizes
-from fuser._private.dtypes import DataType, Kind
-from fuser._private.elements import Element, select
+from fuser._private import builder, complex_numbers, dtypes, formulas, sizes
+from fuser._private.dtypes import DataType
+from fuser._private.elements import Element
 from fuser._private.errors import DefinitionError
 from fuser._private.graph import Graph
 from fuser._private.ops.table import Operand, need_scalar, op
-from fuser._private.values import ScalarValue, Size, TensorValue, Value
+from fuser._private.values import ScalarValue, Size, TensorValue
 
 GROUP = "Sources"
 
@@ -67,126 +66,3 @@ def iota(
         operands = (builder.cast(x, wide) for x in (result, first, stride))
         result = builder.apply(lambda i, a, b: i.fma(b, a), *operands)
     return builder.cast(result, dtype)
-
-
-class _Stream(NamedTuple):
-    """The random words of one op."""
-
-    shape: Sequence[Size]
-    seed: Value
-    offset: Value
-
-    @staticmethod
-    def of(
-        graph: Graph, shape: Sequence[Size], seed: Value | None, offset: Value | None
-    ) -> _Stream:
-        if seed is None and offset is None:
-            seed = graph.once(_Stream, lambda: _declare_seed(graph))
-            return _Stream(shape, seed, builder.constant(graph, graph.count("random")))
-        if seed is None or offset is None:
-            raise DefinitionError("give both `rng_seed` and `rng_offset`, or neither")
-        for word in (seed, offset):
-            has_axes = isinstance(word, TensorValue) and word.rank > 0
-            if dtypes.kind(word.dtype) is not Kind.INTEGER or has_axes:
-                raise DefinitionError(
-                    "a seed or offset is an integer scalar or 0-d tensor"
-                )
-        return _Stream(shape, *(builder.cast(x, DataType.Int) for x in (seed, offset)))
-
-    def words(self, count: int) -> list[TensorValue]:
-        """Each further word of an element comes from a far offset."""
-        seed = builder.materialize(self.seed)
-        results = []
-        for number in range(count):
-            offset = self.offset
-            if number:
-                offset = builder.apply(lambda x, far=number << 62: x ^ far, offset)
-            offset = builder.materialize(offset)
-            syntax = (
-                f"fuser.random {{}} seed {seed.ref} offset {offset.ref} "
-                f": ({seed.type}, {offset.type}) ->"
-            )
-            results.append(
-                builder.source(seed.graph, DataType.UInt32, self.shape, syntax)
-            )
-        return results
-
-
-def _declare_seed(graph: Graph) -> Value:
-    # In device memory, so that a replayed CUDA graph draws new numbers.
-    seed = TensorValue(graph, DataType.Int, [])
-    graph.add_argument(seed, None, frameworks.draw_seed)
-    return seed
-
-
-def _unit(*words: Element) -> Element:
-    """A float in [0, 1), with as many random bits as it has digits."""
-    if len(words) == 1:
-        return (words[0] >> 8).to(DataType.Float) * 2.0**-24
-    high, low = (word.to(DataType.UInt64) for word in words)
-    return (high << 21 | low >> 11).to(DataType.Double) * 2.0**-53
-
-
-def _words_per_float(dtype: DataType) -> int:
-    if not dtypes.is_float(dtype):
-        raise DefinitionError(f"random numbers are floats, and not {dtype}")
-    return 2 if dtype is DataType.Double else 1
-
-
-@op(GROUP)
-def uniform(
-    minval: Operand,
-    maxval: Operand,
-    shape: Sequence[Size],
-    *,
-    rng_seed: Operand | None = None,
-    rng_offset: Operand | None = None,
-    dtype: DataType = DataType.Float,
-) -> TensorValue:
-    """Random numbers from `minval` up to, and without, `maxval`."""
-    stream = _Stream.of(minval.graph, shape, rng_seed, rng_offset)
-    wide = dtypes.compute_type(dtype)
-
-    def formula(low: Element, high: Element, *words: Element) -> Element:
-        number = (low + _unit(*words) * (high - low)).to(dtype)
-        return select(number.to(wide).eq(high), low.to(dtype), number)
-
-    bounds = (builder.cast(x, wide) for x in (minval, maxval))
-    return builder.apply(formula, *bounds, *stream.words(_words_per_float(dtype)))
-
-
-@op(GROUP)
-def normal(
-    mean: Operand,
-    std: Operand,
-    shape: Sequence[Size],
-    *,
-    rng_seed: Operand | None = None,
-    rng_offset: Operand | None = None,
-    dtype: DataType = DataType.Float,
-) -> TensorValue:
-    """Normally distributed random numbers."""
-    stream = _Stream.of(mean.graph, shape, rng_seed, rng_offset)
-    count = _words_per_float(dtype)
-
-    def box_muller(center: Element, spread: Element, *words: Element) -> Element:
-        radius = ((1 - _unit(*words[:count])).math("log") * -2).math("sqrt")
-        cosine = (_unit(*words[count:]) * math.tau).math("cos")
-        return (center + spread * radius * cosine).to(dtype)
-
-    moments = (builder.cast(x, dtypes.compute_type(dtype)) for x in (mean, std))
-    return builder.apply(box_muller, *moments, *stream.words(2 * count))
-
-
-@op(GROUP)
-def rand_like(arg: TensorValue) -> TensorValue:
-    """`uniform` from 0 to 1, with the shape and type of `arg`."""
-    zero, one = (builder.constant(arg.graph, number) for number in (0, 1))
-    return uniform(zero, one, arg.sizes, dtype=arg.dtype)
-
-
-@op(GROUP)
-def randn_like(arg: TensorValue) -> TensorValue:
-    """The standard `normal`, with the shape and type of `arg`."""
-    zero, one = (builder.constant(arg.graph, number) for number in (0, 1))
-    return normal(zero, one, arg.sizes, dtype=arg.dtype)

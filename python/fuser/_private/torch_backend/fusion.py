@@ -22,8 +22,10 @@ from fuser._private.torch_backend import (
     lowerings,  # noqa: F401
     pointwise,  # noqa: F401
     rehearsal,
+    sampling,
 )
 from fuser._private.torch_backend.nodes import (
+    INEXACT,
     PYTHON_FLOAT,
     UPDATE,
     describe,
@@ -121,7 +123,8 @@ class Fusion:
             and (value_of(x).device != self.device or PYTHON_FLOAT in x.meta)
         ]
         traced = fx.node.map_arg(node.args, value_of)
-        return Context(self.definition.ops, tensors_of(node)[0], traced, on_host)
+        ops, is_exact = self.definition.ops, INEXACT not in node.meta
+        return Context(ops, tensors_of(node)[0], traced, on_host, is_exact)
 
     @staticmethod
     def _conform(context: Context, x: Any) -> Tensor:
@@ -208,7 +211,7 @@ def obstacle(
             return "it has a complex, sparse or nested tensor"
     if node.target is UPDATE and node.args[0].op != "placeholder":
         return "it writes to a tensor that is not an input"
-    if why := bits.obstacle(node):
+    if why := bits.obstacle(node) or sampling.obstacle(node):
         return why
     key = structure([node], [])
     if key not in known:
@@ -233,7 +236,7 @@ def structure(nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> Hashable:
     names = {node: f"%{number}" for number, node in enumerate(everything)}
     return (
         tuple(describe(value_of(node)) for node in everything),
-        tuple(PYTHON_FLOAT in node.meta for node in everything),
+        tuple((PYTHON_FLOAT in n.meta, INEXACT in n.meta) for n in everything),
         tuple((n.target, location_of(n), may_be_coarse(n)) for n in nodes),
         repr(fx.node.map_arg([(n.args, n.kwargs) for n in nodes], names.__getitem__)),
         tuple(names[node] for node in outputs),

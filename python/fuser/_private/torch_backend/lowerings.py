@@ -6,9 +6,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fuser._private import builder, dtypes
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from fuser._private import dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
+from fuser._private.ops import bits, compositions
+from fuser._private.sizes import UNBOUNDED
 from fuser._private.torch_backend.registry import (
     REDUCTIONS,
     VIEWS,
@@ -90,7 +94,19 @@ def _broadcast_in_dim(c, x, shape, dims):
 
 @lowers("slice.Tensor", VIEWS)
 def _slice(c, x, dim=0, start=None, end=None, step=1):
-    return c.slice(x, dim, start, end, step)
+    """Integers with a small step are fields that are about to be packed."""
+    length = c.traced[0].shape[dim]
+    is_field = (
+        not dtypes.is_float(x.dtype)
+        and all(isinstance(n, int) for n in (start or 0, end or 0, step))
+        and 0 <= (start or 0) < step
+        and step in (2, 4, 8)
+        and (end is None or end >= UNBOUNDED)
+        and statically_known_true(length % step == 0)
+    )
+    if not is_field:
+        return c.slice(x, dim, start, end, step)
+    return publish(bits.every(x._value, dim % x.ndim, step)[start or 0])
 
 
 @lowers("select.int", VIEWS)
@@ -173,14 +189,6 @@ for _word, _number in (("zeros", 0), ("ones", 1)):
 lowers("full_like")(lambda c, x, value, **_: _full(c, x.shape, value))
 lowers("new_full")(lambda c, x, shape, value, **_: _full(c, shape, value))
 lowers("scalar_tensor")(lambda c, value, **_: _full(c, [], value))
-lowers("rand.default")(lambda c, shape, **_: c.ops.uniform(0, 1, shape, dtype=c.dtype))
-lowers("randn.default")(lambda c, shape, **_: c.ops.normal(0, 1, shape, dtype=c.dtype))
-lowers("rand_like.default")(
-    lambda c, x, **_: c.ops.uniform(0, 1, x.shape, dtype=c.dtype)
-)
-lowers("randn_like.default")(
-    lambda c, x, **_: c.ops.normal(0, 1, x.shape, dtype=c.dtype)
-)
 
 
 @lowers("arange")
@@ -197,16 +205,6 @@ def _arange(c, *bounds, **placement):
 @lowers("prims::iota")
 def _iota(c, length, start, step, **placement):
     return c.ops.iota(length, start, step, c.dtype)
-
-
-@lowers("native_dropout")
-def _dropout(c, x, p, train):
-    if train is False:
-        return x, c.ops.full(x.shape, True, DataType.Bool)
-    if not isinstance(p, int | float):
-        raise DefinitionError("the probability is not a constant")
-    keep = c.ops.uniform(0, 1, x.shape) >= p
-    return x * keep * (1 / (1 - p) if p < 1 else 0), keep
 
 
 def _accumulated(c: Context, x: Tensor) -> Any:
@@ -239,7 +237,6 @@ def _var(c, *args, **kwargs):
 
 
 for _theirs, _ours in {
-    "amax max.default": "max",
     "amin min.default": "min",
     "any.default any.dim": "any",
     "all.default all.dim": "all",
@@ -266,7 +263,28 @@ def _min_along(c, x, dim, keepdim=False):
 
 @lowers("_softmax", REDUCTIONS)
 def _softmax(c, x, dim, half_to_float):
-    return c.ops.softmax(x, dim)
+    weights, scale = compositions.softmax_factors(x._value, dim)
+    result = c.convert(publish(weights) * publish(scale))
+    # The largest weight is 1, so the scale is also the largest result.
+    if x.ndim:
+        x._value.graph.once((_softmax, result._value, dim % x.ndim), lambda: scale)
+    return result
+
+
+def _peak_of_softmax(c: Context, x: Tensor, dims: Sequence[int], keepdim: bool) -> Any:
+    """What `amax` gives, if that is known without another reduction."""
+    if not x.ndim or len(dims) != 1:
+        return None
+    scale = x._value.graph.once((_softmax, x._value, dims[0] % x.ndim), lambda: None)
+    return scale and (
+        publish(scale) if keepdim else c.ops.squeeze(publish(scale), dims)
+    )
+
+
+@lowers("amax max.default", REDUCTIONS)
+def _amax(c, x, dim=(), keepdim=False):
+    peak = _peak_of_softmax(c, x, dim, keepdim)
+    return c.ops.max(x, dim, keepdim) if peak is None else peak
 
 
 # Layer norm is traced whole. That is quicker, and the backward pass then reads the
@@ -310,8 +328,7 @@ def _binary_cross_entropy(c, x, target, weight=None, reduction=1):
 
     def probability(name: str, p: Tensor) -> Any:
         message = f"all elements of {name} should be between 0 and 1"
-        is_valid = (p >= 0) & (p <= 1)
-        return publish(builder.require(c.widen(p)._value, is_valid._value, message))
+        return c.require(c.widen(p), (p >= 0) & (p <= 1), message)
 
     x, target = probability("input", x), probability("target", target)
     hit, miss = (c.ops.maximum(y, -100) for y in (c.ops.log(x), c.ops.log1p(-x)))

@@ -13,8 +13,9 @@ import torch
 from fuser._private import dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
+from fuser._private.ops.elementwise import estimate
 from fuser._private.torch_backend.registry import Context, Lowering, lowers
-from fuser._private.values import Scalar
+from fuser._private.values import Scalar, publish
 
 
 def _in_result_type(name: str) -> Lowering:
@@ -151,6 +152,8 @@ def _div(c: Context, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     a = c.convert(a)
     if not dtypes.is_float(c.dtype):
         return c.ops.div(a, c.convert(b))
+    if not c.is_exact:
+        return publish(estimate(a._value, c.convert(b)._value))
     if not c.is_scalar(b):
         quotient = a / c.convert(b)
         return c.ops.trunc(c.convert(quotient)) if rounding_mode else quotient

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from fuser._private import dtypes
+from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.sizes import UNBOUNDED
-from fuser._private.values import Scalar, Tensor, Value
+from fuser._private.values import Scalar, Tensor, Value, publish
 
 Lowering = Callable[..., Any]
 LOWERINGS: dict[Any, Lowering] = {}
@@ -53,6 +53,8 @@ class Context:
     traced: tuple[Any, ...]
     #: The operands that are tensors without axes in the host's memory.
     on_host: Container[Value]
+    #: Whether a quotient must be correctly rounded.
+    is_exact: bool = True
 
     @property
     def dtype(self) -> DataType:
@@ -77,6 +79,10 @@ class Context:
     def widen(self, x: Any) -> Any:
         """`x` in the type that the op computes in, which PyTorch calls opmath."""
         return self.cast(x, dtypes.compute_type(self.dtype))
+
+    def require(self, x: Tensor, condition: Tensor, message: str) -> Any:
+        """`x`, with an assertion on the device wherever `condition` is false."""
+        return publish(builder.require(x._value, condition._value, message))
 
     def slice(self, x: Tensor, dim: int, start: Any, end: Any, step: int = 1) -> Any:
         bounds = [[default] * x.ndim for default in (0, UNBOUNDED, 1)]

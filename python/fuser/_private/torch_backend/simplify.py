@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fuser._private.torch_backend import effects, layouts
+from fuser._private.torch_backend import effects, layouts, sampling
 from fuser._private.torch_backend.nodes import (
     PYTHON_FLOAT,
     describe,
@@ -84,6 +84,7 @@ def prepare(graph: fx.Graph) -> None:
     layouts.guard_unit_sizes(graph)
     _restore_python_floats(graph)
     _merge_equal_ops(graph)
+    sampling.relax_races(graph)
 
 
 def _same_view(a: fx.Node, b: fx.Node) -> bool:
