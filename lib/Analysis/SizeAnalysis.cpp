@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/LoopDomain.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -196,6 +197,8 @@ SmallVector<Expr> SizeAnalysis::computeShape(Value tensor) const {
     if (auto stage = dyn_cast<StageOp>(op); stage && stage.getLoops())
       for (PartialOp partial : stage.getPartials())
         shape.push_back(LoopDomain(stage, *this).getExtent(partial));
+  } else if (auto whole = dyn_cast_if_present<AssembleOp>(op)) {
+    shape = whole.getShape(*this);
   } else if (auto tensorOp = dyn_cast_if_present<TensorOpInterface>(op)) {
     for (auto [extent, kind] :
          llvm::zip_equal(tensorOp.getDomain(*this), tensorOp.getIterKinds()))
@@ -341,6 +344,11 @@ void SizeAnalysis::visit(Operation *op) {
     pin(size, range.intersect(size.getRange()));
   } else if (auto guard = dyn_cast<GuardLayoutOp>(op)) {
     layouts[guard.getSource()] = guard.getLayout().getValue();
+  } else if (auto whole = dyn_cast<AssembleOp>(op)) {
+    layouts[whole] = whole.getLayout();
+    for (auto [piece, layout] :
+         llvm::zip_equal(whole.getPieces(), whole.getPieceLayouts(*this)))
+      layouts[piece] = layout;
   }
 }
 

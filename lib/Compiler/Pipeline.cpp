@@ -32,6 +32,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
     pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
+  pm.addPass(createFuserSplitCat());
   pm.addPass(createFuserSegment());
   pm.addPass(createFuserAutoSchedule());
   if (options.stopAfter == Stage::Schedule)
@@ -41,6 +42,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
   pm.addPass(createConvertFuserToGPU());
+  pm.addPass(createFuserShareLaunches());
   if (options.stopAfter == Stage::Binary)
     buildKernelPipeline(pm, options.format);
 }

@@ -244,6 +244,7 @@ static constexpr KnownAttribute kKnownAttributes[] = {
     {"fuser.fallback", "a symbol", isOneOf<FlatSymbolRefAttr>, true},
     {"fuser.params", "an array", isOneOf<ArrayAttr>, true},
     {"fuser.shared", "a string", isOneOf<StringAttr>, true},
+    {"fuser.piece", "an integer", isOneOf<IntegerAttr>},
     {"fuser.max_threads", "an integer", isOneOf<IntegerAttr>},
     {FuserDialect::kMinBlocks, "an integer", isOneOf<IntegerAttr>},
     {FuserDialect::kCooperative, "a unit", isOneOf<UnitAttr>},

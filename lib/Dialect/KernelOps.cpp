@@ -4,6 +4,7 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 
 #include "OpSupport.h"
+#include "fuser/Dialect/FuserPieceOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -37,6 +38,7 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"
 
 void FuserDialect::registerKernelOps() {
+  addOperations<AssembleOp>();
   addOperations<
 #define GET_OP_LIST
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"

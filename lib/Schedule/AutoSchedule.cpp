@@ -3,7 +3,9 @@
 
 #include "Schedulers/Common.h"
 #include "fuser/Analysis/LoopNest.h"
+#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Schedule/Passes.h"
 
 namespace mlir::fuser {
@@ -120,6 +122,30 @@ static DictionaryAttr getOverrides(func::FuncOp function, size_t kernel) {
   return dyn_cast_if_present<DictionaryAttr>(given);
 }
 
+/// The parameters of a pointwise kernel that only writes pieces. They rest on
+/// no guard of its own sizes, or each of many pieces would double the variants.
+static Heuristics getPieceHeuristics(KernelOp kernel, const Fusion &fusion,
+                                     DeviceAttr device) {
+  // So much from each thread saturates HBM, in at most so many loads.
+  constexpr int64_t kBytesPerThread = 32, kMaxLoads = 8;
+  Bucket unguarded(fusion.sizes);
+  Heuristics heuristics =
+      getPointwiseScheduler().getHeuristics(fusion, unguarded, device);
+  // Lanes that are stored one by one would each touch every sector.
+  int64_t &lanes = heuristics["lanes"];
+  int64_t bytes = 0;
+  for (Value piece : kernel.getResults()) {
+    int64_t elementBytes = getElementBytes(piece.getType());
+    lanes = std::min(lanes,
+                     getStorage(piece, fusion.sizes).alignment / elementBytes);
+    bytes += elementBytes;
+  }
+  heuristics["rows"] = 1;
+  heuristics["unroll"] =
+      std::clamp<int64_t>(kBytesPerThread / (lanes * bytes), 1, kMaxLoads);
+  return heuristics;
+}
+
 static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
   func::FuncOp function = schedule.getFunction();
   Choices choices;
@@ -135,7 +161,10 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
     // are equal. The kernel must still run, even if it sorts.
     scheduler = scheduler ? scheduler : &getFallbackScheduler();
     Heuristics heuristics =
-        scheduler->getHeuristics(fusion, schedule.getBucket(), device);
+        scheduler == &getPointwiseScheduler() &&
+                llvm::all_of(kernel.getResults(), AssembleOp::ofPiece)
+            ? getPieceHeuristics(kernel, fusion, device)
+            : scheduler->getHeuristics(fusion, schedule.getBucket(), device);
     for (auto &[name, value] : heuristics) {
       auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr;
       if (!given || given.getValue().trySExtValue() == value)

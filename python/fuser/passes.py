@@ -39,6 +39,8 @@ __all__ = [
     "Segment",
     "Sequential",
     "SetDevice",
+    "ShareLaunches",
+    "SplitCat",
     "ToPtx",
     "module_pass",
 ]
@@ -179,6 +181,10 @@ class OnlineSoftmax(_NativePass):
     """Finds a wide row's maximum and its sum of exponentials in one pass."""
 
 
+class SplitCat(_NativePass):
+    """Turns a concatenation of many tensors into one copy for each."""
+
+
 class Segment(_NativePass):
     """Groups ops into kernels."""
 
@@ -205,6 +211,10 @@ class RelaxPrecision(_NativePass):
 
 class ConvertToGpu(_NativePass):
     """Splits the program into a `gpu.module` and a launch plan."""
+
+
+class ShareLaunches(_NativePass):
+    """Runs independent kernels in one launch."""
 
 
 class GpuToNvvm(_NativePass):

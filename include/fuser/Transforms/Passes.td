@@ -51,6 +51,15 @@ def FuserLegalizeTopk : Fuser_TensorPass<"fuser-legalize-topk"> {
   let summary = "Turn top-k into a reduction, a selection, or a sort and a slice";
 }
 
+def FuserSplitCat : Fuser_TensorPass<"fuser-split-cat"> {
+  let summary = "Make a long concatenation one copy for each of its pieces";
+  let description = [{
+    A kernel that holds a `fuser.cat` chooses among all of the pieces for every
+    element. Where they are many, each becomes a copy that a kernel of its own
+    may compute, and a `fuser.assemble` stores those side by side.
+  }];
+}
+
 def FuserOnlineSoftmax : Fuser_TensorPass<"fuser-online-softmax"> {
   let summary = "Compute a maximum and the sum of exponentials in one pass";
   let description = [{

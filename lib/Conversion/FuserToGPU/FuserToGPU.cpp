@@ -200,7 +200,8 @@ static void declareSharedMemory(SymbolTable &kernels) {
       static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared)));
 }
 
-static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
+static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels,
+                             llvm::StringMap<unsigned> &namesakes) {
   if (launch.getAsyncToken() || launch.getDynamicSharedMemorySize() ||
       launch.getNumWorkgroupAttributions() ||
       launch.getNumPrivateAttributions() ||
@@ -217,9 +218,13 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
            << "a kernel would have " << parameters.operands.size()
            << " parameters, but the limit is " << kMaxParameters;
 
+  // The table would try every number from 0 again for each of many namesakes.
+  std::string name = getKernelName(launch);
+  if (unsigned earlier = namesakes[name]++)
+    name += "_" + std::to_string(earlier - 1);
   OpBuilder b(launch.getContext());
   auto kernel = gpu::GPUFuncOp::create(
-      b, launch.getLoc(), getKernelName(launch),
+      b, launch.getLoc(), name,
       b.getFunctionType(launch.getBody().getArgumentTypes(), {}));
   kernels.insert(kernel);
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
@@ -270,8 +275,9 @@ struct FuserToGPUPass : fuser::impl::ConvertFuserToGPUBase<FuserToGPUPass> {
     auto container = gpu::GPUModuleOp::create(b, module.getLoc(), "kernels");
     SymbolTable(module).insert(container);
     SymbolTable kernels(container);
+    llvm::StringMap<unsigned> namesakes;
     for (gpu::LaunchOp launch : launches)
-      if (failed(outline(launch, kernels)))
+      if (failed(outline(launch, kernels, namesakes)))
         return signalPassFailure();
 
     // The canonicalizer hoists constants, of types that the host need not know.

@@ -7,6 +7,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserPieceOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -68,6 +69,25 @@ static bool fitsNarrowIndices(KernelOp kernel, const LoopNest &nest,
       counts, [&](Expr count) { return bucket.isAtMost(count, kLimit); });
 }
 
+static LogicalResult checkPieces(AssembleOp whole, const SizeAnalysis &sizes) {
+  for (auto [number, piece] : llvm::enumerate(whole.getPieces()))
+    if (!piece.getDefiningOp<KernelOp>() || !piece.hasOneUse())
+      return whole.emitOpError("needs piece ")
+             << number << " to be a kernel's result with no other use";
+  // The whole is allocated before its first piece is computed.
+  bool areSizesKnown = true;
+  for (Expr extent : sizes.getShape(whole))
+    extent.walk([&](const Atom &atom) {
+      areSizesKnown &=
+          atom.kind != Atom::Symbol || sizes.getDefinition(atom).isEarly;
+    });
+  if (!areSizesKnown)
+    return whole.emitOpError("needs sizes that follow from the arguments");
+  if (getOverwrittenArgument(whole))
+    return whole.emitOpError("needs memory of its own");
+  return success();
+}
+
 namespace {
 
 class HostEmitter {
@@ -98,11 +118,13 @@ private:
   LogicalResult emitReturn(func::ReturnOp op);
   void freeAfterLastUse(Block &body);
   Value allocate(Value tensor);
-  Value reinterpret(Value memref, Value tensor, Expr offset,
+  void allocatePieces(AssembleOp op);
+  Value reinterpret(Value memref, Value tensor, Value offset,
                     ArrayRef<Expr> strides);
   Value getSize(Location loc, Expr size) {
     return host.materializer.get(b, loc, size);
   }
+  Value getHostValue(OpBuilder &builder, Value value);
   Value readSymbol(OpBuilder &builder, Location loc,
                    const SizeAnalysis::Definition &definition);
 
@@ -119,6 +141,9 @@ private:
 } // namespace
 
 LogicalResult HostEmitter::plan() {
+  for (AssembleOp whole : function.getOps<AssembleOp>())
+    if (failed(checkPieces(whole, sizes)))
+      return failure();
   Bucket bucket(sizes);
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     for (OpResult result : kernel.getResults())
@@ -140,24 +165,43 @@ LogicalResult HostEmitter::plan() {
   return success();
 }
 
+/// A whole needs the sizes of its later pieces before their turn has come.
+Value HostEmitter::getHostValue(OpBuilder &builder, Value value) {
+  value = getOuterValue(value);
+  if (Value known = host.values.lookupOrNull(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  if (isa<DimOp>(op))
+    return host.materializer.get(builder, op->getLoc(), sizes.get(value));
+  if (auto stride = dyn_cast<StrideOp>(op))
+    return readSymbol(builder, op->getLoc(),
+                      {SizeAnalysis::Definition::Stride, stride.getSource(),
+                       stride.getAxisAttr().getInt()});
+  for (Value operand : op->getOperands())
+    host.values.map(operand, getHostValue(builder, operand));
+  builder.clone(*op, host.values);
+  return host.values.lookup(value);
+}
+
 Value HostEmitter::readSymbol(OpBuilder &builder, Location loc,
                               const SizeAnalysis::Definition &definition) {
-  Value source = host.values.lookup(definition.source);
+  Value source = getHostValue(builder, definition.source);
   if (definition.kind == SizeAnalysis::Definition::Integer)
     return LaneBuilder(loc, builder).resize(source, builder.getIndexType());
   if (definition.kind == SizeAnalysis::Definition::Extent)
     return builder.createOrFold<memref::DimOp>(loc, source, definition.axis);
+  if (auto view = source.getDefiningOp<memref::ReinterpretCastOp>())
+    return view.getStrides()[definition.axis];
   return memref::ExtractStridedMetadataOp::create(builder, loc, source)
       .getStrides()[definition.axis];
 }
 
-Value HostEmitter::reinterpret(Value memref, Value tensor, Expr offset,
+Value HostEmitter::reinterpret(Value memref, Value tensor, Value offset,
                                ArrayRef<Expr> strides) {
   Location loc = tensor.getLoc();
   auto type = cast<MemRefType>(getHostType(tensor.getType()));
   auto metadata = memref::ExtractStridedMetadataOp::create(b, loc, memref);
-  Value start =
-      arith::AddIOp::create(b, loc, metadata.getOffset(), getSize(loc, offset));
+  Value start = arith::AddIOp::create(b, loc, metadata.getOffset(), offset);
   SmallVector<OpFoldResult> shape, steps;
   for (auto [size, extent, stride] :
        llvm::zip_equal(type.getShape(), sizes.getShape(tensor), strides)) {
@@ -173,6 +217,11 @@ Value HostEmitter::reinterpret(Value memref, Value tensor, Expr offset,
 Value HostEmitter::allocate(Value tensor) {
   if (Value argument = getOverwrittenArgument(tensor))
     return host.values.lookup(argument);
+  if (AssembleOp whole = AssembleOp::ofPiece(tensor)) {
+    if (!host.values.contains(tensor))
+      allocatePieces(whole);
+    return host.values.lookup(tensor);
+  }
   Location loc =
       NameLoc::get(b.getStringAttr(getTensorName(tensor)), tensor.getLoc());
   Storage storage = getStorage(tensor, sizes);
@@ -190,12 +239,29 @@ Value HostEmitter::allocate(Value tensor) {
                      .getMemref();
   Value view = memory;
   if (!llvm::is_sorted(storage.order)) {
-    view = reinterpret(memory, tensor, sizes.getContext().getConstant(0),
+    view = reinterpret(memory, tensor,
+                       getSize(loc, sizes.getContext().getConstant(0)),
                        storage.strides);
     view.setLoc(loc);
   }
   allocations[view] = memory;
   return view;
+}
+
+void HostEmitter::allocatePieces(AssembleOp op) {
+  Location loc = op.getLoc();
+  Value whole = allocate(op);
+  host.values.map(op.getResult(), whole);
+  SmallVector<Expr> strides = getStorage(op, sizes).strides;
+  Value start = getSize(loc, sizes.getContext().getConstant(0));
+  for (auto [number, piece] : llvm::enumerate(op.getPieces())) {
+    Value view = reinterpret(whole, piece, start, strides);
+    view.getDefiningOp()->setAttr(kPieceAttrName,
+                                  b.getI64IntegerAttr(int64_t(number)));
+    host.values.map(piece, view);
+    Expr run = sizes.getShape(piece)[op.getAxis()] * strides[op.getAxis()];
+    start = b.createOrFold<arith::AddIOp>(loc, start, getSize(loc, run));
+  }
 }
 
 /// Where no example could vouch for a launch's extents, each call checks them.
@@ -262,7 +328,8 @@ LogicalResult HostEmitter::emitReturn(func::ReturnOp op) {
         return emitError(value.getLoc(), "this result needs a kernel; run "
                                          "--fuser-segment first");
       Value base = host.values.lookup(view->base);
-      result = reinterpret(base, value, view->offset, view->strides);
+      result = reinterpret(base, value, getSize(value.getLoc(), view->offset),
+                           view->strides);
       allocations.erase(base);
     }
     allocations.erase(result);
@@ -278,6 +345,7 @@ LogicalResult HostEmitter::emit(Operation &op) {
   return TypeSwitch<Operation *, LogicalResult>(&op)
       .Case([&](KernelOp kernel) { return emitKernel(kernel); })
       .Case([&](func::ReturnOp ret) { return emitReturn(ret); })
+      .Case([&](AssembleOp) { return success(); })
       .Case([&](DimOp dim) {
         // A check must see an argument's own extent, not what it is equal to.
         Value source = getOuterValue(dim.getSource());
@@ -319,10 +387,16 @@ LogicalResult HostEmitter::emit(Operation &op) {
 void HostEmitter::freeAfterLastUse(Block &body) {
   for (auto [view, memory] : allocations) {
     Operation *last = view.getDefiningOp();
-    for (Operation *user : view.getUsers())
+    SmallVector<Operation *> users(view.getUsers());
+    while (!users.empty()) {
+      Operation *user = users.pop_back_val();
       if (Operation *top = body.findAncestorOpInBlock(*user);
           last->isBeforeInBlock(top))
         last = top;
+      if (isa<memref::ExtractStridedMetadataOp, memref::ReinterpretCastOp>(
+              user))
+        llvm::append_range(users, user->getResult(0).getUsers());
+    }
     b.setInsertionPointAfter(last);
     gpu::DeallocOp::create(b, memory.getLoc(), Type(), ValueRange(), memory);
   }

@@ -19,6 +19,8 @@
 // CHECK:      misaligned
 // CHECK-NEXT:   launch [[GENERIC]]{{$}}
 // CHECK:      no columns
+// CHECK:      long cat
+// CHECK-NEXT:   launch {{.*}}_x{{[0-9]}}
 // CHECK:      done
 
 // MISMATCH: run.mlir:{{[0-9]+}}: {{.*}}extent A
@@ -38,4 +40,12 @@ func.func @dot_rows(%x: !matrix {fuser.example = #wide}, %y: !matrix {fuser.exam
 func.func @total(%x: tensor<?xf32> {fuser.example = #long}) -> tensor<f32> {
   %sum = fuser.reduce add %x axes [0] : (tensor<?xf32>) -> tensor<f32>
   return %sum : tensor<f32>
+}
+
+func.func @join(%x: !matrix {fuser.example = #wide}, %y: !matrix {fuser.example = #wide},
+                %z: !matrix {fuser.example = #wide}) -> !matrix {
+  %negated = arith.negf %x : !matrix
+  %joined = fuser.cat %x, %y, %negated, %z, %y, %x axis 1
+      : (!matrix, !matrix, !matrix, !matrix, !matrix, !matrix) -> !matrix
+  return %joined : !matrix
 }

@@ -40,4 +40,22 @@ def ConvertFuserToGPU : Pass<"convert-fuser-to-gpu", "::mlir::ModuleOp"> {
   ];
 }
 
+def FuserShareLaunches : Pass<"fuser-share-launches", "::mlir::ModuleOp"> {
+  let summary = "Run independent kernels in one launch, with shared code";
+  let description = [{
+    Three or more `gpu.launch_func`s become one if none writes what another
+    uses, and their blocks and clusters have one shape. Each block searches for
+    its problem, and runs that problem's code with the coordinates that it would
+    have had alone. Kernels that differ only in their sizes share their code.
+
+    Launches move to meet each other, as far as the temporaries that are then
+    live together stay small. None crosses an op with unknown effects, and a
+    cooperative launch stays alone.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
+  ];
+}
+
 #endif // FUSER_CONVERSION_FUSERTOGPU_PASSES_TD

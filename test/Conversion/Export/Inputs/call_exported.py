@@ -61,4 +61,10 @@ for label, x in {
 print("whole grid", flush=True)
 x = np.ones(1 << 18, np.float32)
 assert call("total", 0, x) == x.size
+
+print("long cat", flush=True)
+for rows, widths in (16, [256] * 3), (3, [5, 70, 1]):
+    x, y, z = (random(rows, width) + n for n, width in enumerate(widths))
+    expected = np.hstack([x, y, -x, z, y, x])
+    np.testing.assert_array_equal(call("join", 2, x, y, z), expected)
 print("done")
