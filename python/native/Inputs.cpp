@@ -167,19 +167,34 @@ void Inputs::copyUpdated() {
       replaceWithCopy(index);
 }
 
+using Span = std::pair<char *, size_t>;
+
+/// An optimizer has too many tensors to compare each pair in every call.
+static bool areApart(SmallVector<Span, 8> spans) {
+  llvm::erase_if(spans, [](Span span) { return span.second == 0; });
+  llvm::sort(spans);
+  return llvm::adjacent_find(spans, [](Span first, Span next) {
+           return next.first < first.first + first.second;
+         }) == spans.end();
+}
+
 void Inputs::protectFromUpdates() {
-  using Span = std::pair<char *, size_t>;
   SmallVector<Span, 8> spans;
+  bool isSafe = false;
   for (auto [updated, parameter] : llvm::enumerate(signature.arguments)) {
     if (!parameter.alias)
       continue;
     if (!arrays[updated].isWritable || arrays[updated].isCopy)
       reject(updated, "is updated in place, but its memory cannot be written");
-    if (spans.empty())
+    if (spans.empty()) {
       for (const Argument &argument : arguments) {
         const auto *tensor = std::get_if<TensorRef>(&argument);
         spans.push_back(tensor ? tensor->getSpan() : Span());
       }
+      isSafe = areApart(spans);
+    }
+    if (isSafe)
+      continue;
 
     auto [begin, size] = spans[updated];
     for (auto [other, span] : llvm::enumerate(spans)) {
