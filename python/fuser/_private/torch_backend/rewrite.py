@@ -18,7 +18,14 @@ from torch import fx
 from fuser._private import pass_context
 from fuser._private.definition import FusionDefinition
 from fuser._private.errors import FuserError
-from fuser._private.torch_backend import effects, layouts, matmuls, partition, simplify
+from fuser._private.torch_backend import (
+    batches,
+    effects,
+    layouts,
+    matmuls,
+    partition,
+    simplify,
+)
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
 from fuser._private.torch_backend.nodes import UPDATE, tensors_of
 from fuser._private.torch_backend.registry import VIEWS
@@ -185,6 +192,7 @@ def rewrite(
     supported = {node for node, why in obstacles.items() if why is None}
     before = partition.find_dependencies(graph, supported)
     groups = partition.find_groups(graph, supported, before)
+    groups = batches.gather(graph, groups, before, frees_inputs=kind == "backward")
 
     caller = _Caller(graph, precise)
     for unit in partition.in_order(graph, groups, before):
