@@ -112,7 +112,7 @@ std::optional<int64_t> Bucket::evaluate(const Atom &atom) {
                  range.min),
         range.max);
   }
-  if (!atom.self.isInvariant())
+  if (!atom.self.isInvariant() || atom.kind == Atom::Clamped)
     return std::nullopt;
   std::optional<int64_t> lhs = evaluate(atom.lhs);
   if (atom.kind != Atom::Quotient && atom.kind != Atom::Remainder)

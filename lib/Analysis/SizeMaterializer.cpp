@@ -69,6 +69,10 @@ Value SizeMaterializer::build(OpBuilder &builder, Location loc, Expr size) {
     return binary(arith::DivSIOp(), atom->lhs, atom->rhs);
   case Atom::Remainder:
     return binary(arith::RemSIOp(), atom->lhs, atom->rhs);
+  case Atom::Clamped: {
+    Value below = binary(arith::MinSIOp(), atom->lhs, atom->rhs - 1);
+    return b.apply<arith::MaxSIOp>(below, of(context.getConstant(0)));
+  }
   case Atom::Symbol:
     break;
   default:

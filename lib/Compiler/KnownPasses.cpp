@@ -22,6 +22,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"CanonicalizeSizes", "fuser-canonicalize-sizes", 0, needed},
       {"SetDevice", "fuser-set-device", 0, needed},
       {"RelaxPrecision", "fuser-relax-precision", 2},
+      {"HoistRolls", "fuser-hoist-rolls", 2},
       {"LegalizeTopk", "fuser-legalize-topk", 0, needed},
       {"OnlineSoftmax", "fuser-online-softmax", 2},
       {"SplitCat", "fuser-split-cat", 2},

@@ -30,6 +30,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
     pm.addPass(createFuserSetDevice({options.chip}));
   if (!options.precise)
     pm.addPass(createFuserRelaxPrecision());
+  pm.addPass(createFuserHoistRolls());
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
   pm.addPass(createFuserSplitCat());

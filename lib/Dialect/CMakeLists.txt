@@ -1,7 +1,8 @@
 fuser_add_library(FuserDialect
   SOURCES Dialect.cpp ElementOps.cpp Interfaces.cpp KernelOps.cpp
           LaneBuilder.cpp OpSupport.cpp Ops.cpp OrderOps.cpp PieceOps.cpp
-          ReductionOps.cpp RowOps.cpp ScheduleOps.cpp ShapeOps.cpp SizeOps.cpp
+          ReductionOps.cpp RowOps.cpp ScheduleOps.cpp ShapeOps.cpp
+          ShiftOps.cpp SizeOps.cpp
   DEPENDS FuserDialectIncGen
   LINK FuserSupport MLIRArithDialect MLIRFunctionInterfaces MLIRIR
        MLIRMathDialect MLIRVectorDialect MLIRViewLikeInterface)

@@ -20,6 +20,9 @@ LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank);
 /// The value's type must agree with `expected` wherever both are static.
 LogicalResult verifyShape(Operation *op, const Twine &what, Value value,
                           ArrayRef<int64_t> expected);
+inline LogicalResult verifyResult(Operation *op, ArrayRef<int64_t> expected) {
+  return verifyShape(op, "the result", op->getResult(0), expected);
+}
 /// A mixed list must have `count` entries, and an operand for each dynamic one.
 LogicalResult verifyMixedList(Operation *op, StringRef what,
                               ArrayRef<int64_t> entries, ValueRange operands,
@@ -42,6 +45,16 @@ SmallVector<T> dropAxes(ArrayRef<T> list, ArrayRef<int64_t> axes) {
     if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
       kept.push_back(entry);
   return kept;
+}
+
+/// `list`, with `entries` at the positions `axes`.
+template <typename T>
+SmallVector<T> withAxes(ArrayRef<T> list, ArrayRef<int64_t> axes,
+                        ArrayRef<T> entries) {
+  SmallVector<T> changed(list);
+  for (auto [axis, entry] : llvm::zip_equal(axes, entries))
+    changed[axis] = entry;
+  return changed;
 }
 
 /// The identity map, but for `axes`.

@@ -266,6 +266,8 @@ static Expr mapOperands(const Atom &atom, function_ref<Expr(Expr)> map) {
     return divide(lhs, rhs).second;
   case Atom::Bounded:
     return bounded(lhs, rhs);
+  case Atom::Clamped:
+    return clamped(lhs, rhs);
   case Atom::Sum:
     return asSize(lhs);
   default:
@@ -333,6 +335,9 @@ static void printAtom(raw_ostream &os, const Atom &atom) {
   case Atom::Bounded:
   case Atom::Sum:
     printOperand(os, atom.lhs);
+    return;
+  case Atom::Clamped:
+    os << "clamp(" << atom.lhs << ", " << atom.rhs << ')';
     return;
   case Atom::Quotient:
   case Atom::Remainder:

@@ -211,6 +211,16 @@ Expr fuser::bounded(Expr index, Expr extent) {
   return index.getContext().getAtom(Atom::Bounded, index, extent);
 }
 
+Expr fuser::clamped(Expr index, Expr extent) {
+  if (Bound{index, extent}.isAlwaysTrue())
+    return index;
+  if (index.getRange().max <= 0 || extent.getRange().max <= 1)
+    return index * 0;
+  if (isAtMost(extent - 1, index))
+    return extent - 1;
+  return index.getContext().getAtom(Atom::Clamped, index, extent);
+}
+
 void fuser::collectBounds(Expr index, SmallVectorImpl<Bound> &bounds) {
   if (!index.getStorage()->hasBounds)
     return;

@@ -62,6 +62,7 @@ static Interval getRange(const Atom &atom) {
   case Atom::Variable:
     return atom.rhs ? below(atom.rhs) : Interval();
   case Atom::Bounded:
+  case Atom::Clamped:
     return below(atom.rhs);
   case Atom::Remainder:
     return atom.rhs.getRange().min > 0 ? below(atom.rhs) : Interval::atLeast(0);
@@ -164,7 +165,8 @@ static Expr getLowerBound(Expr expr);
 
 /// An invariant value that the atom stays below, or null.
 static Expr getExtent(const Atom &atom) {
-  if (atom.kind == Atom::Variable || atom.kind == Atom::Bounded)
+  if (atom.kind == Atom::Variable || atom.kind == Atom::Bounded ||
+      atom.kind == Atom::Clamped)
     return atom.rhs;
   if (atom.kind != Atom::Quotient && atom.kind != Atom::Remainder)
     return {};

@@ -1,5 +1,5 @@
 fuser_add_library(FuserTransforms
-  SOURCES CanonicalizeSizes.cpp LegalizeTopk.cpp Normalize.cpp OnlineSoftmax.cpp
-          RelaxPrecision.cpp SizeChecks.cpp SplitCat.cpp
+  SOURCES CanonicalizeSizes.cpp HoistRolls.cpp LegalizeTopk.cpp Normalize.cpp
+          OnlineSoftmax.cpp RelaxPrecision.cpp SizeChecks.cpp SplitCat.cpp
   DEPENDS FuserTransformsIncGen
   LINK FuserAnalysis MLIRPass MLIRTransforms)

@@ -26,6 +26,7 @@ __all__ = [
     "Cse",
     "EmitPtx",
     "GpuToNvvm",
+    "HoistRolls",
     "LegalizeTopk",
     "LowerHost",
     "LowerReductions",
@@ -203,6 +204,10 @@ class LowerReductions(_NativePass):
 
 class LowerSort(_NativePass):
     """Lowers sorts, selections and scans."""
+
+
+class HoistRolls(_NativePass):
+    """Rolls the rows that a normalization reads, and not those that it gives."""
 
 
 class RelaxPrecision(_NativePass):

@@ -18,7 +18,6 @@ NOT_OURS = (
     "mm",
     "convolution",
     "attention",
-    "pool",
     "embedding_dense",
     "index",
     "empty",

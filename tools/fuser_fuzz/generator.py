@@ -370,6 +370,29 @@ class _Generator:
             "pad", x, widths, self.integer(self.fixed(self.rng.randint(0, 3)))
         )
 
+    def border(self, x: Ref) -> Ref:
+        count = 2 * self.rng.randint(1, self.rank(x))
+        widths = self.rng.choices((0, 0, 1, 1, 2, 3, 4, 8, -1), k=count)
+        mode = self.rng.choice(("wrap", "edge", "reflect"))
+        return self.op(
+            "pad", x, [self.integer(self.fixed(n)) for n in widths], None, mode
+        )
+
+    def roll(self, x: Ref) -> Ref:
+        axes = self.axes(x)
+        shifts = self.rng.choices((1, 1, -1, -1, 2, -3, 4, 8, -100), k=len(axes))
+        return self.op("roll", x, [self.integer(self.fixed(n)) for n in shifts], axes)
+
+    def window(self, x: Ref) -> Ref:
+        size = self.rng.randint(1, 4)
+        self.check_size([*self.extents(x), self.fixed(size)])
+        if self.chance(0.5):
+            return self.op("repeat_interleave", x, size, self.axis(x))
+        return self.op("unfold", x, self.axis(x), size, self.rng.randint(1, 3))
+
+    def stencil(self, x: Ref) -> Ref:
+        return self.op("add", self.op("sub", self.roll(x), x), self.roll(x))
+
     def cat(self, x: Ref) -> Ref:
         axis, extents = self.axis(x), self.extents(x)
         extents[axis] = self.small_extent()
@@ -551,6 +574,7 @@ class _Generator:
         elements += [self.cast, self.cast, self.where, self.source, self.bits]
         shape = [self.permute, self.permute, self.reshape, self.reshape, self.slice]
         shape += [self.flip, self.pad, self.cat, self.expand, self.drop_axis]
+        shape += [self.border, self.roll, self.window, self.stencil]
         rows = [self.reduce] * 3 + [
             self.normalize,
             self.normalize,

@@ -16,7 +16,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import bits, data, estimate, folds, pointwise
+from fuser_fuzz import bits, data, estimate, folds, pointwise, windows
 from fuser_fuzz.case import Case, Node, Ref, ScalarInput, Step, TensorInput
 from fuser_fuzz.estimate import Estimate, Values, cast
 
@@ -84,7 +84,7 @@ def _philox(seed: int, offset: int, count: int) -> Values:
     return np.stack([a, b, c, d], -1).ravel()[:count]
 
 
-class Reference(bits.Reference):
+class Reference(bits.Reference, windows.Reference):
     """The methods take what the generator passes, with no negative axes."""
 
     def __init__(self, is_coarse: bool = False) -> None:
@@ -258,7 +258,11 @@ class Reference(bits.Reference):
     def flip(self, x: Estimate, dims: Axes) -> Estimate:
         return x.moved(lambda v: np.flip(v, tuple(dims)))
 
-    def pad(self, x: Estimate, widths: Sizes, value: Operand) -> Estimate:
+    def pad(
+        self, x: Estimate, widths: Sizes, value: Operand, mode: str = "constant"
+    ) -> Estimate:
+        if mode != "constant":
+            return windows.extend(x, list(map(as_int, widths)), mode)
         filler = cast(value, x.dtype)
         for axis, low, high in zip(
             reversed(range(len(x.shape))), widths[::2], widths[1::2]

@@ -90,6 +90,11 @@ def Fuser_Combiner : Fuser_Enum<"Combiner", "a built-in combiner", [
   I32EnumCase<"And", 6, "and">,
   I32EnumCase<"Or", 7, "or">]>;
 
+def Fuser_Border : Fuser_Enum<"Border", "how a tensor goes on past its ends", [
+  I32EnumCase<"Wrap", 0, "wrap">,
+  I32EnumCase<"Edge", 1, "edge">,
+  I32EnumCase<"Reflect", 2, "reflect">]>;
+
 def Fuser_IterKind : Fuser_Enum<"IterKind", "the role of an axis", [
   I32EnumCase<"Iteration", 0, "iteration">,
   I32EnumCase<"Reduction", 1, "reduction">,
@@ -122,6 +127,7 @@ class Fuser_EnumAttr<EnumInfo info, string name>
     : EnumAttr<Fuser_Dialect, info, name>;
 def Fuser_RelationAttr : Fuser_EnumAttr<Fuser_Relation, "relation">;
 def Fuser_CombinerAttr : Fuser_EnumAttr<Fuser_Combiner, "combiner">;
+def Fuser_BorderAttr : Fuser_EnumAttr<Fuser_Border, "border">;
 def Fuser_MemoryTypeAttr : Fuser_EnumAttr<Fuser_MemoryType, "memory">;
 def Fuser_SortAlgorithmAttr : Fuser_EnumAttr<Fuser_SortAlgorithm, "algorithm">;
 def Fuser_ParallelTypeAttr : Fuser_EnumAttr<Fuser_ParallelType, "parallel"> {

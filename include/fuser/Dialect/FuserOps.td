@@ -273,6 +273,45 @@ def Fuser_PadOp : Fuser_ShapeOp<"pad", [{
                        DenseI64ArrayAttr:$static_high);
 }
 
+def Fuser_ExtendOp : Fuser_ShapeOp<"extend", [{
+      `by` $border `axes` $axes `low` custom<DynamicIndexList>($low, $static_low)
+      `high` custom<DynamicIndexList>($high, $static_high)
+    }], ["getAxisMap", "getDomain", "getAccess", "addSizeChecks"],
+    [AttrSizedOperandSegments]> {
+  let summary = "Surrounds a tensor with its own elements";
+  let description = [{
+    `a b c` with a width of 2 at its low end is `b c a b c` by `wrap`,
+    `a a a b c` by `edge` and `c b a b c` by `reflect`. A width wraps or reflects
+    at most once. A negative one crops the extended tensor, so opposite widths
+    shift it: this rolls a vector by one place.
+
+    ```mlir
+    %y = fuser.extend %x by wrap axes [0] low [1] high [-1]
+        : tensor<?xf32> -> tensor<?xf32>
+    ```
+  }];
+  let arguments = (ins Fuser_Tensor:$source, Fuser_BorderAttr:$border,
+                       DenseI64ArrayAttr:$axes, Variadic<Index>:$low,
+                       DenseI64ArrayAttr:$static_low, Variadic<Index>:$high,
+                       DenseI64ArrayAttr:$static_high);
+}
+
+def Fuser_UnfoldOp : Fuser_ShapeOp<"unfold",
+    "`axis` $axis `size` $size `step` $step",
+    ["getAxisMap", "getDomain", "getAccess", "addSizeChecks"], []> {
+  let summary = "The windows along one axis, whose elements are a new last axis";
+  let description = [{
+    Element `k` of window `i` comes from `i * step + k`.
+
+    ```mlir
+    %y = fuser.unfold %x axis 0 size 3 step 2 : tensor<?xf32> -> tensor<?x3xf32>
+    ```
+  }];
+  let arguments = (ins Fuser_Tensor:$source, I64Attr:$axis,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$size,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$step);
+}
+
 def Fuser_CatOp : Fuser_TensorOp<"cat",
     ["getAxisMap", "getDomain", "getAccess", "buildElements"],
     [SameOperandsAndResultElementType]> {

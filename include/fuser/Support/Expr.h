@@ -109,6 +109,7 @@ struct Atom {
     Remainder, ///< lhs % rhs
     Bounded,   ///< lhs, which matters only where it is in [0, rhs).
     Sum,       ///< lhs, a sum of sizes that is treated as one factor.
+    Clamped,   ///< The value in [0, rhs) that is nearest to lhs.
   };
 
   Kind kind;
@@ -154,6 +155,8 @@ inline bool isAtMost(Expr lhs, Expr rhs) { return isNonNegative(rhs - lhs); }
 
 /// `index`, marked as mattering only inside [0, extent) unless it always is.
 Expr bounded(Expr index, Expr extent);
+/// The index in [0, extent) that is nearest to `index`.
+Expr clamped(Expr index, Expr extent);
 /// The bounds, simplified, without those that always hold or that another
 /// implies.
 SmallVector<Bound> simplifyBounds(ArrayRef<Bound> bounds);

@@ -47,6 +47,15 @@ def FuserRelaxPrecision : Fuser_TensorPass<"fuser-relax-precision"> {
   }];
 }
 
+def FuserHoistRolls : Fuser_TensorPass<"fuser-hoist-rolls"> {
+  let summary = "Roll the rows that a normalization reads, not those it gives";
+  let description = [{
+    A kernel computes a row where it reduces it, so a roll of whole rows after a
+    reduction needs a second kernel. Before it, a roll is only an address.
+    Statistics that others read too are rolled back.
+  }];
+}
+
 def FuserLegalizeTopk : Fuser_TensorPass<"fuser-legalize-topk"> {
   let summary = "Turn top-k into a reduction, a selection, or a sort and a slice";
 }

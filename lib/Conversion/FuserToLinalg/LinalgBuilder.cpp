@@ -56,6 +56,9 @@ Value LinalgBuilder::emit(const Atom &atom) {
   if (atom.kind == Atom::Bounded || atom.kind == Atom::Sum)
     return lhs;
   assert(atom.kind != Atom::Element && "only a gather's own read has those");
+  if (atom.kind == Atom::Clamped)
+    return createOrFold<arith::MaxSIOp>(
+        createOrFold<arith::MinSIOp>(lhs, emit(atom.rhs - 1)), index(0));
   Value rhs = emit(atom.rhs);
   return atom.kind == Atom::Quotient ? createOrFold<arith::DivUIOp>(lhs, rhs)
                                      : createOrFold<arith::RemUIOp>(lhs, rhs);

@@ -41,6 +41,14 @@ static Expr expandRemainders(Expr offset) {
   return expanded;
 }
 
+int64_t fuser::getAlignment(Expr offset) {
+  int64_t plain = offset.getKnownFactor();
+  int64_t expanded = expandRemainders(offset).getKnownFactor();
+  return plain == 0 || expanded == 0
+             ? 0
+             : std::max(plain & -plain, expanded & -expanded);
+}
+
 auto Indexer::getMask(ArrayRef<Bound> bounds) const -> Mask {
   Mask mask;
   int64_t count = getLaneCount();
@@ -70,16 +78,21 @@ auto Indexer::getVectorAccess(const Buffer &buffer, Expr offset,
     return std::nullopt;
   int64_t count = getLaneCount();
   VectorAccess access{offset - lane};
-  int64_t aligned =
-      std::max(std::gcd(access.base.getKnownFactor(), count),
-               std::gcd(expandRemainders(access.base).getKnownFactor(), count));
   access.width = std::gcd(
-      aligned,
+      std::gcd(getAlignment(access.base), count),
       std::max<int64_t>(
           buffer.alignment / getElementBytes(buffer.memref.getType()), 1));
 
   access.mask = getMask(bounds);
   return access;
+}
+
+bool Indexer::isWide(const Buffer &buffer, const VectorAccess &access) const {
+  // The op itself is split at the widest access that the hardware has.
+  return access.width == getLaneCount() ||
+         (access.width * getElementBytes(buffer.memref.getType()) ==
+              kMaxAccessBytes &&
+          buffer.swizzle == 0);
 }
 
 Value Indexer::getAddress(const Buffer &buffer, Expr offset) {
@@ -143,11 +156,7 @@ Value Indexer::loadPiece(const Buffer &buffer, Expr offset, int64_t width,
 Value Indexer::loadVector(const Buffer &buffer, const VectorAccess &access,
                           Value condition) {
   int64_t count = getLaneCount();
-  // The op itself is split at the widest access that the hardware has.
-  if (access.width == count ||
-      (access.width * getElementBytes(buffer.memref.getType()) ==
-           kMaxAccessBytes &&
-       buffer.swizzle == 0))
+  if (isWide(buffer, access))
     return loadPiece(buffer, access.base, count, condition);
 
   Type element = getElementTypeOrSelf(buffer.memref);
@@ -217,6 +226,9 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
       return loadPiece(buffer, offset, 1, getCondition(bounds));
     std::optional<VectorAccess> access =
         getVectorAccess(buffer, offset, bounds);
+    if (!access || !isWide(buffer, *access))
+      if (Value picked = loadFromPieces(buffer, offset, bounds))
+        return picked;
     if (!access)
       return loadLanes(buffer, offset, bounds);
     if (!access->mask.isRagged) {

@@ -1,6 +1,6 @@
 fuser_add_library(FuserToLoops
   SOURCES Accesses.cpp AsyncCopies.cpp Barriers.cpp Elements.cpp Faults.cpp
-          Indexer.cpp KernelEmitter.cpp LowerToLoops.cpp Ordered.cpp Reductions.cpp
+          Indexer.cpp KernelEmitter.cpp LowerToLoops.cpp Ordered.cpp Pieces.cpp Reductions.cpp
   DEPENDS FuserToLoopsIncGen
   LINK FuserAnalysis MLIRControlFlowDialect MLIRGPUDialect MLIRMemRefDialect MLIRNVVMDialect MLIRPass
        MLIRSCFDialect MLIRVectorDialect)

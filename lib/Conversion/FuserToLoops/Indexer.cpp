@@ -50,6 +50,8 @@ void Indexer::inScope(Block *block, function_ref<void()> fill) {
     entry = createPlaceholder();
   scopes.emplace_back().anchor = createPlaceholder();
   fill();
+  for (Value piece : scopes.back().pieces.values())
+    trimPiece(piece);
   scopes.back().anchor->erase();
   scopes.pop_back();
   if (scopes.empty())
@@ -294,6 +296,12 @@ Value Indexer::buildAtom(const Atom &atom) {
         atom.self.getContext().getAtom(Atom::Quotient, atom.lhs, atom.rhs);
     return b.apply<arith::SubIOp>(dividend, getScalar(quotient * atom.rhs));
   }
+  case Atom::Clamped: {
+    Value index = getScalar(atom.lhs);
+    if (!isAtMost(atom.lhs + 1, atom.rhs))
+      index = b.apply<arith::MinSIOp>(index, getScalar(atom.rhs - 1));
+    return b.apply<arith::MaxSIOp>(index, getScalar(atom.lhs * 0));
+  }
   case Atom::Variable:
   case Atom::Symbol:
     llvm_unreachable("a variable is used outside its loop");
@@ -379,7 +387,10 @@ Value Indexer::getCondition(ArrayRef<Bound> bounds, int64_t laneNumber) {
   llvm::SmallDenseSet<Value> seen;
   for (Bound bound : bounds) {
     bound = bound.simplify();
-    Value holds = test({atLane(bound.index, laneNumber), bound.extent});
+    // The lanes that lie in one aligned piece then share their condition.
+    if (varies(bound.index))
+      bound = Bound{atLane(bound.index, laneNumber), bound.extent}.simplify();
+    Value holds = test(bound);
     if (!holds || !seen.insert(holds).second)
       continue;
     isLate |= dependsOnData(bound.index);

@@ -6,6 +6,7 @@
 
 #include "fuser/Analysis/SizeAnalysis.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <deque>
 
@@ -118,6 +119,8 @@ private:
     DenseMap<Key, Value> values;
     /// The bounds that an unswitched region tested on entry.
     DenseSet<std::pair<Expr, Expr>> assumed;
+    /// The aligned pieces that were loaded, by buffer, offset and condition.
+    llvm::MapVector<std::tuple<Value, Expr, Value>, Value> pieces;
   };
   struct VectorAccess;
 
@@ -135,6 +138,8 @@ private:
 
   std::optional<VectorAccess> getVectorAccess(const Buffer &buffer, Expr offset,
                                               ArrayRef<Bound> bounds);
+  /// Whether one op can move all the lanes.
+  bool isWide(const Buffer &buffer, const VectorAccess &access) const;
   Value getAddress(const Buffer &buffer, Expr offset);
 
   Value choose(Value condition, function_ref<Value()> ifTrue,
@@ -144,6 +149,15 @@ private:
   Value loadVector(const Buffer &buffer, const VectorAccess &access,
                    Value condition);
   Value loadLanes(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds);
+  /// Picks the lanes out of the aligned pieces that hold them. Null if the
+  /// buffer or the offset does not show where those are.
+  Value loadFromPieces(const Buffer &buffer, Expr offset,
+                       ArrayRef<Bound> bounds);
+  /// A piece of a read-only buffer, which is loaded once for all its readers.
+  Value getPiece(const Buffer &buffer, Expr offset, int64_t width,
+                 Value condition);
+  /// Loads no more of a piece than its readers turned out to need.
+  static void trimPiece(Value piece);
   void prefetch(const Buffer &buffer, const VectorAccess &access);
   void storeVector(const Buffer &buffer, const VectorAccess &access,
                    Value value);
@@ -162,6 +176,9 @@ private:
 /// The `!llvm.ptr` to an element, for the NVVM ops that take one.
 Value getPointer(LaneBuilder &b, Value memref, Value offset,
                  NVVM::NVVMMemorySpace space);
+
+/// The largest power of two known to divide an offset; 0 for zero.
+int64_t getAlignment(Expr offset);
 
 /// Whether an index depends on a value that the kernel computes.
 bool dependsOnData(Expr index);

@@ -123,6 +123,11 @@ COPIES = _lines("""
 F.pad({x}, ({shift}, {step}))
 F.pad({x}, (1, 0, {shift}, 1), value={constant})
 F.pad({x}, (1, 1), mode="reflect")
+F.pad({x}, ({step}, 1), mode="replicate")
+F.pad({x}, (1, {step}), mode="circular")
+F.max_pool1d({x}, 3, {step}, 1)
+F.max_pool2d({x}, 2, ceil_mode=True)
+F.interpolate({x}, scale_factor=2)
 torch.cat([{x}, {same}], {dim})
 torch.cat([{longer}, {x}, {x}], {dim})
 torch.stack([{x}, {same}], {dim})
@@ -189,6 +194,9 @@ F.layer_norm({x}, {x}.shape[-1:])
 F.layer_norm({x}, {x}.shape[-1:], {row}, {row2})
 F.rms_norm({x}, {x}.shape[-1:], {row}, 1e-5)
 F.group_norm({x}, 1)
+F.avg_pool1d({x}, 2, {step})
+F.adaptive_avg_pool1d({x}, 3)
+F.interpolate({x}, scale_factor=2, mode="linear")
 F.batch_norm({x}, None, None, training=True)
 F.normalize({x}, dim={dim})
 F.mse_loss({x}, {same})
@@ -203,8 +211,7 @@ FOREIGN = _lines("""
 F.linear({x}, {matrix}.t())
 {x}.median({dim}).values
 {x}.cummax({dim}).values
-F.avg_pool1d({x}, 2)
-F.max_pool1d({x}, 2)
+F.max_pool1d({x}, 29, 2, 14)
 {x}[{mask}]
 """)
 

@@ -24,6 +24,7 @@ from fuser._private.ops import (  # noqa: F401
     shapes,
     sources,
     table,
+    windows,
 )
 
 

@@ -232,8 +232,8 @@ class Operators:
         """Normally distributed random numbers."""
     def pack_nibbles(self, arg: Tensor) -> Tensor:
         """The low 4 bits of each integer, two to a `Byte` along the last axis. The first is in the low half."""
-    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Operand | None = None) -> Tensor:
-        """Surrounds with `value`, or 0. The widths come in pairs, from the last axis back; a negative one crops."""
+    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Operand | None = None, mode: str = 'constant') -> Tensor:
+        """Surrounds with `value` or 0, or with its own elements if `mode` is "wrap", "edge" or "reflect". The widths come in pairs, from the last axis back; a negative one crops."""
     def permute(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
         """Reorders axes: axis `i` of the result is axis `dims[i]`."""
     def pow(self, lhs: _Operand, rhs: _Operand) -> Any:
@@ -256,10 +256,14 @@ class Operators:
         """`maximum(arg, 0)`."""
     def remainder(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Python's `%`."""
+    def repeat_interleave(self, arg: Tensor, repeats: Scalar | int, dim: int) -> Tensor:
+        """Each slice along `dim`, so many times in a row."""
     def reshape(self, arg: Tensor, new_shape: Sequence[Scalar | int]) -> Tensor:
         """The same elements in row-major order. One size may be -1."""
     def rms_norm(self, arg: Tensor, weight: Tensor | None = None, eps: _Operand = 1e-06, dims: Sequence[int] | int | None = None) -> Tensor:
         """RMS norm, by default over the axes of `weight`, or the last."""
+    def roll(self, arg: Tensor, shifts: Sequence[Scalar | int], dims: Sequence[int]) -> Tensor:
+        """Moves the elements along each of `dims`; those that leave one end enter the other."""
     def round(self, arg: _Operand) -> Any:
         """Rounds to nearest, ties to even."""
     def rsqrt(self, arg: _Operand) -> Any:
@@ -336,6 +340,8 @@ class Operators:
         """The quotient, as a float."""
     def trunc(self, arg: _Operand) -> Any:
         """Rounds toward zero."""
+    def unfold(self, arg: Tensor, dim: int, size: int, step: int = 1) -> Tensor:
+        """The windows of `size` elements along `dim`, `step` apart. Their elements are a new last axis."""
     def uniform(self, minval: _Operand, maxval: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None, dtype: DataType = DataType.Float) -> Tensor:
         """Random numbers from `minval` up to, and without, `maxval`."""
     def unpack_nibbles(self, arg: Tensor, signed: bool = False) -> Tensor:

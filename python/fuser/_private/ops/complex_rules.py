@@ -18,6 +18,7 @@ from fuser._private.ops import (
     reductions,
     shapes,
     sources,
+    windows,
 )
 from fuser._private.ops.elementwise import add, sub
 from fuser._private.ops.table import OPS, Axes
@@ -111,6 +112,7 @@ _RULES.update((function, _each_part(function)) for function in (
     shapes.triu, shapes.tril, reductions.sum_, reductions.mean, reductions.cumsum,
     indexing.gather, indexing.take_along_axis, indexing.index_select, indexing.select,
     indexing.embedding_fwd, indexing.scatter,
+    windows.roll, windows.unfold, windows.repeat_interleave,
 ))
 _RULES.update((function, function) for function in (
     elementwise.where, elementwise.cast, elementwise.real, elementwise.imag,

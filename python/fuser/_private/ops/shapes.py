@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from fuser._private import builder, dtypes, sizes
 from fuser._private.errors import DefinitionError
+from fuser._private.ops import windows
 from fuser._private.ops.elementwise import add, choose_exactly
 from fuser._private.ops.table import Operand, need_scalar, op
 from fuser._private.values import ScalarValue, Size, TensorValue
@@ -179,31 +180,40 @@ def slice_(
     if 0 in strides:
         raise DefinitionError("a stride must not be 0")
     rows = zip(arg.sizes, start_indices, end_indices, strides)
-    windows = [_window(*row, normalize=not manual_normalization) for row in rows]
-    return builder.window(arg, dict(enumerate(windows)))
+    parts = [_window(*row, normalize=not manual_normalization) for row in rows]
+    return builder.window(arg, dict(enumerate(parts)))
 
 
 @op(GROUP)
 def flip(arg: TensorValue, dims: Sequence[int]) -> TensorValue:
     """Reverses axes."""
     axes = builder.axes_of(dims, arg.rank)
-    windows = {a: (sizes.sub(arg.size(a), 1), arg.size(a), -1) for a in axes}
-    return builder.window(arg, windows)
+    parts = {a: (sizes.sub(arg.size(a), 1), arg.size(a), -1) for a in axes}
+    return builder.window(arg, parts)
 
 
 @op(GROUP)
 def pad(
-    arg: TensorValue, pad_widths: Sequence[Size], value: Operand | None = None
+    arg: TensorValue,
+    pad_widths: Sequence[Size],
+    value: Operand | None = None,
+    mode: str = "constant",
 ) -> TensorValue:
-    """Surrounds with `value`, or 0. The widths come in pairs, from the last axis
-    back; a negative one crops."""
+    """Surrounds with `value` or 0, or with its own elements if `mode` is "wrap", "edge"
+    or "reflect". The widths come in pairs, from the last axis back; a negative one
+    crops."""
     if len(pad_widths) % 2 or len(pad_widths) > 2 * arg.rank:
         raise DefinitionError(
             f"expected at most one pair of widths for each axis of {arg}"
         )
     pairs = zip(pad_widths[::2], pad_widths[1::2])
+    widths = dict(zip(reversed(range(arg.rank)), pairs))
+    if mode != "constant":
+        if value is not None:
+            raise DefinitionError(f"the mode {mode!r} takes no value")
+        return windows.extend(arg, widths, mode)
     filler = need_scalar(value or builder.constant(arg.graph, 0), "value")
-    return builder.pad(arg, dict(zip(reversed(range(arg.rank)), pairs)), filler)
+    return builder.pad(arg, widths, filler)
 
 
 @op(GROUP)

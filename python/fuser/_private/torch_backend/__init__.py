@@ -20,7 +20,14 @@ from torch import fx
 from torch._functorch import config
 
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend import cuda_graphs, effects, regions, saving, tracing
+from fuser._private.torch_backend import (
+    cuda_graphs,
+    effects,
+    regions,
+    saving,
+    tracing,
+    windows,
+)
 from fuser._private.torch_backend.rewrite import Report
 
 # Whether each of torch.compile's modes asks for CUDA graphs.
@@ -121,7 +128,10 @@ class Backend:
             keep_inference_input_mutations=True,
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.
-        with config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs):
+        with (
+            config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs),
+            windows.tracing_whole(),
+        ):
             compiled = compiler(module, example_inputs)
         return effects.among_streams(compiled, module.graph)
 

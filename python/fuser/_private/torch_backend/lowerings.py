@@ -367,15 +367,17 @@ def _index_select(c, x, dim, index):
     return c.ops.index_select(x, index, dim)
 
 
-@lowers("index.Tensor")
+@lowers("index.Tensor _unsafe_index.Tensor")
 def _index(c, x, indices):
-    """Adjacent integer indices, as one index into their merged axes."""
+    """Integer indices, as one index into their merged axes."""
     axes = [axis for axis, index in enumerate(indices) if index is not None]
     first, end = axes[0], axes[-1] + 1
-    if len(axes) != end - first or any(
-        indices[axis].dtype not in (DataType.Int, DataType.Int32) for axis in axes
-    ):
-        raise DefinitionError("the indices are masks, or are not adjacent")
+    if any(indices[axis].dtype not in (DataType.Int, DataType.Int32) for axis in axes):
+        raise DefinitionError("the indices are masks")
+    if len(axes) != end - first:
+        # Indices that are not adjacent give the result's first axes.
+        x = c.ops.permute(x, [*axes, *(a for a in range(x.ndim) if a not in axes)])
+        return _index(c, x, [indices[axis] for axis in axes])
     position, count, is_inside = 0, 1, True
     for axis in axes:
         index, size = c.ops.cast(indices[axis], DataType.Int), x.size(axis)

@@ -32,6 +32,8 @@ _SIZE_LIMITS = {
     "padding_idx": 0,
 }
 _SIZE_ARGUMENT = re.compile(r"SymInt\S* (\w+)")
+# A stand-in would be too small for the window that these describe.
+_WINDOWS = frozenset(("kernel_size", "upscale_factor", "downscale_factor"))
 # Zeros are valid for these. Ones are safer for the rest, which may be divisors.
 _INDICES = ("index", "indices", "target")
 _REFUSALS = (RuntimeError, IndexError, TypeError, ValueError, OverflowError)
@@ -45,6 +47,7 @@ def _can_shrink(op: Any) -> bool:
         and not (op.is_view or schema.is_mutable)
         and op.overloadpacket not in (aten.arange, aten._unsafe_view, aten.index)
         and torch.Tag.nondeterministic_seeded not in op.tags
+        and _WINDOWS.isdisjoint(argument.name for argument in schema.arguments)
         and _SIZE_LIMITS.keys() >= set(_SIZE_ARGUMENT.findall(str(schema)))
     )
 

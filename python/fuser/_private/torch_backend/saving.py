@@ -14,7 +14,7 @@ from torch import fx
 from torch._functorch import config
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend import simplify
+from fuser._private.torch_backend import simplify, windows
 from fuser._private.torch_backend.nodes import tensors_of
 from fuser._private.torch_backend.registry import REDUCTIONS
 
@@ -38,6 +38,7 @@ def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
     simplify.prepare(joint.graph)
+    windows.save_offsets(joint.graph)
     for node in filter(_depends_on_plan, joint.graph.nodes):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     with config.patch(cse=False):

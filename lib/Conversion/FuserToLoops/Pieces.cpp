@@ -1,0 +1,131 @@
+// Serves shifted, strided, reversed and repeated reads from aligned loads.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+// Each lane's offset is `aligned + constant`, so it lies at a known place in an
+// aligned *piece* of memory. With four lanes, a thread's part of the stencil
+// `x[i - 1] + x[i] + x[i + 1]` lies in three pieces:
+//
+//   piece      . . . a | b c d e | f . . .
+//   x[i - 1]         a   b c d
+//   x[i + 1]               c d e   f
+//
+// A piece is loaded once, and the lanes are then only a choice of registers.
+// When all its readers are known it shrinks to what they use, here to `a` and
+// `f`. The same serves `x[2 * i]`, `x[i / 2]`, `x[n - 1 - i]` and
+// `x[(i + 1) % n]`, since the lanes' offsets are simplified one by one.
+
+#include "Indexer.h"
+
+#include "fuser/Dialect/FuserKernelOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// The widest pieces that the buffer consists of, so that any piece with one of
+/// its elements lies wholly inside it.
+static int64_t getPieceLimit(const Buffer &buffer) {
+  if (!buffer.isReadOnly || !buffer.span)
+    return 1;
+  int64_t widest = std::min(buffer.alignment, kMaxAccessBytes) /
+                   getElementBytes(buffer.memref.getType());
+  return std::gcd(std::max<int64_t>(widest, 1), buffer.span.getKnownFactor());
+}
+
+Value Indexer::getPiece(const Buffer &buffer, Expr offset, int64_t width,
+                        Value condition) {
+  std::tuple key(buffer.memref, offset, condition);
+  for (const Scope &scope : llvm::reverse(scopes))
+    if (Value known = scope.pieces.lookup(key))
+      return known;
+  Value piece = loadPiece(buffer, offset, width, condition);
+  return scopes.back().pieces[key] = piece;
+}
+
+Value Indexer::loadFromPieces(const Buffer &buffer, Expr offset,
+                              ArrayRef<Bound> bounds) {
+  // A piece that depends on data is built late, where others cannot see it.
+  int64_t limit = getPieceLimit(buffer);
+  if (limit == 1 || dependsOnData(offset) ||
+      llvm::any_of(bounds,
+                   [](Bound bound) { return dependsOnData(bound.index); }))
+    return nullptr;
+
+  struct Piece {
+    int64_t width;
+    /// Its lanes, and their places in it.
+    SmallVector<std::pair<int64_t, int64_t>> readers;
+  };
+  llvm::MapVector<Expr, Piece> pieces;
+  bool hasWidePiece = false;
+  for (int64_t number : llvm::seq(getLaneCount())) {
+    Expr own = atLane(offset, number);
+    int64_t constant = own.getConstantTerm();
+    int64_t width = std::gcd(getAlignment(own - constant), limit);
+    int64_t place = llvm::mod(constant, width);
+    Piece &piece = pieces[own - place];
+    piece.width = width;
+    piece.readers.emplace_back(number, place);
+    hasWidePiece |= width > 1;
+  }
+  if (!hasWidePiece && pieces.size() == static_cast<size_t>(getLaneCount()))
+    return nullptr;
+
+  SmallVector<Value> lanes(getLaneCount());
+  for (auto &[start, piece] : pieces) {
+    auto conditions = llvm::map_to_vector(piece.readers, [&](auto reader) {
+      return getCondition(bounds, reader.first);
+    });
+    Value condition = conditions.front();
+    // Where its lanes disagree, it is enough that the piece exists.
+    if (!llvm::all_equal(conditions)) {
+      SmallVector<Bound> needed = getMask(bounds).some;
+      needed.push_back({start, buffer.span});
+      condition = getCondition(needed);
+    }
+    Value loaded = getPiece(buffer, start, piece.width, condition);
+    for (auto [number, place] : piece.readers)
+      lanes[number] = b.getLane(loaded, place);
+  }
+  return vector::FromElementsOp::create(b, getVectorType(lanes[0].getType()),
+                                        lanes);
+}
+
+void Indexer::trimPiece(Value piece) {
+  auto load = piece.getDefiningOp<LoadOp>();
+  auto type = dyn_cast<VectorType>(piece.getType());
+  if (!load || !type || piece.use_empty())
+    return;
+  auto readers = llvm::map_to_vector(piece.getUsers(), [](Operation *user) {
+    return cast<vector::ExtractOp>(user);
+  });
+  auto getPlace = [](vector::ExtractOp reader) {
+    return reader.getStaticPosition().front();
+  };
+  // The places in an aligned part differ only in their low bits.
+  int64_t first = getPlace(readers.front());
+  int64_t width = 1;
+  for (vector::ExtractOp reader : readers)
+    while ((getPlace(reader) ^ first) >= width)
+      width *= 2;
+  if (width == type.getNumElements())
+    return;
+  first -= first % width;
+
+  LaneBuilder b(load.getLoc(), load);
+  Value offset = b.apply<arith::AddIOp>(
+      load.getOffset(), b.integer(load.getOffset().getType(), first));
+  Type narrow = VectorType::get({width}, type.getElementType());
+  Value part = LoadOp::create(b, width == 1 ? type.getElementType() : narrow,
+                              load.getBuffer(), offset, /*readonly=*/true);
+  // The readers stay, since whoever built the scope may still hold them.
+  part = b.spread(part, narrow);
+  for (vector::ExtractOp reader : readers) {
+    reader.setStaticPosition(getPlace(reader) - first);
+    reader->setOperand(0, part);
+  }
+  load.erase();
+}

@@ -1,0 +1,107 @@
+# Depthwise convolutions with small filters, and their gradients.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from fuser._private import builder, dtypes
+from fuser._private.elements import Element
+from fuser._private.errors import DefinitionError
+from fuser._private.ops import reductions, shapes
+from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
+from fuser._private.torch_backend.windows.taps import (
+    Window,
+    along,
+    floats_of,
+    read_taps,
+    wide,
+    windows_of,
+)
+from fuser._private.values import TensorValue, publish
+
+
+def _windows(
+    traced: Any, weight: TensorValue, step: Any, padding: Any, dilation: Any, *rest: Any
+) -> list[Window]:
+    """Refuses what cuDNN does better. `traced` is the convolution's input."""
+    is_transposed, _, groups = rest
+    channels, inner, *size = weight.static_shape
+    if is_transposed or groups == 1 or inner != 1 or channels != groups:
+        raise DefinitionError("it is not depthwise")
+    # With the channels innermost, each lane would load a filter of its own.
+    if layouts.example_of(traced)[1][-1] != 1:
+        raise DefinitionError("its last axis is not contiguous")
+    if -1 in size:
+        raise DefinitionError("the window is not a constant")
+    return windows_of(weight.rank, len(size), size, step, padding, dilation)
+
+
+def _filter_taps(weight: TensorValue) -> list[TensorValue]:
+    """Each element of the filters, as a tensor along the input's channels."""
+    weight = shapes.permute(weight, [1, 0, *range(2, weight.rank)])
+    return [
+        builder.window(weight, {axis: (k, 1, 1) for axis, k in enumerate(place, 2)})
+        for place in itertools.product(*map(range, weight.static_shape[2:]))
+    ]
+
+
+def _dot(start: Any, taps: Sequence[TensorValue], weights: Sequence[Any]) -> Any:
+    def add(result: Element, *given: Element) -> Element:
+        result = wide(result)
+        for tap, weight in zip(given, given[len(taps) :]):
+            result = wide(weight).fma(wide(tap), result)
+        return result
+
+    return publish(builder.apply(add, start, *taps, *weights))
+
+
+def _zero(x: TensorValue) -> Any:
+    return builder.constant(x.graph, 0, dtypes.compute_type(x.dtype))
+
+
+@lowers("convolution.default")
+def _convolution(c: Context, x: Any, weight: Any, bias: Any, *how: Any) -> Any:
+    windows = _windows(c.traced[0], weight._value, *how)
+    if any(y is not None and y.dtype is not x.dtype for y in (weight, bias)):
+        raise DefinitionError("its operands differ in type")
+    x = floats_of(x)
+    start = _zero(x) if bias is None else along(bias._value, 1, x.rank)
+    return _dot(start, read_taps(x, windows), _filter_taps(weight._value))
+
+
+def _input_gradient(
+    grad: TensorValue, x: TensorValue, weight: TensorValue, windows: Sequence[Window]
+) -> Any:
+    """With a step of 1, it is a convolution with the filters reversed."""
+    back = [
+        Window(w.axis, w.size, 1, w.span - 1 - w.padding, w.dilation) for w in windows
+    ]
+    return _dot(_zero(x), read_taps(grad, back), _filter_taps(weight)[::-1])
+
+
+@lowers("convolution_backward.default", REDUCTIONS)
+def _convolution_backward(
+    c: Context, grad: Any, x: Any, weight: Any, *rest: Any
+) -> Any:
+    _bias_shape, *how, _wanted = rest
+    windows = _windows(c.traced[1], weight._value, *how)
+    if any(w.step > 1 for w in windows):
+        raise DefinitionError("its windows have a step")
+    grad, x, weight = floats_of(grad), x._value, weight._value
+    others = [0, *range(2, x.rank)]
+    sums = [
+        reductions.sum_(
+            builder.apply(lambda g, y: wide(g) * wide(y), grad, tap), others
+        )
+        for tap in read_taps(x, windows)
+    ]
+    joined = shapes.cat([builder.broadcast(each, [1]) for each in sums], 1)
+    return (
+        _input_gradient(grad, x, weight, windows),
+        publish(shapes.reshape(joined, weight.sizes)),
+        publish(reductions.sum_(grad, others)),
+    )

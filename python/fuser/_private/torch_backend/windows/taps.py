@@ -1,0 +1,196 @@
+# Windows along some axes of a tensor: what each reads, and which cover an element.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fuser._private import builder, dtypes, sizes
+from fuser._private.dtypes import DataType
+from fuser._private.elements import Element, select
+from fuser._private.errors import DefinitionError
+from fuser._private.graph import Graph
+from fuser._private.ops.table import as_size
+from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
+from fuser._private.values import Size, Tensor, TensorValue
+
+#: A thread keeps a vector for each tap. More than 3 x 3 x 3 would spill registers.
+MAX_TAPS = 27
+#: Stands for a place in a window that is not there. No window is this large.
+NOWHERE = 2**20
+
+
+def floats_of(x: Tensor) -> TensorValue:
+    """PyTorch's kernels for windows differ in which other types they take."""
+    if not dtypes.is_float(x.dtype) or dtypes.width(x.dtype) < 16:
+        raise DefinitionError(f"it is not fused for {x.dtype}")
+    return x._value
+
+
+def sizes_of(x: TensorValue, given: Iterable[Any]) -> list[Size]:
+    return [as_size(x.graph, size) for size in given]
+
+
+def constants(given: Any, count: int) -> list[int]:
+    """An ATen argument that has one integer for each axis, or one for all."""
+    numbers = list(given) if isinstance(given, Sequence) else [given]
+    if not all(isinstance(number, int) for number in numbers):
+        raise DefinitionError("the window is not a constant")
+    return numbers * count if len(numbers) == 1 else numbers
+
+
+def check_taps(count: int) -> None:
+    if count > MAX_TAPS:
+        raise DefinitionError(f"it reads more than {MAX_TAPS} elements for each one")
+
+
+def wide(x: Element) -> Element:
+    return x.to(dtypes.compute_type(x.dtype))
+
+
+def total(terms: Iterable[Any]) -> Any:
+    return functools.reduce(operator.add, terms)
+
+
+def along(x: TensorValue, axis: int, rank: int) -> TensorValue:
+    """A vector as a tensor that broadcasts along all other axes."""
+    return builder.broadcast(x, [other for other in range(rank) if other != axis])
+
+
+def positions(graph: Graph, length: Size, axis: int, rank: int) -> TensorValue:
+    return along(builder.iota(graph, [length], 0), axis, rank)
+
+
+def phases(graph: Graph, count: Size, period: int) -> TensorValue:
+    """`count` rows of 0 to `period` - 1. A kernel knows a lane's as a constant."""
+    return builder.cast(builder.iota(graph, [count, period], 1), DataType.Int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """Element `k` of window `i` is at `i * step + k * dilation - padding`."""
+
+    axis: int
+    size: int
+    step: int
+    padding: int = 0
+    dilation: int = 1
+    #: Whether a last window may hang over the padding's end.
+    rounds_up: bool = False
+
+    @property
+    def span(self) -> int:
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def depth(self) -> int:
+        """How many windows may cover one element."""
+        if self.step > 1 and self.dilation > 1:
+            raise DefinitionError("the windows have both a step and a dilation")
+        return -(-self.size // self.step)
+
+    def count(self, length: Size) -> Size:
+        reach = 2 * self.padding - self.span + self.step
+        if self.rounds_up:
+            # It must still start before the elements end.
+            reach = min(reach, self.padding) + self.step - 1
+        return sizes.floor_divide(sizes.maximum(sizes.add(length, reach), 0), self.step)
+
+    def covering(self, x: TensorValue, turn: int, length: Size) -> TensorValue:
+        """For each element, the value in `x` of the `turn`th last window over it."""
+        before, after, start = self._margins(turn)
+        x = extend(x, {self.axis: (before, after)}, "edge")
+        x = repeat_interleave(x, self.step, self.axis)
+        return builder.window(x, {self.axis: (start, length, 1)})
+
+    def places(self, like: TensorValue, turn: int, length: Size) -> TensorValue:
+        """Where each element is in that window: `size` or more if it is not in it."""
+        before, after, start = self._margins(turn)
+        x = phases(like.graph, like.size(self.axis), self.step)
+        x = builder.apply(lambda phase: phase + turn * self.step, x)
+        x = builder.pad(x, {0: (before, after)}, builder.constant(x.graph, NOWHERE))
+        x = builder.window(merge_axes(x, 0), {0: (start, length, 1)})
+        return along(x, self.axis, like.rank)
+
+    def _margins(self, turn: int) -> tuple[int, int, int]:
+        """The windows to add at each end, and the first element among their steps."""
+        after = -(-self.span // self.step) + 1
+        return turn * self.dilation, after, self.padding
+
+
+def windows_of(
+    rank: int,
+    count: int,
+    size: Any,
+    step: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    rounds_up: bool = False,
+) -> list[Window]:
+    """From ATen's arguments, for the last `count` axes."""
+    columns = (constants(x, count) for x in (size, step or size, padding, dilation))
+    rows = zip(range(rank - count, rank), *columns, strict=True)
+    return [Window(axis, k, s, p, d, rounds_up) for axis, k, s, p, d in rows]
+
+
+def read_taps(
+    x: TensorValue, windows: Sequence[Window], fill: float = 0
+) -> list[TensorValue]:
+    """For each place in a window, in row-major order, that element of all windows."""
+    check_taps(math.prod(w.size for w in windows))
+    counts = [w.count(x.size(w.axis)) for w in windows]
+    widths = {
+        w.axis: (w.padding, w.padding + (w.step - 1) * w.rounds_up) for w in windows
+    }
+    x = builder.pad(x, widths, builder.constant(x.graph, fill))
+    return [
+        builder.window(
+            x,
+            {
+                w.axis: (k * w.dilation, n, w.step)
+                for w, k, n in zip(windows, at, counts)
+            },
+        )
+        for at in itertools.product(*(range(w.size) for w in windows))
+    ]
+
+
+@dataclasses.dataclass
+class Cover:
+    """The windows over each element of a tensor whose pooled axes have `lengths`."""
+
+    windows: Sequence[Window]
+    lengths: Sequence[Size]
+
+    def __post_init__(self) -> None:
+        check_taps(math.prod(w.depth for w in self.windows))
+
+    def read(self, x: TensorValue) -> list[TensorValue]:
+        """The windows' values, from the first to the last in row-major order."""
+        taps = [x]
+        for w, length in zip(self.windows, self.lengths):
+            turns = range(w.depth)[::-1]
+            taps = [w.covering(tap, turn, length) for tap in taps for turn in turns]
+        return taps
+
+    def offsets(self, like: TensorValue) -> list[TensorValue]:
+        """The element's row-major place in each, or `NOWHERE` if it is not in it."""
+
+        def offset(*places: Element) -> Element:
+            result, is_inside = places[0], places[0] < self.windows[0].size
+            for w, place in zip(self.windows[1:], places[1:]):
+                result = result * w.size + place
+                is_inside = is_inside & (place < w.size)
+            return select(is_inside, result, NOWHERE)
+
+        places = (
+            [w.places(like, turn, length) for turn in range(w.depth)[::-1]]
+            for w, length in zip(self.windows, self.lengths)
+        )
+        return [builder.apply(offset, *each) for each in itertools.product(*places)]
