@@ -164,7 +164,7 @@ BINARY = {
     },
     **{
         n: ("bif", getattr(torch, n))
-        for n in ("lt", "le", "gt", "ge", "maximum", "minimum")
+        for n in ("lt", "le", "gt", "ge", "maximum", "minimum", "fmax", "fmin")
     },
     **{
         n: ("bi", getattr(torch, n))
@@ -184,6 +184,7 @@ BINARY = {
             a, b
         ),
     ),
+    "hypot": ("bif", real_valued(torch.hypot)),
     "atan2": ("bif", real_valued(torch.atan2)),
     "copysign": ("bif", real_valued(torch.copysign)),
     "gcd": ("i", exactly(lambda x, y, _: math.gcd(x, y))),

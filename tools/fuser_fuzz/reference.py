@@ -383,6 +383,17 @@ class Reference(bits.Reference, windows.Reference):
     def all(self, x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
         return self.logical_not(self.any(self.logical_not(x), dims, keepdim))
 
+    def reduce(
+        self, xs: Sequence[Estimate], identities: Any, combiner: Any, dims: Axes
+    ) -> tuple[Estimate, ...]:
+        """`combiner` takes estimates. The bound is that of one order, from the left."""
+        rows = [_rows(_widened(x), dims) for x in xs]
+        states = [self.full(x.shape[:-1], n, x.dtype) for x, n in zip(rows, identities)]
+        for place in range(rows[0].shape[-1]):
+            items = (self.select(x, place, len(x.shape) - 1) for x in rows)
+            states = combiner(*states, *items)
+        return tuple(states)
+
     def mean(self, x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
         count = math.prod(x.shape[axis] for axis in dims)
         return self.quotient(self.sum(_floated(x), dims, keepdim), count)

@@ -128,6 +128,17 @@ def next_after(x: Element, target: Element) -> Element:
     return result.bitcast(x.dtype)
 
 
+def hypot(a: Element, b: Element) -> Element:
+    """A power of two brings the operands to where their squares keep every digit."""
+    huge, step = (2.0**450, 2.0**600) if a.width == 64 else (2.0**45, 2.0**90)
+    size = abs(a).maximum(abs(b))
+    scale = select(size > huge, 1 / step, select(size < 1 / huge, step, a.like(1)))
+    inverse = select(size > huge, step, select(size < 1 / huge, 1 / step, a.like(1)))
+    x, y = a * scale, b * scale
+    is_infinite = abs(a).eq(math.inf) | abs(b).eq(math.inf)
+    return select(is_infinite, math.inf, x.fma(x, y * y).math("sqrt") * inverse)
+
+
 def _invert_erf(p: Element, q: Element) -> Element:
     """The x >= 0 with erf(x) = p and erfc(x) = q, each given to full precision."""
     central = p < 0.5

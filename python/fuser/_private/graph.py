@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# A result, the method that gave it, and its arguments.
+Call = tuple[Any, str, dict[str, Any]]
 REFERENCE = re.compile(r"%\w+")
 
 
@@ -65,6 +67,16 @@ class Node:
     call: Callable[..., Any] | None = None
 
 
+@dataclasses.dataclass
+class Traced:
+    """A function of the user's, and what it did when it was called on handles."""
+
+    function: Callable[..., Any]
+    parameters: Sequence[Any] = ()
+    calls: Sequence[Call] = ()
+    results: Sequence[Any] = ()
+
+
 class Argument(NamedTuple):
     value: Value
     # The input that it comes from. None stands for the list of all of them.
@@ -94,7 +106,7 @@ class Graph:
         self.arguments: list[Argument] = []
         self.results: list[Result] = []
         # The user's calls, from which the definition can be printed as Python.
-        self.calls: list[tuple[Any, str, dict[str, Any]]] = []
+        self.calls: list[Call] = []
         self.location = Location("<unknown>", 0)
         # Where ops come from, when that is not the Python stack.
         self.origin: Location | None = None
@@ -162,6 +174,14 @@ class Graph:
             result.node = node
             self._values[result.ref] = result
         return node
+
+    def take_back(self, position: int) -> list[Node]:
+        """Removes the nodes from this position on."""
+        taken, self.nodes[position:] = self.nodes[position:], []
+        for node in taken:
+            for result in node.results:
+                self._values.pop(result.ref, None)
+        return taken
 
 
 def slice_backward(roots: Iterable[Node], stop: Container[Value]) -> list[Node]:

@@ -11,13 +11,15 @@ import numpy as np
 
 from fuser._private import dtypes, frameworks
 from fuser._private.dtypes import DataType, Kind
-from fuser._private.graph import Graph
+from fuser._private.graph import Call, Graph, Traced
 from fuser._private.values import Scalar, Tensor, Vector
 
 
 def _spell(value: Any) -> str:
     if isinstance(value, Tensor | Scalar):
         return value.name
+    if isinstance(value, Traced):
+        return "combine"
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -31,17 +33,27 @@ def _spell(value: Any) -> str:
     return repr(dtypes.from_framework(value))
 
 
-def definition(graph: Graph) -> str:
-    lines = ["def define(fd: FusionDefinition) -> None:"]
-    for result, method, arguments in graph.calls:
+def _statements(calls: Sequence[Call], indent: str) -> list[str]:
+    lines = []
+    for result, method, arguments in calls:
+        for x in arguments.values():
+            if isinstance(x, Traced):
+                lines.append(f"{indent}def {_spell(x)}({_spell(x.parameters)[1:-1]}):")
+                lines += _statements(x.calls, indent + "    ")
+                lines.append(f"{indent}    return {_spell(x.results)}")
         target = ""
         if isinstance(result, tuple | Vector):
             target = f"[{', '.join(item.name for item in result)}] = "
         elif result is not None:
             target = f"{result.name} = "
         written = (f"{key}={_spell(value)}" for key, value in arguments.items())
-        lines.append(f"    {target}fd.{method}({', '.join(written)})")
-    return "\n".join(lines if graph.calls else [*lines, "    pass"]) + "\n"
+        lines.append(f"{indent}{target}fd.{method}({', '.join(written)})")
+    return lines
+
+
+def definition(graph: Graph) -> str:
+    body = _statements(graph.calls, "    ") or ["    pass"]
+    return "\n".join(["def define(fd: FusionDefinition) -> None:", *body]) + "\n"
 
 
 _NUMPY_MAKER = """

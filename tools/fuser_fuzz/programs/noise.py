@@ -34,7 +34,7 @@ _EXACT = {
 }
 # These have too, except that a zero may have either sign.
 _EITHER_ZERO = {
-    *"""amax amin clamp clamp_max clamp_min cummax fmod hardtanh max max_pool2d_with_indices
+    *"""amax amin clamp clamp_max clamp_min cummax cummin fmax fmin fmod kthvalue nanmedian hardtanh max max_pool2d_with_indices
     maximum median min minimum relu remainder sgn sign topk""".split()  # noqa: SIM905
 }
 # These take a difference of terms near 1, so their error does not shrink with the result.
@@ -44,7 +44,7 @@ _CANCELLING = {
 }
 # PyTorch rounds the partial sums of these, or what it saves for them, to the result's type.
 _ROUNDING_STEPS = {
-    *"""_index_put_impl cumsum embedding_dense_backward index_add index_put
+    *"""_index_put_impl convolution cumsum embedding_dense_backward index_add index_put
     log_sigmoid_backward prod scatter_add unfold_backward""".split()  # noqa: SIM905
 }
 _BATCH_NORMS = {

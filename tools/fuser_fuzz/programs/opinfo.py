@@ -119,4 +119,9 @@ def write(seed: int, device: str, message: str, path: Path) -> None:
 
 def summary(tally: collections.Counter[str]) -> str:
     ops = sum(key.startswith("op ") for key in tally)
-    return f"{trial.common_summary(tally)}\n  {ops} ops"
+    left = sorted(
+        key.removeprefix("stays ") for key in tally if key.startswith("stays ")
+    )
+    return (
+        f"{trial.common_summary(tally)}\n  {ops} ops; left to PyTorch: {' '.join(left)}"
+    )

@@ -22,7 +22,7 @@ ARITHMETIC = [
     *_each("{x} @ {operand}", "< <= > >= == != % //"),
     *_each("{x}.@()", "neg abs sqrt square reciprocal relu floor round trunc sign"),
     *_each("{x}.@()", "isnan isinf isfinite nan_to_num logical_not"),
-    *_each("torch.@({x}, {y})", "maximum minimum copysign fmod logical_and"),
+    *_each("torch.@({x}, {y})", "maximum minimum fmax copysign fmod logical_and"),
     *_each("{mask} @ {mask2}", "& | ^"),
     *_lines("""
 {x} * {y} + {y2}
@@ -63,7 +63,7 @@ FUNCTIONS = [
     *_each("{x}.@()", "exp exp tanh sigmoid sin cos erf expm1 exp2 atan"),
     *_each("({x}.abs() + 0.5).@()", "log log2 log1p rsqrt"),
     *_each("F.@({x})", "silu silu gelu gelu softplus elu mish hardswish logsigmoid"),
-    *_each("torch.@({x}, {y})", "atan2 xlogy logaddexp"),
+    *_each("torch.@({x}, {y})", "atan2 hypot xlogy logaddexp"),
     *_lines("""
 {x}.log()
 {x} ** {exponent}
@@ -185,6 +185,9 @@ REDUCTIONS = [
     *_each("{x} - {x}.@({dims}, keepdim=True)", "mean amax"),
     *_lines("""
 {x}.sum({dims}, dtype=torch.float32)
+{x}.median({dim}).values
+{x}.cummax({dim})
+{x}.any({dims})
 torch.var_mean({x}, {dims}, correction=0)
 {x}.sort(dim={dim}, descending={flag}, stable=True)
 {x}.argsort(dim={dim}, stable=True)
@@ -209,8 +212,7 @@ FOREIGN = _lines("""
 {x} @ {matrix}
 {x} @ {x}.mT
 F.linear({x}, {matrix}.t())
-{x}.median({dim}).values
-{x}.cummax({dim}).values
+{x}.logcumsumexp({dim})
 F.max_pool1d({x}, 29, 2, 14)
 {x}[{mask}]
 """)

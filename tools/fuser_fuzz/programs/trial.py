@@ -85,6 +85,8 @@ def judge(
             outcome.tally.update(expectation.tally(), calls=1)
         for report in comparison.reports:
             outcome.tally.update(fused=len(report.fused), left=len(report.left))
+            names = (getattr(op, "__name__", str(op)) for op, _ in report.left)
+            outcome.tally.update(f"stays {name.partition('.')[0]}" for name in names)
     except Exception as error:  # noqa: BLE001
         outcome.failure = f"the fuzzer failed: {error}\n{traceback.format_exc()}"
     # A fault in a kernel may outlast its call, and must not be blamed on the next one.

@@ -14,6 +14,7 @@ from fuser._private.graph import Graph, Location
 # Importing these fills the table.
 from fuser._private.ops import (  # noqa: F401
     bits,
+    combiners,
     complex_rules,
     compositions,
     elementwise,

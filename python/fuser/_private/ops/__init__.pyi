@@ -3,7 +3,7 @@
 # fmt: off
 # ruff: noqa
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from fuser._private.dtypes import DataType
@@ -130,6 +130,10 @@ class Operators:
         """Python's `//`."""
     def fma(self, lhs: _Operand, rhs: _Operand, term: _Operand) -> Any:
         """`lhs * rhs + term`, rounded once."""
+    def fmax(self, lhs: _Operand, rhs: _Operand) -> Any:
+        """The greater; if one is NaN, the other."""
+    def fmin(self, lhs: _Operand, rhs: _Operand) -> Any:
+        """The lesser; if one is NaN, the other."""
     def fmod(self, lhs: _Operand, rhs: _Operand) -> Any:
         """The remainder with the sign of `lhs`."""
     def frac(self, arg: _Operand) -> Any:
@@ -150,6 +154,8 @@ class Operators:
         """GELU, through `erf`."""
     def gt(self, lhs: _Operand, rhs: _Operand) -> Any:
         """`lhs > rhs`."""
+    def hypot(self, lhs: _Operand, rhs: _Operand) -> Any:
+        """`sqrt(lhs**2 + rhs**2)`, without overflow."""
     def imag(self, arg: _Operand) -> Any:
         """The imaginary part."""
     def index_put_accumulate(self, acc: Tensor, index: Tensor, value: Tensor) -> Tensor:
@@ -252,6 +258,8 @@ class Operators:
         """The real part."""
     def reciprocal(self, arg: _Operand) -> Any:
         """`1 / arg`."""
+    def reduce(self, args: Sequence[Tensor], identities: Sequence[float], combiner: Callable[..., Any], dims: Sequence[int] | int | None = None, keepdim: bool = False) -> tuple[Tensor, ...]:
+        """Reduces tuples, each with an element of every tensor. `combiner` takes the scalars of two tuples and returns those of one, using `fd.ops`. It must be associative and commutative, and `identities` must leave a tuple as it is."""
     def relu(self, arg: _Operand) -> Any:
         """`maximum(arg, 0)`."""
     def remainder(self, lhs: _Operand, rhs: _Operand) -> Any:

@@ -19,7 +19,7 @@ _STUB_HEAD = """\
 # fmt: off
 # ruff: noqa
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from fuser._private.dtypes import DataType

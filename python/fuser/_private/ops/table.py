@@ -17,12 +17,14 @@ import numpy as np
 from fuser._private import builder, dtypes, sizes, values
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import Graph, Location, Node
+from fuser._private.graph import Graph, Location, Node, Traced
 from fuser._private.values import Scalar, ScalarValue, Tensor, TensorValue, Value
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 # A `Value`, for which the user or a default may give a number.
 Operand: TypeAlias = Any
+# A constant `Value`.
+Number: TypeAlias = Any
 # One axis or several. None and an empty list mean all of them.
 Axes: TypeAlias = "Sequence[int] | None"
 
@@ -161,7 +163,15 @@ class Parameter(NamedTuple):
     public_type: str
 
 
+def _as_function(graph: Graph, given: Any) -> Any:
+    if not callable(given):
+        raise _expected("a function", given)
+    return Traced(given)
+
+
 PARAMETERS: dict[str, Parameter] = {
+    "Traced": Parameter(_as_function, "Callable[..., Any]"),
+    "Sequence[Number]": Parameter(list_of(as_operand), "Sequence[float]"),
     "TensorValue": Parameter(as_tensor, "Tensor"),
     "Operand": Parameter(as_operand, "_Operand"),
     "Size": Parameter(as_size, "Scalar | int"),
@@ -265,6 +275,7 @@ def invoke(entry: Op, graph: Graph, args: Sequence[Any], kwargs: dict[str, Any])
         made = function(**arguments)
         _keep_checked(arguments.values(), made, graph.nodes[first:])
         result = _publish(made)
+        written.update((k, x) for k, x in arguments.items() if isinstance(x, Traced))
     graph.log(result, f"ops.{entry.name}", written)
     return result
 

@@ -102,11 +102,11 @@ class Backend:
         if call := effects.find_untraceable(module.graph):
             _log.warning("a graph that calls %s() stays with PyTorch", call.target)
             return effects.among_streams(module.forward, module.graph)
+        device_type = "cpu" if chosen.device == "sim" else "cuda"
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 
         @_no_garbage_collection()
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
-            device_type = "cpu" if chosen.device == "sim" else "cuda"
             run, report = regions.compile_graph(
                 graph, kind, device_type, chosen.precise
             )
@@ -124,7 +124,7 @@ class Backend:
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
             decompositions=tracing.table(),
-            partition_fn=saving.split_passes,
+            partition_fn=functools.partial(saving.split_passes, device_type),
             keep_inference_input_mutations=True,
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.

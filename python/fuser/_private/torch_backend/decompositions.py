@@ -32,12 +32,16 @@ mish mish_backward mse_loss mse_loss_backward nan_to_num nansum native_batch_nor
 native_batch_norm_backward native_group_norm native_group_norm_backward sgn
 sigmoid_backward smooth_l1_loss smooth_l1_loss_backward softplus softplus_backward
 softshrink stack std std_mean tanh_backward threshold_backward xlogy
+alias_copy batch_norm_backward channel_shuffle deg2rad diag_embed expand_copy eye
+logaddexp2 narrow_copy norm permute_copy rad2deg rot90 sinc special_entr special_xlog1py
+squeeze_copy t_copy transpose_copy unsqueeze_copy
 """
 # Those that would round a scalar or a step on the way, and so are given wide operands.
 _WIDENED = """
 _batch_norm_with_update_functional _native_batch_norm_legit_functional
 binary_cross_entropy_with_logits hardtanh_backward native_dropout_backward
-nll_loss2d_forward nll_loss_forward
+nll_loss2d_forward nll_loss_forward dist logit_backward renorm
+soft_margin_loss
 """
 # The optimizers' ops on lists of tensors.
 _FOREACH = """
@@ -113,6 +117,14 @@ def _silu_backward(grad: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     return grad * gate * (1 + x * (1 - gate))
 
 
+def _soft_margin_loss_backward(
+    grad: torch.Tensor, x: torch.Tensor, target: torch.Tensor, reduction: int
+) -> torch.Tensor:
+    """PyTorch's decomposition subtracts 1 from a sigmoid, and so loses small results."""
+    result = -target * (-target * x).sigmoid() * grad
+    return result / x.numel() if reduction == 1 else result
+
+
 def _nll_loss_backward(
     grad: torch.Tensor,
     scores: torch.Tensor,
@@ -170,7 +182,10 @@ def _stock(names: str) -> dict[Any, Callable[..., Any]]:
 
 def table() -> dict[Any, Callable[..., Any]]:
     result = _stock(_STOCK)
-    own = {aten.silu_backward.default: _silu_backward}
+    own = {
+        aten.silu_backward.default: _silu_backward,
+        aten.soft_margin_loss_backward.default: _soft_margin_loss_backward,
+    }
     for op, pieces in (_stock(_WIDENED) | own).items():
         result[op] = _widened(op, pieces)
     for op, pieces in _stock("_softmax native_layer_norm").items():
@@ -187,6 +202,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.nll_loss2d_backward.default] = _nll_loss_backward
     result[aten.split_with_sizes.default] = _split_with_sizes
     result[aten.split.Tensor] = _split
+    result[aten.unsafe_split.Tensor] = _split
     result[aten.unbind.int] = _unbind
     # PyTorch's partitioner saves a tensor rather than repeat one of these.
     result[aten.detach.default] = aten.alias.default

@@ -21,6 +21,7 @@ from fuser._private.torch_backend import (
     layouts,
     lowerings,  # noqa: F401
     pointwise,  # noqa: F401
+    ranks,  # noqa: F401
     rehearsal,
     sampling,
 )

@@ -99,7 +99,7 @@ def overlaps(x: torch.Tensor) -> bool:
     return False
 
 
-def _is_dense(x: torch.Tensor) -> bool:
+def is_dense(x: torch.Tensor) -> bool:
     is_first = statically_known_true(x.storage_offset() == 0)
     return is_first and has_order(x, axes_by_stride(*example_of(x)))
 
@@ -118,7 +118,7 @@ def _can_drop_storage(node: fx.Node, is_addressed: bool) -> bool:
         node = node.args[0]
     # Tracing guards neither the offset of an input nor what lies around it.
     is_whole = node.op == "call_function" and not may_alias_input(node)
-    return _is_dense(value_of(node)) and (is_whole or not is_addressed)
+    return is_dense(value_of(node)) and (is_whole or not is_addressed)
 
 
 def find_unfusable(graph: fx.Graph) -> set[fx.Node]:

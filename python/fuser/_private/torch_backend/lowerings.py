@@ -140,15 +140,24 @@ def _start(c: Context, start: Any, length: Any) -> Any:
     return c.ops.clamp(start, 0, length)
 
 
-def _need_unit_step(step: int) -> None:
+def _constant(step: Any) -> int:
+    if not isinstance(step, int) or step < 1:
+        raise DefinitionError("the step is not a positive constant")
+    return step
+
+
+def _spread(c: Context, x: Tensor, dim: int, start: Any, step: int, length: Any) -> Any:
+    """`x` at every `step`-th place from `start`, among zeros of this length."""
     if step != 1:
-        raise DefinitionError("the step is not 1")
+        dim, shape = dim % x.ndim, list(x.shape)
+        shape[dim] = shape[dim] * step
+        x = c.ops.reshape(c.pad(c.unsqueeze(x, dim + 1), dim + 1, 0, step), shape)
+    return c.pad(x, dim, _start(c, start, length), length)
 
 
 @lowers("slice_backward")
 def _slice_backward(c, grad, shape, dim, start, end, step):
-    _need_unit_step(step)
-    return c.pad(grad, dim, _start(c, start, shape[dim]), shape[dim])
+    return _spread(c, grad, dim, start, _constant(step), shape[dim])
 
 
 @lowers("select_backward")
@@ -168,8 +177,12 @@ def _overwrite(c: Context, x: Tensor, source: Tensor, dim: int, start: Any) -> A
 
 @lowers("slice_scatter")
 def _slice_scatter(c, x, source, dim=0, start=None, end=None, step=1):
-    _need_unit_step(step)
-    return _overwrite(c, x, source, dim, start)
+    if _constant(step) == 1:
+        return _overwrite(c, x, source, dim, start)
+    parts = c.ops.full(source.shape, True, DataType.Bool), c.convert(source)
+    return c.ops.where(
+        *(_spread(c, y, dim, start, step, x.size(dim)) for y in parts), x
+    )
 
 
 @lowers("select_scatter")
@@ -246,6 +259,21 @@ for _theirs, _ours in {
     lowers(_theirs, REDUCTIONS)(_forward(_ours))
 
 
+def _over_axes(name: str) -> Lowering:
+    """Unlike other reductions, these take an empty list for no axes."""
+
+    def lower(c, x, dim=None, keepdim=False):
+        if dim is not None and not dim:
+            return c.cast(x, DataType.Bool)
+        return getattr(c.ops, name)(x, dim, keepdim)
+
+    return lower
+
+
+for _name in ("any", "all"):
+    lowers(f"{_name}.dims", REDUCTIONS)(_over_axes(_name))
+
+
 @lowers("logsumexp.default", REDUCTIONS)
 def _logsumexp(c, x, dim, keepdim=False):
     return c.ops.logsumexp(_accumulated(c, x), dim, keepdim)
@@ -316,9 +344,12 @@ def _layer_norm_backward(c, grad, x, shape, mean, scale, weight, bias, wanted):
         raise DefinitionError("the statistics have another rank than the input")
     normal = (x - mean) * scale
     scaled = grad if weight is None else grad * weight
-    along, shift = (c.ops.mean(y, axes, True) for y in (scaled * normal, scaled))
+    along, shift = (
+        c.ops.mean(y, axes, True) for y in (c.terms(scaled, normal), scaled)
+    )
     rows = range(axes.start)
-    sums = (c.ops.sum(y, rows) if rows else y for y in (grad * normal, grad))
+    products = c.terms(grad, normal) if rows else grad * normal
+    sums = (c.ops.sum(y, rows) if rows else y for y in (products, grad))
     return scale * c.ops.fma(normal, -along, scaled - shift), *sums
 
 

@@ -24,7 +24,7 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 UPDATE = torch.ops.aten.copy_.default
 #: In the `meta` of each piece of a decomposed op whose result is narrow.
 IN_NARROW_OP = "fuser_in_narrow_op"
-#: In the `meta` of a quotient whose last bits are not promised.
+#: In the `meta` of a product or a quotient whose last bits are not promised.
 INEXACT = "fuser_inexact"
 #: In the `meta` of a tensor that stands for a Python float which varies between calls.
 PYTHON_FLOAT = "fuser_python_float"

@@ -6,14 +6,15 @@ opmath, and rounds once. Most round a scalar to the common type as well, so that
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from fuser._private import dtypes
+from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
+from fuser._private.elements import Element
 from fuser._private.errors import DefinitionError
-from fuser._private.ops.elementwise import estimate
 from fuser._private.torch_backend.registry import Context, Lowering, lowers
 from fuser._private.values import Scalar, publish
 
@@ -49,7 +50,7 @@ def _common_type(a: Any, b: Any) -> torch.dtype:
 _FUNCTIONS = """
 abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not
 bitwise_or bitwise_right_shift bitwise_xor ceil clamp copysign cos cosh erf erfc erfinv
-exp exp2 expm1 floor fmod frac gcd lgamma log log10 log1p log2 maximum minimum neg
+exp exp2 expm1 floor fmax fmin fmod frac gcd hypot lgamma nextafter log log10 log1p log2 maximum minimum neg
 reciprocal relu remainder round.default rsqrt sigmoid sign silu sin sinh sqrt tan tanh
 threshold trunc clamp_min=maximum clamp_max=minimum __lshift__=bitwise_left_shift
 __rshift__=bitwise_right_shift __and__=bitwise_and __or__=bitwise_or
@@ -68,6 +69,42 @@ for _entry in _PREDICATES.split():
 @lowers("where.self")
 def _where(c: Context, condition: Any, x: Any, y: Any) -> Any:
     return c.ops.where(c.cast(condition, DataType.Bool), c.convert(x), c.convert(y))
+
+
+@lowers("hardshrink_backward.default softshrink_backward.default")
+def _shrink_backward(c: Context, grad: Any, x: Any, bound: Any) -> Any:
+    return c.ops.where(abs(x) <= c.convert(bound), 0, grad)
+
+
+@lowers("heaviside.default")
+def _heaviside(c: Context, x: Any, at_zero: Any) -> Any:
+    return c.ops.where(c.ops.eq(x, 0), at_zero, c.convert(x > 0))
+
+
+@lowers("lcm.default")
+def _lcm(c: Context, a: Any, b: Any) -> Any:
+    a, b = c.convert(a), c.convert(b)
+    return abs(c.ops.div(a, c.ops.gcd(a, b)) * b)
+
+
+@lowers("angle.default")
+def _angle(c: Context, x: Any) -> Any:
+    return c.ops.where(c.ops.isnan(x), c.convert(x), c.widen(x < 0) * math.pi)
+
+
+@lowers("special_ndtri.default")
+def _ndtri(c: Context, p: Any) -> Any:
+    return c.ops.erfcinv(c.widen(p) * 2) * -math.sqrt(2)
+
+
+@lowers("round.decimals")
+def _round_to(c: Context, x: Any, decimals: int) -> Any:
+    if not dtypes.is_float(c.dtype):
+        raise DefinitionError("it rounds integers")
+    unit = c.convert(10.0 ** abs(decimals))
+    if decimals < 0:
+        return c.ops.round(c.convert(x / unit)) * unit
+    return c.ops.round(c.convert(x * unit)) / unit
 
 
 @lowers("gelu")
@@ -108,7 +145,8 @@ def _rsub(c: Context, a: Any, b: Any, alpha: Any = 1) -> Any:
 
 @lowers("mul")
 def _mul(c: Context, a: Any, b: Any) -> Any:
-    return _term(c, a) * _term(c, b)
+    a, b = _term(c, a), _term(c, b)
+    return a * b if c.is_exact else c.terms(a, b)
 
 
 @lowers("addcmul")
@@ -152,9 +190,10 @@ def _div(c: Context, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     a = c.convert(a)
     if not dtypes.is_float(c.dtype):
         return c.ops.div(a, c.convert(b))
-    if not c.is_exact:
-        return publish(estimate(a._value, c.convert(b)._value))
     if not c.is_scalar(b):
+        if not c.is_exact:
+            wide = (c.widen(c.convert(x))._value for x in (a, b))
+            return publish(builder.apply(Element.over, *wide))
         quotient = a / c.convert(b)
         return c.ops.trunc(c.convert(quotient)) if rounding_mode else quotient
     if rounding_mode:
@@ -191,6 +230,8 @@ def _pow(c: Context, base: Any, exponent: Any) -> Any:
     if not dtypes.is_float(c.dtype):
         if isinstance(exponent, Scalar):
             raise DefinitionError("an integer's power may be negative")
+    elif not c.is_exact:
+        return c.terms(x, x)
     elif isinstance(exponent, int | float) and exponent in (3, -2):
         # PyTorch multiplies these out in the tensor's own type.
         square = c.convert(x * x)

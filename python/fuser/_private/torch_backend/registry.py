@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
+from fuser._private.ops import elementwise
 from fuser._private.sizes import UNBOUNDED
 from fuser._private.values import Scalar, Tensor, Value, publish
 
@@ -53,7 +54,7 @@ class Context:
     traced: tuple[Any, ...]
     #: The operands that are tensors without axes in the host's memory.
     on_host: Container[Value]
-    #: Whether a quotient must be correctly rounded.
+    #: Whether a product or a quotient must be correctly rounded.
     is_exact: bool = True
 
     @property
@@ -79,6 +80,10 @@ class Context:
     def widen(self, x: Any) -> Any:
         """`x` in the type that the op computes in, which PyTorch calls opmath."""
         return self.cast(x, dtypes.compute_type(self.dtype))
+
+    def terms(self, a: Tensor, b: Tensor) -> Any:
+        """Products that only sums read, and that those need not round first."""
+        return publish(elementwise.terms(a._value, b._value))
 
     def require(self, x: Tensor, condition: Tensor, message: str) -> Any:
         """`x`, with an assertion on the device wherever `condition` is false."""

@@ -20,6 +20,7 @@ from fuser._private.definition import FusionDefinition
 from fuser._private.errors import FuserError
 from fuser._private.torch_backend import (
     batches,
+    biases,
     effects,
     layouts,
     matmuls,
@@ -165,10 +166,12 @@ class _Caller:
 def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
     effects.restore_updates(graph)
     if kind == "inference":
+        biases.split_from_convolutions(graph, device_type)
         simplify.prepare(graph)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
     matmuls.pad_to_alignment(graph, device_type)
+    biases.sum_padded_gradients(graph)
     if kind == "inference":
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)

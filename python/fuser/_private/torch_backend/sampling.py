@@ -14,12 +14,19 @@ from torch import fx
 from fuser._private import dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend.nodes import INEXACT
+from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.nodes import IN_NARROW_OP, INEXACT, value_of
 from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
 from fuser._private.values import Tensor
 
 aten = torch.ops.aten
-_EMPTY = (aten.empty, aten.empty_like, aten.new_empty)
+_EMPTY = (
+    aten.empty,
+    aten.empty_like,
+    aten.empty_strided,
+    aten.new_empty,
+    aten.new_empty_strided,
+)
 # These take only the shape and the type of their first operand.
 _FILLS = (
     aten.bernoulli.p,
@@ -51,22 +58,25 @@ def _is_between(x: Any, low: float, high: float) -> bool:
     return isinstance(x, int | float) and low <= x <= high
 
 
-@lowers("empty.memory_format")
-def _empty(c: Context, shape: Any, **placement: Any) -> Any:
+@lowers("empty.memory_format empty_strided.default")
+def _empty(c: Context, shape: Any, *strides: Any, **placement: Any) -> Any:
     return c.ops.full(shape, 0, c.dtype)
 
 
 lowers("empty_like.default")(lambda c, x, **_: _empty(c, x.shape))
-lowers("new_empty.default")(lambda c, x, shape, **_: _empty(c, shape))
+lowers("new_empty.default new_empty_strided.default")(
+    lambda c, x, *args, **_: _empty(c, *args)
+)
 
 
 def obstacle(node: fx.Node) -> str | None:
     """An empty tensor joins a fusion only if it then needs no memory."""
-    if getattr(node.target, "overloadpacket", None) in _EMPTY and not all(
-        user.target in _FILLS and node not in user.args[1:] for user in node.users
-    ):
-        return "it needs no kernel"
-    return None
+    if getattr(node.target, "overloadpacket", None) not in _EMPTY:
+        return None
+    is_filled = all(x.target in _FILLS and node not in x.args[1:] for x in node.users)
+    return (
+        None if is_filled and layouts.is_dense(value_of(node)) else "it needs no kernel"
+    )
 
 
 lowers("rand.default")(lambda c, shape, **_: c.ops.uniform(0, 1, shape, dtype=c.dtype))
@@ -175,4 +185,4 @@ def relax_races(graph: fx.Graph) -> None:
     for draw in graph.find_nodes(op="call_function", target=aten.exponential.default):
         for user in draw.users if len(draw.users) == 1 else ():
             if user.target is aten.div.Tensor and user.args[0] is not draw:
-                user.meta[INEXACT] = True
+                user.meta.update({INEXACT: True, IN_NARROW_OP: True})

@@ -14,13 +14,15 @@ from torch import fx
 from torch._functorch import config
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend import simplify, windows
+from fuser._private.torch_backend import biases, simplify, windows
 from fuser._private.torch_backend.nodes import tensors_of
 from fuser._private.torch_backend.registry import REDUCTIONS
 
 aten = torch.ops.aten
 # These choose among elements, and round nothing.
-_EXACT = (aten.amax, aten.amin, aten.gather, aten.max, aten.min, aten.sort, aten.topk)
+_EXACT = """
+amax amin cummax cummin gather kthvalue masked_scatter max median min nanmedian sort topk
+"""
 
 
 def _depends_on_plan(node: fx.Node) -> bool:
@@ -28,15 +30,18 @@ def _depends_on_plan(node: fx.Node) -> bool:
         node = node.args[0]
     return (
         node.target in REDUCTIONS
-        and node.target.overloadpacket not in _EXACT
+        and node.target.overloadpacket.__name__ not in _EXACT.split()
         and tensors_of(node)[0].is_floating_point()
     )
 
 
-def split_passes(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+def split_passes(
+    device_type: str, joint: fx.GraphModule, *args: Any, **kwargs: Any
+) -> Any:
     """The forward and the backward graph, with the fewest bytes saved between them."""
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+    biases.split_from_convolutions(joint.graph, device_type)
     simplify.prepare(joint.graph)
     windows.save_offsets(joint.graph)
     for node in filter(_depends_on_plan, joint.graph.nodes):

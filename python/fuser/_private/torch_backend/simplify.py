@@ -3,7 +3,10 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import fx
@@ -11,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private.torch_backend import effects, layouts, sampling
 from fuser._private.torch_backend.nodes import (
+    INEXACT,
     PYTHON_FLOAT,
     describe,
     erase_if_unused,
@@ -46,12 +50,13 @@ def _merge_equal_ops(graph: fx.Graph) -> None:
             returned.update(node.all_input_nodes)
         elif node in returned and may_alias_input(node):
             returned.update(node.all_input_nodes[:1])
-    seen: dict[tuple[object, str, bool], fx.Node] = {}
+    seen: dict[tuple[object, ...], fx.Node] = {}
     for node in list(graph.nodes):
         if writes(node) or effects.is_barrier(node):
             seen.clear()
         elif node not in returned and _is_repeatable(node):
-            key = node.target, repr((node.args, node.kwargs)), may_be_coarse(node)
+            precision = may_be_coarse(node), INEXACT in node.meta
+            key = node.target, repr((node.args, node.kwargs)), precision
             first = seen.setdefault(key, node)
             if first is not node:
                 node.replace_all_uses_with(first)
@@ -79,12 +84,51 @@ def _restore_python_floats(graph: fx.Graph) -> None:
         erase_if_unused(node)
 
 
+def _covers(view: Sequence[Any], flat: torch.Tensor) -> bool:
+    """Whether the arguments of `as_strided` number all of `flat` in row-major order."""
+    sizes, strides, *offset = fx.node.map_arg(view, value_of)
+    dense = layouts.dense_strides(sizes, range(len(sizes)))
+    facts = [math.prod(sizes) == flat.numel(), *(n is None or n == 0 for n in offset)]
+    facts += [(n == 1) | (a == b) for n, a, b in zip(sizes, strides, dense)]
+    return flat.ndim == 1 and all(map(statically_known_true, facts))
+
+
+def _simplify_restriding(graph: fx.Graph) -> None:
+    """A global pooling restrides its result, and the gradient of that is a plain copy.
+
+    Autograd writes it as a scatter into zeros, which it then reads with strides.
+    """
+    scatter = aten.as_strided_scatter.default
+    for node in graph.find_nodes(op="call_function", target=scatter):
+        zeros, source, *view = node.args
+        if zeros.target is not aten.new_zeros.default or node.kwargs:
+            continue
+        if not _covers(view, value_of(zeros)) or source.target is not aten.copy.default:
+            continue
+        given = source.args[1]
+        like = value_of(given), value_of(source)
+        if len({(x.dtype, x.device, describe(x.shape)) for x in like}) > 1:
+            continue
+        dense = torch.contiguous_format
+        copy = insert_before(node, aten.clone.default, given, memory_format=dense)
+        flat = insert_before(node, aten.view.default, copy, zeros.args[1])
+        replace(node, flat)
+        for user in list(flat.users):
+            is_strided = user.target is aten.as_strided.default and not user.kwargs
+            if is_strided and _covers(user.args[1:], value_of(flat)):
+                plain = insert_before(user, aten.view.default, flat, user.args[1])
+                if describe(value_of(plain)) == describe(value_of(user)):
+                    replace(user, plain)
+                erase_if_unused(plain)
+
+
 def prepare(graph: fx.Graph) -> None:
     """What must see a joint graph whole, so that its two halves agree."""
     layouts.guard_unit_sizes(graph)
     _restore_python_floats(graph)
     _merge_equal_ops(graph)
     sampling.relax_races(graph)
+    _simplify_restriding(graph)
 
 
 def _same_view(a: fx.Node, b: fx.Node) -> bool:

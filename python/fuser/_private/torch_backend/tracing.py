@@ -10,14 +10,25 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import fx
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils import _pytree as pytree
 
 from fuser._private.torch_backend import decompositions, layouts, rehearsal
-from fuser._private.torch_backend.nodes import IN_NARROW_OP, is_narrow, is_plain
+from fuser._private.torch_backend.nodes import (
+    IN_NARROW_OP,
+    INEXACT,
+    is_narrow,
+    is_plain,
+    value_of,
+)
 from fuser._private.torch_backend.registry import LOWERINGS
 
+aten = torch.ops.aten
 Decomposition = Callable[..., Any]
+# Words in the names of the ops that eager, too, computes with fused multiply-adds.
+_LOOSE = ("norm", "softmax", "gelu", "silu")
+_SUMS = {aten.sum.default, aten.sum.dim_IntList, aten.mean.default, aten.mean.dim}
 # These are pointwise too, or made of such an op and a sum, but PyTorch may not tag them.
 _UNTAGGED = """
 __and__ __or__ _prelu_kernel binary_cross_entropy binary_cross_entropy_backward
@@ -34,6 +45,36 @@ def _tensors(tree: Any) -> list[torch.Tensor]:
     return [x for x in pytree.tree_leaves(tree) if isinstance(x, torch.Tensor)]
 
 
+def _round_less(pieces: list[fx.Node], is_gradient: bool) -> None:
+    """Saves instructions among the pieces of an op whose last bits are not promised.
+
+    A backward graph may recompute a forward piece, which must then give the same bits.
+    So there a product joins a pointwise sum for good, and not only in one kernel.
+    """
+    for node in pieces:
+        x = value_of(node)
+        if not isinstance(x, torch.Tensor) or not x.is_floating_point() or is_narrow(x):
+            continue
+        is_square = node.target is aten.pow.Tensor_Scalar and node.args[1] == 2
+        readers = {user.target for user in node.users}
+        if node.target is aten.div.Tensor:
+            node.meta[INEXACT] = True
+        elif (is_square or node.target is aten.mul.Tensor) and readers:
+            if readers <= _SUMS or is_gradient and readers <= {*_SUMS, aten.add.Tensor}:
+                node.meta[INEXACT] = True
+            elif len(node.users) == 1 and not is_square:
+                _join_sum(node, *node.users)
+
+
+def _join_sum(product: fx.Node, total: fx.Node) -> None:
+    if total.target is aten.add.Tensor and not total.kwargs and len(total.args) == 2:
+        operands = (*(x for x in total.args if x is not product), *product.args)
+        values = fx.node.map_arg((total, product, *operands), value_of)
+        types = {getattr(x, "dtype", None) for x in values}
+        if len(operands) == 3 and len(types) == 1:
+            total.target, total.args = aten.addcmul.default, operands
+
+
 def _decompose(op: Any, pieces: Decomposition, *args: Any, **kwargs: Any) -> Any:
     """Traces the pieces, which take their precision from the whole op's result."""
     # Whole, it is left to PyTorch, which raises the error when the graph runs.
@@ -43,11 +84,14 @@ def _decompose(op: Any, pieces: Decomposition, *args: Any, **kwargs: Any) -> Any
     last = next(iter(reversed(nodes)), None)
     result = pieces(*args, **kwargs)
     results = _tensors(result)
+    traced = list(itertools.takewhile(lambda x: x is not last, reversed(nodes)))
+    if any(word in op.name() for word in _LOOSE):
+        _round_less(traced, "backward" in op.name())
     # The results of an op on lists are so many separate ops.
     if results and all(
         map(is_narrow, results if isinstance(result, list) else results[:1])
     ):
-        for node in itertools.takewhile(lambda x: x is not last, reversed(nodes)):
+        for node in traced:
             node.meta[IN_NARROW_OP] = True
     return result
 

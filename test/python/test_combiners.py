@@ -1,0 +1,65 @@
+# Reductions with the user's own combiner.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import math
+
+import pytest
+import torch
+from fuser import DataType, DefinitionError, FusionDefinition
+from support import assert_matches, define
+
+
+def weighted_mean(o, scores, values, dims=(1,)):
+    """The softmax's mean of the values, in one pass with three states."""
+
+    def merge(m, total, mean, n, other_total, other_mean):
+        peak = o.maximum(m, n)
+        a, b = (o.where(x == -math.inf, 0, o.exp(x - peak)) for x in (m, n))
+        return peak, total * a + other_total * b, mean * a + other_mean * b
+
+    ones = o.full(scores.shape, 1, DataType.Float)
+    _, total, mean = o.reduce([scores, ones, values], [-math.inf, 0, 0], merge, dims)
+    return mean / total
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("shape", [(3, 5), (2, 3000), (70, 64)], ids=str)
+def test_several_states(device, shape, dim):
+    device.check(
+        lambda o, x, y: weighted_mean(o, x, y, [dim]),
+        lambda x, y: (x.softmax(dim) * y).sum(dim),
+        torch.randn(shape),
+        torch.randn(shape).bfloat16(),
+    )
+
+
+def test_integers_and_empty_axes(device):
+    def build(o, x):
+        return o.reduce([x], [0], lambda a, b: a ^ b, [1], keepdim=True)
+
+    x = torch.tensor([[1, 2, 7], [4, 4, 9]], dtype=torch.int32)
+    assert device.compute(build, x)[0].tolist() == [[4], [9]]
+    assert device.compute(build, x[:, :0])[0].tolist() == [[0], [0]]
+
+
+def test_it_prints_as_python(sim):
+    x, y = torch.randn(2, 3, 5)
+    scope = {"DataType": DataType, "FusionDefinition": FusionDefinition}
+    exec(str(define(weighted_mean, x, y)), scope)  # noqa: S102
+    with FusionDefinition() as fd:
+        scope["define"](fd)
+    assert_matches(sim.run(fd, x, y)[0], (x.double().softmax(1) * y).sum(1))
+
+
+@pytest.mark.parametrize(
+    ("combiner", "message"),
+    [
+        (lambda x, s: lambda a, b: (a, b), "must return 1 states"),
+        (lambda x, s: lambda a, b: a + x, "real scalars"),
+        (lambda x, s: lambda a, b: a + b * s, "only its arguments"),
+        (lambda x, s: 3, "expected a function"),
+    ],
+)
+def test_mistakes(combiner, message):
+    with pytest.raises(DefinitionError, match=message):
+        define(lambda o, x, s: o.reduce([x], [0], combiner(x, s)), torch.ones(3), 2.0)

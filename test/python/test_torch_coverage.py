@@ -1,0 +1,77 @@
+# The less common ops, and the pieces of library ops, that the backend fuses.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from fuser._private.torch_backend import matmuls
+from test_torch_backend import check, left
+
+
+def every_other(x, y):
+    z = x.clone()
+    z[:, 1::2] = y[:, :3]
+    return z * x[1::2, ::4].sum()
+
+
+# Each takes two [4, 6] tensors.
+FUNCTIONS = {
+    "pointwise": lambda x, y: (
+        x.fmax(y) + x.fmin(y * 2) + x.hypot(y) + x.sinc() + x.deg2rad(),
+        torch.logaddexp2(x, y) + F.softshrink(x) + F.hardshrink(y),
+        F.soft_margin_loss(x, y.detach().sign()) + x.dist(y),
+        (x > 1).any((0, 1)),
+        (y.view(2, 2, 6) < 1).all((0, 2), keepdim=True),
+    ),
+    "steps": every_other,
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_fuse_whole(device, name, dynamic):
+    x, y = torch.randn(2, 4, 6)
+    assert not left(check(device, FUNCTIONS[name], x, y, scale=20, dynamic=dynamic))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_ranks(device, dynamic):
+    def function(x):
+        found = x.cummax(1), x.cummin(0), x.median(1), x.nanmedian(0, True)
+        whole = x.median(), x.nanmedian(), x.kthvalue(2, 1).values
+        return *(y for pair in found for y in pair), *whole, x.masked_scatter(x > 0, -x)
+
+    x = torch.randn(5, 8).round()
+    x[1, 3] = x[1, 5] = x[4, 0] = math.nan
+    assert not left(check(device, function, x, backward=False, dynamic=dynamic))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_biases_and_global_pooling_leave_only_convolutions(device, layout, monkeypatch):
+    def function(x, w, b):
+        y = F.conv_transpose2d(F.conv2d(x, w, b).relu(), w, b).tanh()
+        return F.adaptive_avg_pool2d(y, 1).flatten(1).sin()
+
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    x = torch.randn(2, 3, 5, 5).contiguous(memory_format=layout)
+    reports = check(
+        device, function, x, torch.randn(3, 3, 2, 2), torch.randn(3), scale=20
+    )
+    assert left(reports) == {"convolution", "convolution_backward"}
+    assert reports[0].fused.count(torch.ops.aten.add.Tensor) == 2
+    assert reports[1].fused.count(torch.ops.aten.sum.dim_IntList) == 2
+
+
+def test_a_bias_gradient_sums_the_padded_copy(sim, monkeypatch):
+    monkeypatch.setattr(matmuls, "_is_worth_padding", lambda *sizes: True)
+    inputs = [torch.randn(s).bfloat16() for s in [(16, 8), (13, 8), (13,)]]
+    compiled, reports = sim.compile(lambda *xs: F.linear(*xs).tanh())
+    grads = []
+    for run in (compiled, lambda *xs: F.linear(*xs).tanh()):
+        leaves = [x.clone().requires_grad_() for x in inputs]
+        grads.append(torch.autograd.grad(run(*leaves).sum(), leaves[2])[0])
+    torch.testing.assert_close(*grads, rtol=0.02, atol=0.02)
+    (text,) = [fd.mlir() for fd in reports[1].fusions if "reduce add" in fd.mlir()]
+    assert "axes [0] : (tensor<16x16xf32>)" in text
