@@ -143,50 +143,6 @@ LogicalResult LoopNest::checkVectors(const StagePlan &plan) const {
                                "with cache_after"});
 }
 
-/// Each element of an argument that the kernel overwrites must be read by one
-/// thread, either where that thread stores it or into a buffer that the new
-/// value comes from.
-LogicalResult LoopNest::checkUpdate(Value argument,
-                                    const StagePlan &writer) const {
-  llvm::SetVector<const StagePlan *> sources;
-  sources.insert(&writer);
-  for (size_t i = 0; i < sources.size(); ++i)
-    sources.insert_range(sources[i]->producers);
-  auto getPoint = [](const StagePlan &plan) {
-    return plan.domain.getPoint(plan.indices).result;
-  };
-
-  DenseSet<const StagePlan *> readers;
-  auto readsArgument = [&](Value operand) {
-    const StagePlan *producer = getPlan(operand);
-    return producer ? !producer->isBuffered && readers.contains(producer)
-                    : getOuterValue(operand) == argument;
-  };
-  for (const StagePlan &plan : stages) {
-    if (llvm::none_of(plan.stage.getOp()->getOperands(), readsArgument))
-      continue;
-    readers.insert(&plan);
-    if (!plan.isComputed())
-      continue;
-    std::string name = getName(plan), other = getName(writer), why;
-    if (!sources.contains(&plan) &&
-        (plan.path != writer.path || getPoint(plan) != getPoint(writer)))
-      why = name + " reads it in other loops than those of " + other;
-    for (unsigned number : llvm::seq(kNumCoordinates))
-      if (auto type = static_cast<ParallelType>(number);
-          !getExtent(type).is(1) && !plan.uses(type))
-        why = name + " has no axis on " + stringifyParallelType(type).str() +
-              ", and so reads it more than once";
-    if (!why.empty())
-      return refuse(plan.stage.getLoops() ? plan : writer,
-                    "cannot update " + getTensorName(argument) +
-                        " in place: " + why,
-                    {"give all outputs the same loops; without segment(), an "
-                     "update gets a kernel of its own"});
-  }
-  return success();
-}
-
 LogicalResult LoopNest::checkCodeSize() const {
   for (const StagePlan &plan : stages) {
     // Any of the stages may be recomputed in this one's loops.

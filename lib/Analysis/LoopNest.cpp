@@ -5,7 +5,6 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
-#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -519,6 +518,7 @@ LogicalResult LoopNestBuilder::build() {
   Outcome outcome = Outcome::Retry;
   while (outcome == Outcome::Retry) {
     findProducers();
+    nest.delayUpdates();
     nest.nodes.assign(1, LoopNode());
     for (StagePlan &plan : nest.stages)
       plan.path.clear();
@@ -534,20 +534,13 @@ LogicalResult LoopNestBuilder::build() {
   for (StagePlan *plan : getComputed())
     if (failed(nest.checkVectors(*plan)))
       return failure();
-  for (auto [value, result] :
-       llvm::zip_equal(nest.kernel.getBody().front().back().getOperands(),
-                       nest.kernel.getResults()))
-    if (Value argument = getOverwrittenArgument(result);
-        argument && nest.getPlan(value) &&
-        failed(nest.checkUpdate(argument, *nest.getPlan(value))))
-      return failure();
   chooseLastBlocks();
   for (StagePlan *plan : getComputed())
     if (isOrdered(*plan) && failed(checkRows(*plan, nest, nest.sizes)))
       return failure();
   spillRows(getComputed(), nest, nest.sizes);
   nest.peelRows();
-  return success();
+  return nest.checkUpdates();
 }
 
 bool LoopNest::isEmpty(KernelOp kernel, const Sizes &sizes) {

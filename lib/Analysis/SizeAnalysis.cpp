@@ -4,6 +4,7 @@
 #include "fuser/Analysis/SizeAnalysis.h"
 
 #include "fuser/Analysis/LoopDomain.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
@@ -199,6 +200,8 @@ SmallVector<Expr> SizeAnalysis::computeShape(Value tensor) const {
         shape.push_back(LoopDomain(stage, *this).getExtent(partial));
   } else if (auto whole = dyn_cast_if_present<AssembleOp>(op)) {
     shape = whole.getShape(*this);
+  } else if (auto put = dyn_cast_if_present<PutOp>(op)) {
+    shape.assign(getShape(put.getDestination()));
   } else if (auto tensorOp = dyn_cast_if_present<TensorOpInterface>(op)) {
     for (auto [extent, kind] :
          llvm::zip_equal(tensorOp.getDomain(*this), tensorOp.getIterKinds()))

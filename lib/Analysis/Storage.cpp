@@ -4,6 +4,7 @@
 #include "fuser/Analysis/Storage.h"
 
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 
@@ -34,6 +35,15 @@ static Attribute getResultAttr(Value tensor, StringRef name) {
   return {};
 }
 
+/// The stride order of the function result that has this value's memory.
+static DenseI64ArrayAttr getStrideOrder(Value tensor) {
+  for (Operation *user : tensor.getUsers())
+    if (auto put = dyn_cast<PutOp>(user); put && put.getDestination() == tensor)
+      return getStrideOrder(put);
+  return dyn_cast_if_present<DenseI64ArrayAttr>(
+      getResultAttr(tensor, FuserDialect::kStrideOrder));
+}
+
 Value fuser::getOverwrittenArgument(Value tensor) {
   auto number = dyn_cast_if_present<IntegerAttr>(
       getResultAttr(tensor, FuserDialect::kAlias));
@@ -44,6 +54,8 @@ Value fuser::getOverwrittenArgument(Value tensor) {
 
 Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
   tensor = getOuterValue(tensor);
+  if (auto put = tensor.getDefiningOp<PutOp>())
+    return getStorage(put.getDestination(), sizes);
   ArrayRef<Expr> shape = sizes.getShape(tensor);
   auto rank = static_cast<int64_t>(shape.size());
   if (Value argument = getOverwrittenArgument(tensor))
@@ -54,8 +66,7 @@ Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
     layout = *guarded;
   else if (isa<BlockArgument>(tensor))
     layout = Layout::unknown(rank, getElementBytes(tensor.getType()));
-  else if (auto order = dyn_cast_if_present<DenseI64ArrayAttr>(
-               getResultAttr(tensor, FuserDialect::kStrideOrder)))
+  else if (auto order = getStrideOrder(tensor))
     layout.order.assign(order.asArrayRef());
 
   Storage storage{shape, SmallVector<Expr>(rank), llvm::to_vector(layout.order),
@@ -81,7 +92,8 @@ static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
   if (!seen.insert(tensor).second)
     return true;
   return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-    if (isa<YieldOp, DimOp>(user))
+    // A reduction has read an element once its own result is known.
+    if (isa<YieldOp, DimOp, ReductionOpInterface>(user))
       return true;
     return isa<MapOp, CopyOp, RetypeOp>(user) &&
            llvm::all_of(user->getParentOp()->getResults(), [&](Value result) {
@@ -90,36 +102,20 @@ static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
   });
 }
 
-bool fuser::canWriteInPlace(OpResult result, const SizeAnalysis &sizes) {
+bool fuser::canWriteInPlace(OpResult result) {
   auto kernel = dyn_cast<KernelOp>(result.getOwner());
   Value argument = getOverwrittenArgument(result);
   if (!kernel || !argument)
     return false;
-  for (OpOperand &use : argument.getUses()) {
+  return llvm::all_of(argument.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
-    if (isa<DimOp, StrideOp, GuardLayoutOp>(user))
-      continue;
-    if (user != kernel) {
-      if (!isa<KernelOp>(user) || kernel->isBeforeInBlock(user))
-        return false;
-      continue;
-    }
+    if (user != kernel)
+      return isa<DimOp, StrideOp, GuardLayoutOp>(user) ||
+             (isa<KernelOp>(user) && user->isBeforeInBlock(kernel));
     DenseSet<Value> seen;
-    if (!isReadInPlace(kernel.getBody().getArgument(use.getOperandNumber()),
-                       seen))
-      return false;
-    // All outputs must then be computed by the same thread at each point.
-    if (llvm::any_of(
-            kernel.getBody().getOps<StageOp>(),
-            [&](StageOp stage) { return isCollective(stage.getOp()); }) ||
-        llvm::any_of(kernel.getOutputs(), [&](Value output) {
-          return sizes.getShape(output) != sizes.getShape(result) ||
-                 getStorage(output, sizes).order !=
-                     getStorage(result, sizes).order;
-        }))
-      return false;
-  }
-  return true;
+    return isReadInPlace(kernel.getBody().getArgument(use.getOperandNumber()),
+                         seen);
+  });
 }
 
 std::optional<StridedView> fuser::getStridedView(Value tensor,

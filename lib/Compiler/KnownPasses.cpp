@@ -28,6 +28,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"SplitCat", "fuser-split-cat", 2},
       {"Segment", "fuser-segment", 0, needed},
       {"AutoSchedule", "fuser-auto-schedule", 0, needed},
+      {"UpdateInPlace", "fuser-update-in-place", 1},
       {"LowerToLoops", "fuser-lower-to-loops", 0, needed},
       {"LowerReductions", "fuser-lower-reductions", 0, needed},
       {"LowerSort", "fuser-lower-sort", 0, needed},

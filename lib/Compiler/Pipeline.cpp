@@ -36,6 +36,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserSplitCat());
   pm.addPass(createFuserSegment());
   pm.addPass(createFuserAutoSchedule());
+  pm.addPass(createFuserUpdateInPlace());
   if (options.stopAfter == Stage::Schedule)
     return;
 

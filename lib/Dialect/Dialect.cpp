@@ -79,6 +79,7 @@ void FuserDialect::initialize() {
       >();
   registerTensorOps();
   registerOrderOps();
+  registerIndexOps();
   registerScheduleOps();
   registerKernelOps();
   registerRowOps();

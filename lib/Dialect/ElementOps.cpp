@@ -211,17 +211,7 @@ SmallVector<int64_t> GatherOp::getAxisMap(unsigned operand,
 
 Access GatherOp::getAccess(unsigned operand, ArrayRef<Expr> index,
                            const Sizes &sizes) {
-  Access access = detail::getMappedAccess(*this, operand, index, sizes);
-  if (operand != getSourceMutable().getOperandNumber())
-    return access;
-  // Only the data says where, but it may differ wherever the point does.
-  ExprContext &context = sizes.getContext();
-  Expr position = context.getAtom(
-      Atom::Element, linearize(index, getDomain(sizes)),
-      context.createVariable(describe(getIndices(), "indices"), {}));
-  access.indices[getAxis()] =
-      bounded(position, sizes.getShape(getSource())[getAxis()]);
-  return access;
+  return getDataAccess(*this, operand, getAxisAttr().getInt(), index, sizes);
 }
 
 SmallVector<Value> GatherOp::buildElements(ElementBuilder &builder) {

@@ -86,3 +86,19 @@ SmallVector<Expr> fuser::getMixed(const Sizes &sizes, ArrayRef<int64_t> entries,
                                         : sizes.getContext().getConstant(entry);
   });
 }
+
+Access fuser::getDataAccess(TensorOpInterface op, unsigned operand,
+                            int64_t axis, ArrayRef<Expr> index,
+                            const Sizes &sizes) {
+  Access access = detail::getMappedAccess(op, operand, index, sizes);
+  if (operand != 0)
+    return access;
+  // Only the data says where, but it may differ wherever the point does.
+  ExprContext &context = sizes.getContext();
+  Expr position = context.getAtom(
+      Atom::Element, linearize(index, op.getDomain(sizes)),
+      context.createVariable(describe(op->getOperand(1), "indices"), {}));
+  access.indices[axis] =
+      bounded(position, sizes.getShape(op->getOperand(0))[axis]);
+  return access;
+}

@@ -59,6 +59,10 @@ SmallVector<T> withAxes(ArrayRef<T> list, ArrayRef<int64_t> axes,
 
 /// The identity map, but for `axes`.
 SmallVector<int64_t> getMapWithout(Value operand, ArrayRef<int64_t> axes);
+/// The access of an op that reads its first operand, along `axis`, where its
+/// second operand says.
+Access getDataAccess(TensorOpInterface op, unsigned operand, int64_t axis,
+                     ArrayRef<Expr> index, const Sizes &sizes);
 SmallVector<Expr> getMixed(const Sizes &sizes, ArrayRef<int64_t> entries,
                            ValueRange operands);
 

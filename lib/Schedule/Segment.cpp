@@ -1,9 +1,11 @@
 // Moves the ops on tensors into kernels.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "Results.h"
 #include "Segments.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Schedule/Passes.h"
 #include "fuser/Schedule/Scheduler.h"
@@ -119,56 +121,46 @@ void KernelBuilder::redirectUses() {
   stored.clear();
 }
 
-/// Gives a result a tensor of its own where it would otherwise share memory
-/// with another result or with an argument that is about to be overwritten, or
-/// where its place or its strides are prescribed.
-static void copyConstrainedResults(func::FuncOp function) {
-  Operation *ret = function.front().getTerminator();
-  auto isConstrained = [&](OpOperand &use) {
-    return function.getResultAttr(use.getOperandNumber(),
-                                  FuserDialect::kAlias) ||
-           function.getResultAttr(use.getOperandNumber(),
-                                  FuserDialect::kStrideOrder);
-  };
-  DenseSet<Value> taken;
-  for (unsigned result : llvm::seq(function.getNumResults()))
-    if (auto alias = function.getResultAttrOfType<IntegerAttr>(
-            result, FuserDialect::kAlias))
-      taken.insert(function.getArgument(alias.getInt()));
-  OpBuilder builder(ret);
-  for (OpOperand &use : ret->getOpOperands()) {
-    Value value = use.get();
-    Value base = value;
-    while (base.getDefiningOp() && base.getDefiningOp()->hasTrait<View>())
-      base = base.getDefiningOp()->getOperand(0);
-    bool isComputed = getProducer(base) != nullptr;
-    if (taken.contains(base) ||
-        (isConstrained(use) && (value != base || !isComputed)))
-      use.set(CopyOp::create(builder, value.getLoc(), value.getType(), value));
-    else if (isComputed)
-      taken.insert(base);
-  }
+/// Whether any schedule of the automatic ones lets a kernel write its result in
+/// place: all outputs are computed by the same thread at each point.
+static bool isPlainUpdate(Value value, const SizeAnalysis &sizes) {
+  auto kernel = value.getDefiningOp<KernelOp>();
+  return kernel && canWriteInPlace(cast<OpResult>(value)) &&
+         (!llvm::is_contained(kernel.getInputs(),
+                              getOverwrittenArgument(value)) ||
+          (llvm::none_of(
+               kernel.getOps<StageOp>(),
+               [](StageOp stage) { return isCollective(stage.getOp()); }) &&
+           llvm::all_of(kernel.getResults(), [&](Value output) {
+             return sizes.getShape(output) == sizes.getShape(value) &&
+                    getStorage(output, sizes).order ==
+                        getStorage(value, sizes).order;
+           })));
 }
 
-/// Where a kernel cannot safely overwrite an argument, it writes a temporary,
-/// and a last kernel copies that.
+/// Any other update goes to a temporary, and a last kernel copies that. Once
+/// there are schedules, `--fuser-update-in-place` may remove the copy.
 static void deferUnsafeUpdates(func::FuncOp function, KernelBuilder &kernels,
                                bool whole) {
   Operation *ret = function.front().getTerminator();
-  SmallVector<OpOperand *> unsafe;
+  SmallVector<OpOperand *> updates;
   for (OpOperand &use : ret->getOpOperands())
-    if (function.getResultAttr(use.getOperandNumber(), FuserDialect::kAlias))
-      unsafe.push_back(&use);
-  if (unsafe.empty())
+    if (function.getResultAttr(use.getOperandNumber(), FuserDialect::kAlias) &&
+        !use.get().getDefiningOp<PutOp>())
+      updates.push_back(&use);
+  if (updates.empty())
     return;
 
-  // Deferring one update can make another unsafe, so it is all or none.
+  // A temporary may have other strides than the argument, so deferring one of a
+  // kernel's updates can make the others unsafe.
   SizeAnalysis sizes(function);
-  if (!whole && llvm::all_of(unsafe, [&](OpOperand *use) {
-        auto result = dyn_cast<OpResult>(use->get());
-        return result && result.hasOneUse() && canWriteInPlace(result, sizes);
-      }))
-    return;
+  DenseSet<Operation *> unsafeKernels;
+  for (OpOperand *use : updates)
+    if (whole || !isPlainUpdate(use->get(), sizes))
+      unsafeKernels.insert(use->get().getDefiningOp());
+  auto unsafe = llvm::filter_to_vector(updates, [&](OpOperand *use) {
+    return unsafeKernels.contains(use->get().getDefiningOp());
+  });
   OpBuilder builder(ret);
   llvm::MapVector<std::pair<ArrayRef<Expr>, ArrayRef<Expr>>, Segment> segments;
   for (OpOperand *use : unsafe) {
@@ -218,9 +210,12 @@ LogicalResult fuser::segment(func::FuncOp function, bool whole) {
   }
   if (!isTensorFunction(function))
     return success();
+  if (auto puts = function.getOps<PutOp>(); whole && !puts.empty())
+    return (*puts.begin())
+        .emitOpError("needs kernels of its own; segment the fusion first");
   if (!whole)
     mergeEqualOps(function);
-  copyConstrainedResults(function);
+  giveResultsMemory(function);
 
   KernelBuilder kernels(function);
   for (const Segment &segment :

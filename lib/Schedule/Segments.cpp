@@ -10,12 +10,14 @@
 // bytes that it moves. Joining saves a launch and never adds bytes, so it is
 // done whenever a tuned scheduler agrees. What is left to weigh is a floating
 // value that an earlier segment computes too: storing it against rereading what
-// it is made from.
+// it is made from. `Recomputation` weighs the same within a kernel.
 
 #include "Segments.h"
 
+#include "Recomputation.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Schedule/Scheduler.h"
 
 using namespace mlir;
@@ -26,14 +28,10 @@ static constexpr size_t kMaxOps = 320;
 static constexpr size_t kMaxCollectives = 8;
 /// A launch has 4 KiB for its parameters: pointers, and their strides.
 static constexpr size_t kMaxTensors = 96;
-/// A floating op with a larger cone, or one that reads more elements to make
-/// one, becomes a root.
+/// A floating op with a larger cone becomes a root.
 static constexpr size_t kMaxCone = kMaxOps / 2;
-static constexpr size_t kMaxReads = 4 * kMaxOps;
-/// An SM runs about so many instructions in the time that it moves an element.
-static constexpr size_t kMaxRecomputed = 32;
-/// How far back a root looks for a segment with the same inputs.
-static constexpr size_t kMaxSiblingDistance = 8;
+/// How many segments with the same inputs a root tries to join.
+static constexpr size_t kMaxSiblings = 8;
 
 namespace {
 
@@ -46,7 +44,8 @@ struct Cone {
 class Segmenter {
 public:
   Segmenter(const SizeAnalysis &sizes, bool whole)
-      : sizes(sizes), bucket(sizes), whole(whole) {}
+      : sizes(sizes), bucket(sizes), recomputation(sizes, bucket),
+        whole(whole) {}
   SmallVector<Segment, 0> run(Block &body);
 
 private:
@@ -61,20 +60,25 @@ private:
   void storeSharedValues(Operation *root, size_t joined);
   std::string getObjection(const Segment &segment);
   std::string join(size_t number, Operation *root, ArrayRef<Value> outputs);
+  llvm::SetVector<size_t> findRelated(Operation *root, const Cone &cone) const;
+  size_t isolate(PlaceOp write);
   void place(Operation *root, ArrayRef<Value> outputs);
   void require(Value tensor);
   void visitOutsider(Operation *op);
 
   const SizeAnalysis &sizes;
   Bucket bucket;
+  Recomputation recomputation;
   bool whole;
   SmallVector<Segment, 0> segments;
   /// The segments from this one on can still grow.
   size_t firstOpen = 0;
   /// The segment of each root, and the first one to compute each floating op.
   DenseMap<Operation *, size_t> homes, firstComputed;
-  /// For each floating op, no less than the reads that one element takes.
-  DenseMap<Operation *, size_t> readBounds;
+  /// The segments that load or compute each tensor.
+  DenseMap<Value, llvm::SmallSetVector<size_t, 2>> holders;
+  /// For each floating op, no less than the ops of its cone.
+  DenseMap<Operation *, size_t> coneBounds;
 };
 
 } // namespace
@@ -98,24 +102,17 @@ Cone Segmenter::getCone(Operation *op) const {
 }
 
 bool Segmenter::isTooLarge(TensorOpInterface op) {
-  size_t reads = 1;
+  size_t bound = 1;
   for (Value operand : op->getOperands())
-    reads += floats(operand) ? readBounds.lookup(operand.getDefiningOp()) : 1;
-  if (reads > kMaxCone) {
+    bound += floats(operand) ? coneBounds.lookup(operand.getDefiningOp()) : 1;
+  if (bound > kMaxTensors / 2) {
     Cone cone = getCone(op);
     if (cone.ops.size() > kMaxCone || cone.leaves.size() > kMaxTensors / 2)
       return true;
+    bound = cone.ops.size() + cone.leaves.size();
   }
-  if (reads > kMaxReads) {
-    // The bound counts paths. Count what is distinct.
-    reads = 0;
-    walkReads(op, createVariables(sizes.getShape(op->getResult(0))), sizes,
-              [&](Value tensor, ArrayRef<Expr>) {
-                return ++reads <= kMaxReads && floats(tensor);
-              });
-  }
-  readBounds[op] = reads;
-  return reads > kMaxReads;
+  coneBounds[op] = bound;
+  return false;
 }
 
 bool Segmenter::isCheaperToStore(Value tensor) {
@@ -130,7 +127,7 @@ bool Segmenter::isCheaperToStore(Value tensor) {
   bool isStored =
       segments[firstComputed[tensor.getDefiningOp()]].outputs.contains(tensor);
   int64_t moved = getElementBytes(tensor.getType()) * (isStored ? 1 : 2);
-  return reread > moved || (reread > 0 && cone.ops.size() > kMaxRecomputed);
+  return reread > 0 && recomputation.isCheaperToLoad(tensor, moved - reread);
 }
 
 /// Makes roots of the values in a cone that other segments had better store.
@@ -199,36 +196,74 @@ std::string Segmenter::join(size_t number, Operation *root,
         home != homes.end() && home->second != number &&
         !grown.ops.contains(home->first))
       segments[home->second].outputs.insert(leaf);
-  for (Operation *op : llvm::drop_begin(grown.ops, segments[number].ops.size()))
+  for (Operation *op :
+       llvm::drop_begin(grown.ops, segments[number].ops.size())) {
     firstComputed.try_emplace(op, number);
+    holders[op->getResult(0)].insert(number);
+  }
+  for (Value leaf : cone.leaves)
+    holders[leaf].insert(number);
   segments[number] = std::move(grown);
   homes[root] = number;
   return "";
 }
 
+/// The segments that share a tensor with a root. One number that many problems
+/// read, as an optimizer's do, makes no relation between them.
+llvm::SetVector<size_t> Segmenter::findRelated(Operation *root,
+                                               const Cone &cone) const {
+  llvm::SetVector<size_t> related;
+  bool isSingle = sizes.getElementCount(root->getResult(0)).is(1) &&
+                  !isCollective(cast<TensorOpInterface>(root));
+  auto add = [&](Value tensor) {
+    if (auto found = holders.find(tensor);
+        found != holders.end() &&
+        (isSingle || !sizes.getElementCount(tensor).is(1)))
+      related.insert_range(
+          llvm::reverse(found->second.getArrayRef().take_back(kMaxSiblings)));
+  };
+  for (Value leaf : cone.leaves) {
+    if (auto home = homes.find(leaf.getDefiningOp()); home != homes.end())
+      related.insert(home->second);
+    add(leaf);
+  }
+  for (Operation *op : cone.ops)
+    add(op->getResult(0));
+  return related;
+}
+
+/// Finishes all that reads or computes the destination of an indexed write, and
+/// returns the first segment that may then change it.
+size_t Segmenter::isolate(PlaceOp write) {
+  Value destination = getPut(write).getDestination();
+  require(destination);
+  for (auto next = write; next; next = dyn_cast<PlaceOp>(next->getNextNode()))
+    for (Value operand : next->getOperands())
+      if (floats(operand) &&
+          getCone(operand.getDefiningOp()).leaves.contains(destination))
+        require(operand);
+  auto found = holders.find(destination);
+  return found == holders.end() ? 0 : *llvm::max_element(found->second) + 1;
+}
+
 void Segmenter::place(Operation *root, ArrayRef<Value> outputs) {
-  Cone cone = getCone(root);
   size_t earliest = firstOpen;
+  if (auto write = dyn_cast<PlaceOp>(root))
+    earliest = std::max(earliest, isolate(write));
+  Cone cone = getCone(root);
   for (Value leaf : cone.leaves)
     if (auto home = homes.find(leaf.getDefiningOp()); home != homes.end())
-      earliest = std::max(earliest, home->second);
-  auto isRelated = [&](const Segment &segment) {
-    return whole ||
-           llvm::any_of(cone.leaves,
-                        [&](Value leaf) {
-                          return segment.ops.contains(leaf.getDefiningOp()) ||
-                                 segment.inputs.contains(leaf);
-                        }) ||
-           llvm::any_of(cone.ops, [&](Operation *op) {
-             return segment.ops.contains(op);
-           });
-  };
+      earliest = std::max(earliest,
+                          home->second + recomputation.isStored(home->first));
+  auto candidates =
+      llvm::filter_to_vector(findRelated(root, cone),
+                             [&](size_t number) { return number >= earliest; });
+  if (whole)
+    candidates = llvm::to_vector(llvm::seq(earliest, segments.size()));
+  llvm::sort(candidates);
 
   std::string why;
-  for (size_t number = earliest; number < segments.size(); ++number) {
-    if ((number > earliest && number + kMaxSiblingDistance < segments.size()) ||
-        !isRelated(segments[number]))
-      continue;
+  for (size_t number : ArrayRef(candidates).take_front(kMaxSiblings)) {
     storeSharedValues(root, number);
     std::string objection = join(number, root, outputs);
     if (objection.empty())
@@ -302,7 +337,12 @@ SmallVector<Segment, 0> Segmenter::run(Block &body) {
     auto tensorOp = dyn_cast<TensorOpInterface>(op);
     if (!tensorOp) {
       visitOutsider(&op);
-    } else if (isCollective(tensorOp)) {
+      continue;
+    }
+    if (!whole)
+      for (Value repeated : recomputation.visit(tensorOp))
+        require(repeated);
+    if (isCollective(tensorOp)) {
       place(&op, {});
     } else if (isTooLarge(tensorOp)) {
       place(&op,

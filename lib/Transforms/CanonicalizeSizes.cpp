@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/SizeAnalysis.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/AsmState.h"
@@ -98,7 +99,7 @@ static void refineTypes(Block &body, const SizeAnalysis &sizes) {
       auto isForeign = [](OpOperand &use) {
         return !isa<TensorOpInterface, DimOp>(use.getOwner());
       };
-      if (shape == type.getShape() ||
+      if (shape == type.getShape() || isa<PlaceOp>(op) ||
           (isa<RetypeOp>(op) && llvm::any_of(result.getUses(), isForeign)))
         continue;
       result.setType(type.clone(shape));

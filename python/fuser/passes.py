@@ -43,6 +43,7 @@ __all__ = [
     "ShareLaunches",
     "SplitCat",
     "ToPtx",
+    "UpdateInPlace",
     "module_pass",
 ]
 
@@ -208,6 +209,10 @@ class LowerSort(_NativePass):
 
 class HoistRolls(_NativePass):
     """Rolls the rows that a normalization reads, and not those that it gives."""
+
+
+class UpdateInPlace(_NativePass):
+    """Lets kernels with reductions write straight over the inputs that they update."""
 
 
 class RelaxPrecision(_NativePass):

@@ -5,5 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 include "fuser/Dialect/FuserOps.td"
+include "fuser/Dialect/FuserIndexOps.td"
 include "fuser/Dialect/FuserOrderOps.td"
 include "fuser/Dialect/FuserScheduleOps.td"

@@ -40,7 +40,7 @@ _USUAL_TYPES = [DataType.Float] * 4 + [
 _INDEX_TYPES = (DataType.Int, DataType.Int, DataType.Int32)
 _PATTERNS = [*data.PATTERNS, "whole", "whole", "whole", "normal", "normal", "special"]
 # The framework runs these, between kernels.
-_DELEGATED = {"matmul", "linear", "index_put_accumulate"}
+_DELEGATED = {"matmul", "linear"}
 _CHIPS = ["sm_90"] * 12 + ["sm_75", "sm_80", "sm_86", "sm_100", "sm_120"]
 _MAX_RANK = 6
 
@@ -675,4 +675,4 @@ def generate(seed: int, elements: int, many_rows: bool = False) -> tuple[Case, b
         case = dataclasses.replace(case, is_generic=is_generic)
     if not is_large and rng.random() < 0.7:
         case = dataclasses.replace(case, misfit=_misfit(case, rng))
-    return case, is_scheduled and not case.ops & _DELEGATED
+    return case, is_scheduled and not case.ops & {*_DELEGATED, "index_put_accumulate"}

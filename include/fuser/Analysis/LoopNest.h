@@ -127,6 +127,8 @@ public:
   Expr getCoordinate(ParallelType type) const {
     return coordinates[llvm::to_underlying(type)];
   }
+  /// A coordinate along which several threads would compute the same element.
+  std::optional<ParallelType> findIdleCoordinate(const StagePlan &plan) const;
   /// The largest extent that the device allows a coordinate.
   static int64_t getLimit(ParallelType type, DeviceAttr device);
 
@@ -139,9 +141,18 @@ private:
   LogicalResult checkThreads(const StagePlan &producer, ArrayRef<Expr> read,
                              const StagePlan &consumer) const;
   LogicalResult checkVectors(const StagePlan &plan) const;
-  LogicalResult checkUpdate(Value argument, const StagePlan &writer) const;
   LogicalResult checkCodeSize() const;
   void peelRows();
+
+  // Updates.cpp.
+  void forEachUpdate(
+      function_ref<void(Value argument, StagePlan &writer)> visit) const;
+  /// The computed stages that load an argument.
+  SmallVector<const StagePlan *> findReaders(Value argument) const;
+  /// Makes each update wait for whatever its argument's readers wait for.
+  void delayUpdates();
+  LogicalResult checkUpdate(Value argument, const StagePlan &writer) const;
+  LogicalResult checkUpdates() const;
 
   mutable KernelOp kernel;
   const SizeAnalysis &sizes;

@@ -36,9 +36,10 @@ Storage getStorage(Value tensor, const SizeAnalysis &sizes);
 
 /// The argument that the function overwrites with this value, or null.
 Value getOverwrittenArgument(Value tensor);
-/// Whether a kernel may store its result straight into that argument: each
-/// thread reads only the elements that it writes, and nothing reads it later.
-bool canWriteInPlace(OpResult result, const SizeAnalysis &sizes);
+/// Whether some schedule may let a kernel store its result straight into that
+/// argument: each point reads only its own element, and nothing reads it later.
+/// `LoopNest::build` judges the schedule that the kernel has.
+bool canWriteInPlace(OpResult result);
 
 /// A tensor that is another's memory under other strides.
 struct StridedView {

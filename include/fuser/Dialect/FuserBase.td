@@ -55,6 +55,7 @@ def Fuser_Dialect : Dialect {
   private:
     void registerTensorOps();
     void registerOrderOps();
+    void registerIndexOps();
     void registerScheduleOps();
     void registerKernelOps();
     void registerRowOps();

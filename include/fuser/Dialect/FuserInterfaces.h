@@ -66,6 +66,10 @@ public:
   /// The same element, but at a computed position along `axis`. Out of range
   /// it is zero, and the fault flag is raised.
   virtual Value readAt(unsigned operand, int64_t axis, Value position) = 0;
+  /// The combination, in order, of that element at the positions from `begin`
+  /// up to `end` that the axis has.
+  virtual Value reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
+                         Combiner kind) = 0;
   /// An index as an integer of `type`.
   virtual Value getIndex(Expr index, Type type) = 0;
   /// Asserts `condition`, if the point is inside the domain.

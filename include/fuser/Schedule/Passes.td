@@ -35,6 +35,15 @@ def FuserAutoSchedule : Fuser_SchedulePass<"fuser-auto-schedule"> {
   }];
 }
 
+def FuserUpdateInPlace : Fuser_SchedulePass<"fuser-update-in-place"> {
+  let summary = "Let scheduled kernels write straight over their arguments";
+  let description = [{
+    An update beside a reduction goes to a temporary at first, and a last kernel
+    copies it. This removes that kernel wherever the schedule shows that each
+    element is read only by the thread that then overwrites it.
+  }];
+}
+
 def FuserPrintSchedule : Fuser_SchedulePass<"fuser-print-schedule"> {
   let summary = "Print the schedules in nvFuser's notation, or as a graph";
   let options = [

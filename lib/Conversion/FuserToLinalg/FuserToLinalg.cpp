@@ -64,6 +64,8 @@ public:
   Value read(unsigned operand) override;
   Value exists(unsigned operand) override;
   Value readAt(unsigned operand, int64_t axis, Value position) override;
+  Value reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
+                 Combiner kind) override;
   Value getIndex(Expr index, Type type) override {
     return b.resize(b.emit(index), type);
   }
@@ -76,6 +78,8 @@ public:
   SmallVector<AffineMap> maps;
 
 private:
+  Value extractAt(unsigned operand, int64_t axis, Value position);
+
   LinalgBuilder &b;
   Operation *op;
   SmallVector<Access> accesses;
@@ -160,6 +164,27 @@ Value Elements::readAt(unsigned operand, int64_t axis, Value position) {
   cf::AssertOp::create(b,
                        b.isWithin(position, b.emit(b.getShape(source)[axis])),
                        "a gather's index is out of range");
+  return extractAt(operand, axis, position);
+}
+
+Value Elements::reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
+                         Combiner kind) {
+  Value source = op->getOperand(operand);
+  Type index = b.getIndexType();
+  begin = b.combine(Combiner::Max, b.resize(begin, index), b.index(0));
+  end = b.combine(Combiner::Min, b.resize(end, index),
+                  b.emit(b.getShape(source)[axis]));
+  Value identity = b.constant(getIdentity(kind, getElementTypeOrSelf(source)));
+  auto loop = scf::ForOp::create(b, begin, end, b.index(1), identity);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  Value element = extractAt(operand, axis, loop.getInductionVar());
+  scf::YieldOp::create(b, b.combine(kind, loop.getRegionIterArg(0), element));
+  return loop.getResult(0);
+}
+
+Value Elements::extractAt(unsigned operand, int64_t axis, Value position) {
+  Value source = op->getOperand(operand);
   SmallVector<Value> indices;
   for (auto [other, index] : llvm::enumerate(accesses[operand].indices))
     indices.push_back(static_cast<int64_t>(other) == axis ? position
@@ -300,6 +325,9 @@ static LogicalResult eraseStride(StrideOp stride) {
 
 static LogicalResult convertOp(Operation *op) {
   LinalgBuilder b(op);
+  // It is converted with the op that reads it.
+  if (isa<PlaceOp>(op))
+    return success();
   if (auto tensorOp = dyn_cast<TensorOpInterface>(op)) {
     convertTensorOp(tensorOp);
     return success();
@@ -307,6 +335,8 @@ static LogicalResult convertOp(Operation *op) {
   if (auto dim = dyn_cast<DimOp>(op))
     dim.replaceAllUsesWith(
         b.createOrFold<tensor::DimOp>(dim.getSource(), dim.getAxis()));
+  else if (auto put = dyn_cast<PutOp>(op))
+    put.replaceAllUsesWith(convertPut(b, put));
   else if (auto check = dyn_cast<CheckOp>(op))
     b.emitCheck(check.getLhs(), check.getRelation(), check.getRhs(),
                 check.getMessage());

@@ -7,7 +7,7 @@
 #ifndef FUSER_LIB_CONVERSION_FUSERTOLINALG_LINALGBUILDER_H
 #define FUSER_LIB_CONVERSION_FUSERTOLINALG_LINALGBUILDER_H
 
-#include "fuser/Dialect/FuserInterfaces.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
@@ -65,6 +65,7 @@ private:
 /// Builds the results of a sort, a top-k, a scan or a scatter.
 SmallVector<Value> convertOrderedOp(LinalgBuilder &b, Operation *op,
                                     int64_t axis);
+Value convertPut(LinalgBuilder &b, PutOp put);
 
 } // namespace mlir::fuser
 

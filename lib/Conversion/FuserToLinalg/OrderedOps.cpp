@@ -210,6 +210,41 @@ static Value convertScatter(LinalgBuilder &b, ScatterOp op, int64_t axis) {
       });
 }
 
+Value fuser::convertPut(LinalgBuilder &b, PutOp put) {
+  auto place = put.getPlaced().getDefiningOp<PlaceOp>();
+  auto write = [&](Value result, ValueRange point) -> Value {
+    SmallVector<Value> target(point);
+    for (auto [axis, indices] :
+         llvm::zip_equal(place.getAxes(), place.getIndices())) {
+      target[axis] = b.resize(tensor::ExtractOp::create(b, indices, point),
+                              b.getIndexType());
+      Value extent = tensor::DimOp::create(b, result, axis);
+      cf::AssertOp::create(b, b.isWithin(target[axis], extent),
+                           "an index is out of range");
+    }
+    Value value = tensor::ExtractOp::create(b, place.getUpdates(), point);
+    if (std::optional<Combiner> kind = put.getKind())
+      value =
+          b.combine(*kind, tensor::ExtractOp::create(b, result, target), value);
+    return tensor::InsertOp::create(b, value, result, target);
+  };
+  auto writeIfWanted = [&](Value result, ValueRange point) -> Value {
+    if (!place.getMask())
+      return write(result, point);
+    Value isWanted = tensor::ExtractOp::create(b, place.getMask(), point);
+    auto branch = scf::IfOp::create(b, result.getType(), isWanted,
+                                    /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(b, write(result, point));
+    b.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(b, result);
+    return branch.getResult(0);
+  };
+  return updateInOrder(b, put.getDestination(), place.getUpdates(),
+                       writeIfWanted);
+}
+
 SmallVector<Value> fuser::convertOrderedOp(LinalgBuilder &b, Operation *op,
                                            int64_t axis) {
   if (auto sort = dyn_cast<SortOp>(op))

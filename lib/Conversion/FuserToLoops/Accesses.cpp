@@ -214,7 +214,7 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
   if (isNever(bounds))
     return b.constant(b.getZeroAttr(element));
   offset = offset.withoutBounds();
-  bool isLate = !buffer.isReadOnly || dependsOnData(offset);
+  bool isLate = !buffer.isInput || dependsOnData(offset);
   bool isScalar = !varies(offset);
   for (Bound bound : bounds) {
     isLate |= dependsOnData(bound.index);

@@ -48,20 +48,18 @@ public:
   Value readAt(unsigned operand, int64_t axis, Value position) override {
     Value source = op->getOperand(operand);
     Expr extent = sizes.getShape(source)[axis];
-    Value limit = getIndex(extent, lanes.getI64Type());
-    Value isInside =
-        lanes.compare(arith::CmpIPredicate::ult,
-                      lanes.resize(position, limit.getType()), limit);
-    emitter.raiseFault(lanes.both(lanes.negate(isInside), isReal()));
-
-    Value narrow = lanes.resize(position, indexer.indexType);
-    narrow =
-        lanes.select(isInside, narrow, lanes.integer(indexer.indexType, -1));
     SmallVector<Expr> index = op.getAccess(operand, point, sizes).indices;
-    index[axis] = bounded(indexer.bindData(sizes.getContext(), narrow), extent);
+    index[axis] = emitter.bindPosition(position, extent, isReal());
     Value element = emitter.getElement(source, index);
-    return lanes.select(isInside, element,
-                        lanes.constant(element.getType(), 0));
+    return lanes.select(indexer.getCondition(Bound{index[axis], extent}),
+                        element, lanes.constant(element.getType(), 0));
+  }
+
+  Value reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
+                 Combiner kind) override {
+    return emitter.reduceRange(
+        op->getOperand(operand), op.getAccess(operand, point, sizes).indices,
+        axis, begin, lanes.select(isReal(), end, begin), kind);
   }
 
   void require(Value condition, StringRef message) override {
@@ -183,6 +181,7 @@ Buffer KernelEmitter::getBuffer(Value tensor) {
   buffer.isReadOnly = llvm::none_of(kernel.getResults(), [&](Value result) {
     return host.values.lookup(result) == buffer.memref;
   });
+  buffer.isInput = true;
   Expr count = sizes.getElementCount(tensor);
   if (storage.isDense)
     buffer.span = count;

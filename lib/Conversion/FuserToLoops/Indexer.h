@@ -24,6 +24,9 @@ struct Buffer {
   Expr span;
   /// The `swizzle` of a stage, or 0.
   int64_t swizzle = 0;
+  /// Whether every read sees what was there before the launch. A kernel
+  /// overwrites an element of an input only after it has read it.
+  bool isInput = false;
 };
 
 /// Builds the inside of one launch. It remembers what it has built, so that the

@@ -5,7 +5,9 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
+#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserKernelOps.h"
+#include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -236,7 +238,21 @@ void KernelEmitter::emitStage(const StagePlan &plan) {
                                            : plan.domain.getPoint(indices);
   if (isa<ReductionOpInterface>(*op))
     return accumulate(plan, point);
-  produce(plan, indices, point, buildElements(op, point.domain));
+  // Threads that would only repeat an update must not read what it overwrites.
+  Value isElected;
+  if (!plan.isBuffered && overwritesArgument(plan))
+    isElected = b.both(
+        indexer.getCondition(getElection(plan, /*withinBlock=*/false)), isLive);
+  indexer.buildIf(isElected, [&] {
+    produce(plan, indices, point, buildElements(op, point.domain));
+  });
+}
+
+bool KernelEmitter::overwritesArgument(const StagePlan &plan) {
+  return llvm::any_of(plan.stage->getUses(), [&](OpOperand &use) {
+    return isa<YieldOp>(use.getOwner()) &&
+           getOverwrittenArgument(kernel.getResult(use.getOperandNumber()));
+  });
 }
 
 void KernelEmitter::emitEnds(const StagePlan &plan) {
@@ -282,7 +298,12 @@ void KernelEmitter::storeOutputs(const StagePlan &plan, LoopDomain::Point point,
   llvm::append_range(point.bounds, getElection(plan, /*withinBlock=*/false));
   for (auto [result, value] : llvm::zip_equal(plan.stage.getResults(), values))
     for (OpOperand &use : result.getUses())
-      if (use.getOwner() == &kernel.getBody().front().back())
-        storeGlobal(kernel.getResult(use.getOperandNumber()), point.result,
-                    point.bounds, value, isLastBlock.lookup(plan.lastBlockOf));
+      if (use.getOwner() == &kernel.getBody().front().back()) {
+        Value tensor = kernel.getResult(use.getOperandNumber());
+        Value isFinal = isLastBlock.lookup(plan.lastBlockOf);
+        if (PutOp put = getPut(tensor))
+          storePlaced(put, result, point, value, isFinal);
+        else
+          storeGlobal(tensor, point.result, point.bounds, value, isFinal);
+      }
 }

@@ -6,6 +6,7 @@
 
 #include "Indexer.h"
 #include "fuser/Analysis/LoopNest.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -87,6 +88,7 @@ private:
                const LoopDomain::Point &point, ValueRange values);
   void storeOutputs(const StagePlan &plan, LoopDomain::Point point,
                     ValueRange values);
+  bool overwritesArgument(const StagePlan &plan);
   /// The conditions that pick one of the threads that compute the same value.
   SmallVector<Bound> getElection(const StagePlan &plan, bool withinBlock) const;
 
@@ -108,6 +110,17 @@ private:
                      ArrayRef<Expr> index);
   void storeBuffered(const StagePlan &plan, unsigned result,
                      ArrayRef<Expr> indices, Value value);
+
+  // Indexed.cpp: accesses at places that the data names.
+  /// An index that stands for `position`, and is out of bounds where that is.
+  /// It is a fault if it is so where `isWanted`, which may be null.
+  Expr bindPosition(Value position, Expr extent, Value isWanted);
+  /// Combines the elements of `source` that differ from `index` along `axis`.
+  Value reduceRange(Value source, SmallVector<Expr> index, int64_t axis,
+                    Value begin, Value end, Combiner kind);
+  /// Writes the element of `placed` at `point` to where it belongs.
+  void storePlaced(PutOp put, Value placed, const LoopDomain::Point &point,
+                   Value value, Value condition);
 
   // Faults.cpp.
   /// Notes a fault if `failed` holds in any lane. Without a message, it is an

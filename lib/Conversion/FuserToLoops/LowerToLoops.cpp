@@ -46,6 +46,8 @@ static bool fitsNarrowIndices(KernelOp kernel, const LoopNest &nest,
        llvm::concat<Value>(kernel.getInputs(), kernel.getResults())) {
     if (!isTensor(tensor))
       continue;
+    if (PutOp put = getPut(tensor))
+      tensor = put.getDestination();
     if (getStorage(tensor, sizes).isWide)
       return false;
     counts.insert(sizes.getElementCount(tensor));
@@ -147,7 +149,7 @@ LogicalResult HostEmitter::plan() {
   Bucket bucket(sizes);
   for (KernelOp kernel : function.getOps<KernelOp>()) {
     for (OpResult result : kernel.getResults())
-      if (getOverwrittenArgument(result) && !canWriteInPlace(result, sizes))
+      if (getOverwrittenArgument(result) && !canWriteInPlace(result))
         return kernel.emitError("cannot update ")
                << getTensorName(getOverwrittenArgument(result))
                << " in place while it is still being read; copy the new value "
@@ -222,6 +224,8 @@ Value HostEmitter::allocate(Value tensor) {
       allocatePieces(whole);
     return host.values.lookup(tensor);
   }
+  if (PutOp put = getPut(tensor))
+    return host.values.lookup(put.getDestination());
   Location loc =
       NameLoc::get(b.getStringAttr(getTensorName(tensor)), tensor.getLoc());
   Storage storage = getStorage(tensor, sizes);
@@ -298,8 +302,12 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
   for (Operation &op : kernel.getBody().front().without_terminator())
     if (!isa<StageOp>(op) && failed(emit(op)))
       return failure();
-  for (Value result : kernel.getResults())
+  for (Value result : kernel.getResults()) {
+    if (PutOp put = getPut(result);
+        put && !host.values.contains(put.getDestination()))
+      return put.emitOpError("needs its destination before its updates");
     host.values.map(result, allocate(result));
+  }
   if (!plans.contains(kernel))
     return success();
 
@@ -346,6 +354,12 @@ LogicalResult HostEmitter::emit(Operation &op) {
       .Case([&](KernelOp kernel) { return emitKernel(kernel); })
       .Case([&](func::ReturnOp ret) { return emitReturn(ret); })
       .Case([&](AssembleOp) { return success(); })
+      .Case([&](PutOp put) -> LogicalResult {
+        if (!put.getPlaced().getDefiningOp<KernelOp>())
+          return put.emitOpError("is in no kernel; run --fuser-segment first");
+        host.values.map(put.getResult(), host.values.lookup(put.getPlaced()));
+        return success();
+      })
       .Case([&](DimOp dim) {
         // A check must see an argument's own extent, not what it is equal to.
         Value source = getOuterValue(dim.getSource());

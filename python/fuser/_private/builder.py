@@ -143,7 +143,9 @@ def stretch(x: TensorValue, shape: Sequence[Size]) -> TensorValue:
         return x
     syntax = f"axes {axes} to {sizes.spell(shape[axis] for axis in axes)}"
     expanded = [shape[axis] if axis in axes else s for axis, s in enumerate(x.sizes)]
-    return view("expand", x, syntax, expanded)
+    result = view("expand", x, syntax, expanded)
+    result.unexpanded = x.unexpanded
+    return result
 
 
 def common_size(candidates: Sequence[Size]) -> Size:

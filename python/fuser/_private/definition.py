@@ -69,6 +69,7 @@ class FusionDefinition:
         self._graph = Graph()
         self._graph.ops = Operators(self._graph)
         self._graph.precise = self._precise
+        self._graph.is_scheduled = self._has_schedule()
         return self
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:

@@ -142,17 +142,6 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
     return _keep_type(product if bias is None else product + bias, x)
 
 
-def add_rows(x: Any, index: Any, rows: Any) -> Any:
-    name = framework(x)
-    if name == "torch":
-        return x.index_put((index,), rows, accumulate=True)
-    if name == "jax":
-        return x.at[index].add(rows)
-    result = x.copy()
-    sys.modules[name].add.at(result, index, rows)
-    return result
-
-
 def to_numpy(x: Any) -> np.ndarray[Any, Any]:
     """A copy on the host. Narrow floats, which NumPy lacks, may become wider."""
     name = framework(x)

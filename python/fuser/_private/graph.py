@@ -117,6 +117,8 @@ class Graph:
         self.coarse = False
         # Whether an index out of range is an assertion on the device.
         self.asserts = False
+        # Whether the user schedules it, by default as one kernel.
+        self.is_scheduled = False
         self._values: dict[str, Value] = {}
         self._memo: dict[Hashable, Any] = {}
         self._counters: dict[str, itertools.count[int]] = {}

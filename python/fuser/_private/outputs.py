@@ -40,6 +40,8 @@ def update(target: TensorValue, x: Value) -> None:
         raise DefinitionError(f"cannot update {target.name}, which has `is_cpu`")
     if any(result.alias is argument for result in graph.results):
         raise DefinitionError(f"{target.name} is updated twice")
+    if isinstance(x, TensorValue) and argument in x.in_place:
+        x = x.in_place[argument]()
     stored = _stored(complex_numbers.cast(x, target.dtype), target.sizes)
     for axis, (new, old) in enumerate(zip(stored.sizes, argument.sizes)):
         message = (

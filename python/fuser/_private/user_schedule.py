@@ -40,8 +40,7 @@ class ScheduleCache:
     def __init__(self, fd: FusionDefinition, executable: Executable) -> None:
         if len(executable.steps) > 1:
             raise ScheduleError(
-                "a fusion with `matmul`, `linear` or `index_put_accumulate` cannot "
-                "be scheduled"
+                "a fusion with `matmul` or `linear` cannot be scheduled"
             )
         self._fd = fd
         self._program = executable.steps[0].program

@@ -77,6 +77,11 @@ class TensorValue(Value):
         self._sizes = list(sizes)
         # Its axes by falling stride, where the user asked for that in an output.
         self.order: list[int] | None = None
+        # The same elements with size 1 on the axes that only repeat them.
+        self.unexpanded = self
+        # For a tensor that this differs from in few elements, a cheaper way to get
+        # this by overwriting that one.
+        self.in_place: dict[TensorValue, Callable[[], TensorValue]] = {}
 
     @property
     def rank(self) -> int:

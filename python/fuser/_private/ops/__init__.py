@@ -25,6 +25,7 @@ from fuser._private.ops import (  # noqa: F401
     shapes,
     sources,
     table,
+    updates,
     windows,
 )
 

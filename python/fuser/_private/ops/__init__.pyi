@@ -158,8 +158,12 @@ class Operators:
         """`sqrt(lhs**2 + rhs**2)`, without overflow."""
     def imag(self, arg: _Operand) -> Any:
         """The imaginary part."""
+    def index_copy(self, arg: Tensor, index: Tensor, src: _Operand, dim: int, mask: Tensor | None = None) -> Tensor:
+        """`arg` with slice `index[i]` along `dim` replaced by slice `i` of `src`, or by a scalar, where `mask[i]`. Of equal indices the last wins."""
     def index_put_accumulate(self, acc: Tensor, index: Tensor, value: Tensor) -> Tensor:
-        """`acc`, with `value[i]` added to its row `index[i]`, by the inputs' framework."""
+        """`acc`, with `value[i]` added to its row `index[i]`."""
+    def index_reduce(self, arg: Tensor, index: Tensor, src: _Operand, dim: int, reduce: str = 'sum', include_self: bool = True, mask: Tensor | None = None) -> Tensor:
+        """`index_copy` that takes the `sum`, `prod`, `mean`, `amax` or `amin`, with the same bits on every run."""
     def index_select(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """The slices along `dim` that a list of indices names."""
     def iota(self, length: Scalar | int, start: _Operand | None = None, step: _Operand | None = None, dtype: DataType = DataType.Int) -> Tensor:
@@ -280,6 +284,8 @@ class Operators:
         """`cast` to a float. What is too large, or infinite, becomes the largest finite value, with its sign."""
     def scatter(self, arg: Tensor, index: Tensor, src: _Operand, dim: int) -> Tensor:
         """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
+    def scatter_reduce(self, arg: Tensor, index: Tensor, src: _Operand, dim: int, reduce: str = 'sum', include_self: bool = True) -> Tensor:
+        """`torch.scatter_reduce`, with the same bits on every run."""
     def segment_set(self, arg: _Operand) -> Any:
         """`set`. Fuser chooses its own cuts between kernels."""
     def select(self, arg: Tensor, index: Scalar | int, dim: int) -> Tensor:

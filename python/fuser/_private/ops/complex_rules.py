@@ -18,6 +18,7 @@ from fuser._private.ops import (
     reductions,
     shapes,
     sources,
+    updates,
     windows,
 )
 from fuser._private.ops.elementwise import add, sub
@@ -111,8 +112,8 @@ _RULES.update((function, _each_part(function)) for function in (
     shapes.slice_, shapes.flip, shapes.pad, shapes.cat, shapes.stride_order,
     shapes.triu, shapes.tril, reductions.sum_, reductions.mean, reductions.cumsum,
     indexing.gather, indexing.take_along_axis, indexing.index_select, indexing.select,
-    indexing.embedding_fwd, indexing.scatter,
     windows.roll, windows.unfold, windows.repeat_interleave,
+    indexing.embedding_fwd, updates.scatter, updates.index_copy,
 ))
 _RULES.update((function, function) for function in (
     elementwise.where, elementwise.cast, elementwise.real, elementwise.imag,

@@ -1,31 +1,30 @@
-# The ops that take or replace elements by index.
+# The ops that take elements by index.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
 
-from fuser._private import builder, dtypes, frameworks, sizes
+from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType, Kind
 from fuser._private.errors import DefinitionError
-from fuser._private.ops.elementwise import choose_exactly
 from fuser._private.ops.table import Operand, op
 from fuser._private.values import Size, TensorValue
 
 indexing = op("Indexing", arg1="arg")
 
 
-def _as_indices(index: TensorValue) -> TensorValue:
+def as_indices(index: TensorValue) -> TensorValue:
     if dtypes.kind(index.dtype) is not Kind.INTEGER:
         raise DefinitionError(f"indices must be integers, but are {index.dtype}")
     return index if index.dtype is DataType.Int32 else builder.cast(index, DataType.Int)
 
 
-def _axis(arg: TensorValue, index: TensorValue, dim: int) -> int:
+def axis_for(arg: TensorValue, index: TensorValue, dim: int) -> int:
     if arg.rank != index.rank:
         raise DefinitionError(f"{arg} and its indices, {index}, differ in rank")
     return builder.axis_of(dim, arg.rank)
 
 
-def _corner(x: TensorValue, index: TensorValue, skip: int | None) -> TensorValue:
+def corner(x: TensorValue, index: TensorValue, skip: int | None) -> TensorValue:
     """The leading part of `x` that has the shape of `index`, off the axis `skip`."""
     windows = {}
     for axis, (size, wanted) in enumerate(zip(x.sizes, index.sizes)):
@@ -41,7 +40,7 @@ def _corner(x: TensorValue, index: TensorValue, skip: int | None) -> TensorValue
 
 def _gather(arg: TensorValue, index: TensorValue, axis: int) -> TensorValue:
     result = TensorValue(arg.graph, arg.dtype, index.sizes)
-    builder.call("gather", f"{{}} axis {axis}", [arg, _as_indices(index)], result)
+    builder.call("gather", f"{{}} axis {axis}", [arg, as_indices(index)], result)
     return result
 
 
@@ -57,14 +56,14 @@ def _gather_broadcast(arg: TensorValue, index: TensorValue, axis: int) -> Tensor
 @indexing
 def gather(arg: TensorValue, index: TensorValue, dim: int) -> TensorValue:
     """`torch.gather`: off `dim`, `index` may be smaller than `arg`."""
-    axis = _axis(arg, index, dim)
-    return _gather(_corner(arg, index, axis), index, axis)
+    axis = axis_for(arg, index, dim)
+    return _gather(corner(arg, index, axis), index, axis)
 
 
 @indexing
 def take_along_axis(arg: TensorValue, index: TensorValue, dim: int) -> TensorValue:
     """`gather`, where `arg` and `index` broadcast off `dim`."""
-    return _gather_broadcast(arg, index, _axis(arg, index, dim))
+    return _gather_broadcast(arg, index, axis_for(arg, index, dim))
 
 
 def take(arg: TensorValue, index: TensorValue, axis: int) -> TensorValue:
@@ -113,58 +112,3 @@ def embedding_fwd(
     if weight.rank != 2:
         raise DefinitionError(f"expected a weight of rank 2, but got {weight}")
     return take(weight, input, 0)
-
-
-@indexing
-def scatter(
-    arg: TensorValue, index: TensorValue, src: Operand, dim: int
-) -> TensorValue:
-    """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
-    axis = _axis(arg, index, dim)
-    src = builder.cast(src, arg.dtype)
-    if isinstance(src, TensorValue):
-        _axis(src, index, dim)
-        updates = _corner(src, index, None)
-    else:
-        updates = builder.full(src, index.sizes)
-    corner = _corner(arg, index, axis)
-    result = TensorValue(arg.graph, arg.dtype, corner.sizes)
-    operands = [corner, _as_indices(index), updates]
-    builder.call("scatter", f"{{}} axis {axis}", operands, result)
-    if corner is arg:
-        return result
-    # Outside the corner that the indices cover, `arg` shows through.
-    graph = arg.graph
-    widths = dict(enumerate((0, sizes.sub(*n)) for n in zip(arg.sizes, corner.sizes)))
-    covered = builder.full(builder.constant(graph, True), corner.sizes)
-    zero = builder.constant(graph, 0)
-    covered, result = (builder.pad(x, widths, zero) for x in (covered, result))
-    return choose_exactly(covered, result, arg, arg.dtype)
-
-
-@indexing
-def index_put_accumulate(
-    acc: TensorValue, index: TensorValue, value: TensorValue
-) -> TensorValue:
-    """`acc`, with `value[i]` added to its row `index[i]`, by the inputs' framework."""
-    if index.rank != 1 or not acc.rank or value.rank != acc.rank:
-        raise DefinitionError(
-            "expected a list of indices between two tensors of one rank, but got "
-            f"{acc}, {index} and {value}"
-        )
-    if value.dtype is not acc.dtype:
-        raise DefinitionError(f"expected one type, but got {acc} and {value}")
-    graph, index = acc.graph, _as_indices(index)
-    for axis, wanted in enumerate([index.size(0), *acc.sizes[1:]]):
-        message = f"axis {axis} of the values has size {{0}}, but must have {{1}}"
-        sizes.check(graph, value.size(axis), "eq", wanted, message)
-    # A bad index faults here, and never reaches the framework.
-    rows = builder.cast(builder.iota(graph, acc.sizes[:1], 0), index.dtype)
-    index = take(rows, index, 0)
-    result = wide = dtypes.compute_type(acc.dtype)
-    if not dtypes.is_float(wide) and wide is not DataType.Int32:
-        # No framework adds every kind of integer.
-        wide = DataType.Int
-    operands = builder.cast(acc, wide), index, builder.cast(value, wide)
-    total = builder.delegate(frameworks.add_rows, operands, acc.sizes)
-    return builder.cast(total, result)

@@ -50,7 +50,7 @@ class Reduction:
     def combine(self, combiner: str, identity: float | None = None) -> TensorValue:
         """An identity lets `max` and `min` take an empty axis."""
         dtype, result = self.source.dtype, self.result()
-        syntax = f"{_combiner_for(combiner, dtype)} {{}} axes {self.axes}"
+        syntax = f"{combiner_for(combiner, dtype)} {{}} axes {self.axes}"
         if identity is not None:
             syntax += f" identity [{elements.literal(identity, dtype)}]"
         builder.call("reduce", syntax, [self.source], result)
@@ -84,7 +84,7 @@ class Reduction:
         return results
 
 
-def _combiner_for(name: str, dtype: DataType) -> str:
+def combiner_for(name: str, dtype: DataType) -> str:
     if dtype is DataType.Bool:
         return {"add": "or", "mul": "and", "max": "umax", "min": "umin"}[name]
     return f"u{name}" if name in ("max", "min") and dtypes.is_unsigned(dtype) else name
@@ -285,7 +285,7 @@ def _along(
 
 def _scan(combiner: str, arg: TensorValue, dim: int, dtype: DataType) -> TensorValue:
     def build(x: TensorValue, axis: int) -> list[TensorValue]:
-        name = f"scan {_combiner_for(combiner, dtype)}"
+        name = f"scan {combiner_for(combiner, dtype)}"
         return [builder.view(name, x, f"axis {axis}", x.sizes, cheap=False)]
 
     return _along(builder.cast(arg, dtype), dim, build)[0]

@@ -24,6 +24,7 @@ from fuser._private.torch_backend import (
     ranks,  # noqa: F401
     rehearsal,
     sampling,
+    updates,  # noqa: F401
 )
 from fuser._private.torch_backend.nodes import (
     INEXACT,
@@ -37,7 +38,7 @@ from fuser._private.torch_backend.nodes import (
     tensors_of,
     value_of,
 )
-from fuser._private.torch_backend.registry import LOWERINGS, Context, stored_type
+from fuser._private.torch_backend.registry import LOWERINGS, VIEWS, Context, stored_type
 from fuser._private.values import Tensor, publish
 
 
@@ -193,6 +194,10 @@ class Fusion:
         return hints[: value.ndim], hints[value.ndim :], offset
 
 
+def _base(node: fx.Node) -> fx.Node:
+    return _base(node.args[0]) if node.target in VIEWS else node
+
+
 def obstacle(
     node: fx.Node, device_type: str, known: dict[Hashable, str | None]
 ) -> str | None:
@@ -210,7 +215,7 @@ def obstacle(
     for x in results + [x for n in node.all_input_nodes for x in tensors_of(n)]:
         if not is_plain(x):
             return "it has a complex, sparse or nested tensor"
-    if node.target is UPDATE and node.args[0].op != "placeholder":
+    if node.target is UPDATE and _base(node.args[0]).op != "placeholder":
         return "it writes to a tensor that is not an input"
     if why := bits.obstacle(node) or sampling.obstacle(node):
         return why

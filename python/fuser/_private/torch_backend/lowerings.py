@@ -12,6 +12,7 @@ from fuser._private import dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import bits, compositions
+from fuser._private.ops.elementwise import choose_exactly
 from fuser._private.sizes import UNBOUNDED
 from fuser._private.torch_backend.registry import (
     REDUCTIONS,
@@ -167,12 +168,13 @@ def _select_backward(c, grad, shape, dim, index):
 
 def _overwrite(c: Context, x: Tensor, source: Tensor, dim: int, start: Any) -> Any:
     first = _start(c, start, x.size(dim))
-    before = c.slice(x, dim, 0, first)
-    after = c.slice(x, dim, first + source.size(dim), None)
-    parts = [c.convert(part) for part in (before, source, after)]
-    return c.ops.cat(
-        [part for part in parts if part._value.size(dim) != 0] or parts, dim
+    # Each element is read at its own index, so a chain of these stays linear.
+    flags = c.ops.full(
+        [source.size(dim)] + [1] * (x.ndim - 1 - dim % x.ndim), True, DataType.Bool
     )
+    is_new = c.pad(flags, 0, first, x.size(dim))
+    new = c.pad(c.convert(source), dim, first, x.size(dim))
+    return publish(choose_exactly(is_new._value, new._value, x._value, c.dtype))
 
 
 @lowers("slice_scatter")
@@ -426,8 +428,3 @@ def _index(c, x, indices):
 @lowers("embedding")
 def _embedding(c, weight, index, *gradient_options):
     return c.ops.embedding_fwd(index, weight)
-
-
-@lowers("scatter.src scatter.value")
-def _scatter(c, x, dim, index, source):
-    return c.ops.scatter(x, index, c.convert(source), dim)

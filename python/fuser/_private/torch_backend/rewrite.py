@@ -22,6 +22,7 @@ from fuser._private.torch_backend import (
     batches,
     biases,
     effects,
+    in_place,
     layouts,
     matmuls,
     partition,
@@ -175,6 +176,7 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
     if kind == "inference":
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)
+    in_place.shrink_updates(graph, device_type)
 
 
 def rewrite(
