@@ -78,9 +78,21 @@ def test_max_pools_of_other_ranks(device):
     check(device, pools, *inputs, exact=True)
 
 
-def test_a_max_pool_saves_one_byte_for_each_window(device):
-    compiled, _ = device.compile(lambda x: F.max_pool2d(x, 3, 2, 1))
-    y = compiled(device.put(image(2, 8, 8, 8)).requires_grad_())
+@pytest.mark.parametrize("fuses", [True, False])
+def test_a_max_pool_saves_one_byte_for_each_window(device, fuses):
+    def pool(x):
+        return F.max_pool2d(x.relu(), 3, 2, 1)
+
+    x = image(2, 8, 8, 8, last=True).round() - 1
+    # A backend for the GPU leaves tensors on the host to PyTorch.
+    compiled, x = (
+        (device.compile(pool)[0], device.put(x))
+        if fuses
+        else (torch.compile(pool, backend="fuser"), x)
+    )
+    got, grads = step(compiled, [x])
+    assert all(map(torch.equal, got, step(pool, [x], grads)[0]))
+    y = compiled(x)
     saved = [(x.dtype, x.shape) for x in y.grad_fn.saved_tensors]
     assert saved == [(torch.uint8, y.shape)]
 

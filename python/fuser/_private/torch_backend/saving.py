@@ -43,7 +43,7 @@ def split_passes(
 
     biases.split_from_convolutions(joint.graph, device_type)
     simplify.prepare(joint.graph)
-    windows.save_offsets(joint.graph)
+    windows.prepare(joint.graph)
     for node in filter(_depends_on_plan, joint.graph.nodes):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     with config.patch(cse=False):

@@ -7,14 +7,23 @@ formula combines them. That is pointwise, so it fuses with what is around it, an
 kernel loads what neighbouring taps share only once. A gradient is gathered in the same
 way, from the windows that cover an element, and so needs no atomics."""
 
+from torch import fx
+
 from fuser._private.torch_backend.windows import (  # noqa: F401
+    causal,
     convolutions,
+    offsets,
     pooling,
     rearranging,
     resampling,
     searching,
 )
-from fuser._private.torch_backend.windows.offsets import save_offsets
 from fuser._private.torch_backend.windows.whole_ops import tracing_whole
 
-__all__ = ["save_offsets", "tracing_whole"]
+__all__ = ["prepare", "tracing_whole"]
+
+
+def prepare(joint: fx.Graph) -> None:
+    """Makes what the forward pass would save smaller, or better aligned."""
+    offsets.save_offsets(joint)
+    causal.pad_in_front(joint)

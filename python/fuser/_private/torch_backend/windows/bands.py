@@ -20,7 +20,7 @@ from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import indexing, reductions, shapes
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, total, wide
+from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, wide
 from fuser._private.values import ScalarValue, Size, TensorValue
 
 
@@ -111,11 +111,12 @@ class Band(abc.ABC):
         """Adds up the taps, which are the elements from `first` on."""
 
         def add(terms: Terms, own: Element, first: Element, *taps: Element) -> Any:
-            shares = (share(terms, own, first + turn) for turn in range(len(taps)))
-            return total(
-                select(counts, wide(tap) * weight.to(compute_type(tap.dtype)), 0)
-                for (counts, weight), tap in zip(shares, taps)
-            )
+            result = wide(taps[0]).like(0)
+            for turn, tap in enumerate(taps):
+                counts, weight = share(terms, own, first + turn)
+                more = weight.to(result.dtype).fma(wide(tap), result)
+                result = select(counts, more, result)
+            return result
 
         return self.map(add, own, first, *taps)
 

@@ -4,8 +4,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import torch
 
 from fuser._private import builder, dtypes
 from fuser._private.elements import Element
@@ -16,6 +19,8 @@ from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
 from fuser._private.torch_backend.windows.taps import (
     Window,
     along,
+    check_taps,
+    constants,
     floats_of,
     read_taps,
     wide,
@@ -23,21 +28,35 @@ from fuser._private.torch_backend.windows.taps import (
 )
 from fuser._private.values import TensorValue, publish
 
+# A thread keeps several vectors for each sum of a gradient; more would spill registers.
+_MAX_SUMS = 9
 
-def _windows(
-    traced: Any, weight: TensorValue, step: Any, padding: Any, dilation: Any, *rest: Any
+
+def depthwise_windows(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    step: Any,
+    padding: Any,
+    dilation: Any,
+    *rest: Any,
 ) -> list[Window]:
-    """Refuses what cuDNN does better. `traced` is the convolution's input."""
+    """From a convolution's traced arguments. Refuses what cuDNN does better."""
     is_transposed, _, groups = rest
-    channels, inner, *size = weight.static_shape
-    if is_transposed or groups == 1 or inner != 1 or channels != groups:
+    channels, inner, *size = layouts.static_shape(weight)
+    if (
+        is_transposed
+        or inner != 1
+        or channels == 1
+        or [channels] != constants(groups, 1)
+    ):
         raise DefinitionError("it is not depthwise")
     # With the channels innermost, each lane would load a filter of its own.
-    if layouts.example_of(traced)[1][-1] != 1:
+    if layouts.example_of(x)[1][-1] != 1:
         raise DefinitionError("its last axis is not contiguous")
     if -1 in size:
         raise DefinitionError("the window is not a constant")
-    return windows_of(weight.rank, len(size), size, step, padding, dilation)
+    check_taps(math.prod(size))
+    return windows_of(weight.ndim, len(size), size, step, padding, dilation)
 
 
 def _filter_taps(weight: TensorValue) -> list[TensorValue]:
@@ -65,7 +84,7 @@ def _zero(x: TensorValue) -> Any:
 
 @lowers("convolution.default")
 def _convolution(c: Context, x: Any, weight: Any, bias: Any, *how: Any) -> Any:
-    windows = _windows(c.traced[0], weight._value, *how)
+    windows = depthwise_windows(*c.traced[:2], *how)
     if any(y is not None and y.dtype is not x.dtype for y in (weight, bias)):
         raise DefinitionError("its operands differ in type")
     x = floats_of(x)
@@ -88,20 +107,27 @@ def _convolution_backward(
     c: Context, grad: Any, x: Any, weight: Any, *rest: Any
 ) -> Any:
     _bias_shape, *how, _wanted = rest
-    windows = _windows(c.traced[1], weight._value, *how)
+    windows = depthwise_windows(*c.traced[1:3], *how)
     if any(w.step > 1 for w in windows):
         raise DefinitionError("its windows have a step")
+    if math.prod(w.size for w in windows) > _MAX_SUMS:
+        raise DefinitionError(f"its filters have more than {_MAX_SUMS} elements")
     grad, x, weight = floats_of(grad), x._value, weight._value
     others = [0, *range(2, x.rank)]
-    sums = [
-        reductions.sum_(
-            builder.apply(lambda g, y: wide(g) * wide(y), grad, tap), others
-        )
+    terms = [
+        builder.apply(lambda g, y: wide(g) * wide(y), grad, tap)
         for tap in read_taps(x, windows)
     ]
-    joined = shapes.cat([builder.broadcast(each, [1]) for each in sums], 1)
+    terms.append(builder.cast(grad, terms[0].dtype))
+    # One reduction of them all reads the operands once, however many taps there are.
+    *sums, bias = reductions.Reduction(terms[0], others, False).combine_tuples(
+        terms,
+        [0] * len(terms),
+        lambda *parts: list(map(Element.__add__, parts, parts[len(terms) :])),
+    )
+    by_tap = shapes.reshape(shapes.cat(sums), [len(sums), weight.size(0)])
     return (
         _input_gradient(grad, x, weight, windows),
-        publish(shapes.reshape(joined, weight.sizes)),
-        publish(reductions.sum_(grad, others)),
+        publish(shapes.reshape(shapes.permute(by_tap, [1, 0]), weight.sizes)),
+        publish(bias),
     )

@@ -1,8 +1,9 @@
 # Saves one byte for each window of a max pool, in place of PyTorch's eight.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 """A backward pass must know which element of each window won. PyTorch numbers it among
-the elements of a plane, and these two ops by its offset in the window. Their kernels
-here serve only tensors that are on another device than the fusions."""
+the elements of a plane, and these two ops by its offset in the window. After a ReLU,
+the offset also says whether the winner was positive, and so the pool's input is not
+saved at all. The kernels here serve only tensors on another device than the fusions."""
 
 from __future__ import annotations
 
@@ -15,10 +16,12 @@ import torch
 from torch import fx
 
 from fuser._private import builder
+from fuser._private.elements import select
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.nodes import insert_before, replace, value_of
+from fuser._private.torch_backend.nodes import replace, value_of
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import pooling
+from fuser._private.torch_backend.windows.editing import insert_like, size_before
 from fuser._private.torch_backend.windows.taps import (
     MAX_TAPS,
     Cover,
@@ -37,9 +40,11 @@ _BACKWARD = {
     2: aten.max_pool2d_with_indices_backward,
     3: aten.max_pool3d_with_indices_backward,
 }
+# This bit of an offset says that the window passes no gradient on.
+_BLOCKED = 128
 _WINDOW = "int[] size, int[] step, int[] padding, int[] dilation, bool rounds_up"
 _library = torch.library.Library("fuser", "FRAGMENT")
-_library.define(f"max_pool_offsets(Tensor x, {_WINDOW}) -> Tensor")
+_library.define(f"max_pool(Tensor x, bool rectifies, {_WINDOW}) -> (Tensor, Tensor)")
 _library.define(
     "max_pool_backward(Tensor grad, Tensor offsets, SymInt[] lengths, int[] order, "
     f"{_WINDOW}) -> Tensor"
@@ -55,20 +60,22 @@ def _starts(pooled: torch.Tensor, w: Window) -> torch.Tensor:
     return numbers.view(-1, *[1] * (pooled.ndim - 1 - w.axis)) * w.step - w.padding
 
 
-@torch.library.register_fake("fuser::max_pool_offsets", lib=_library)
-def _empty_offsets(x: torch.Tensor, *window: Any) -> torch.Tensor:
+@torch.library.register_fake("fuser::max_pool", lib=_library)
+def _empty_results(x: torch.Tensor, rectifies: bool, *window: Any) -> Any:
     values, _ = _FORWARD[len(window[0])](x, *window)
-    return torch.empty_like(values, dtype=torch.uint8)
+    return values, torch.empty_like(values, dtype=torch.uint8)
 
 
-@torch.library.impl(_library, "max_pool_offsets", "CompositeExplicitAutograd")
-def _find_offsets(x: torch.Tensor, *window: Any) -> torch.Tensor:
-    _, indices = _FORWARD[len(window[0])](x, *window)
+@torch.library.impl(_library, "max_pool", "CompositeExplicitAutograd")
+def _find_offsets(x: torch.Tensor, rectifies: bool, *window: Any) -> Any:
+    values, indices = _FORWARD[len(window[0])](x, *window)
     offsets = torch.zeros_like(indices)
     for w in _windows(x, window):
         index = indices // math.prod(x.shape[w.axis + 1 :]) % x.shape[w.axis]
         offsets = offsets * w.size + (index - _starts(indices, w)) // w.dilation
-    return offsets.to(torch.uint8)
+    if rectifies:
+        offsets += (values <= 0) * _BLOCKED
+    return values, offsets.to(torch.uint8)
 
 
 @torch.library.register_fake("fuser::max_pool_backward", lib=_library)
@@ -84,6 +91,7 @@ def _find_gradient(
     grad: torch.Tensor, offsets: torch.Tensor, lengths: Any, order: Any, *window: Any
 ) -> torch.Tensor:
     windows = _windows(grad, window)
+    grad, offsets = grad.where(offsets < _BLOCKED, 0), offsets % _BLOCKED
     indices = torch.zeros_like(offsets, dtype=torch.int64)
     for number, (w, length) in enumerate(zip(windows, lengths), 1):
         place = offsets.long() // math.prod(v.size for v in windows[number:]) % w.size
@@ -92,9 +100,14 @@ def _find_gradient(
     return result.copy_(_BACKWARD[len(lengths)](grad, result, *window, indices))
 
 
-@lowers("fuser::max_pool_offsets")
-def _lower_offsets(c: Context, x: Tensor, *window: Any) -> Any:
-    return publish(pooling.find_maxima(floats_of(x), _windows(x, window))[1])
+@lowers("fuser::max_pool")
+def _lower_pool(c: Context, x: Tensor, rectifies: bool, *window: Any) -> Any:
+    values, offsets = pooling.find_maxima(floats_of(x), _windows(x, window))
+    if rectifies:
+        offsets = builder.apply(
+            lambda value, at: select(value <= 0, _BLOCKED, at), values, offsets
+        )
+    return publish(values), publish(offsets)
 
 
 @lowers("fuser::max_pool_backward")
@@ -110,12 +123,25 @@ def _lower_gradient(
     return pooling.route(cover, shares, hits)
 
 
-def _size(place: fx.Node, x: fx.Node, axis: int) -> Any:
-    size = value_of(x).shape[axis]
+def _rectifier(backward: fx.Node, x: fx.Node) -> fx.Node | None:
+    """The `where(x <= 0, 0, backward)` of a ReLU, if nothing else reads the gradient."""
+    if len(backward.users) != 1:
+        return None
+    (choice,) = backward.users
+    if choice.target is not aten.where.self or choice.args[2] is not backward:
+        return None
+    test, zero, _ = choice.args
+    if (
+        test.target is not aten.le.Scalar
+        or zero.target is not aten.scalar_tensor.default
+    ):
+        return None
+    tested, limit = test.args
+    while tested.target is aten.alias.default:
+        tested = tested.args[0]
+    is_same_type = value_of(choice).dtype is value_of(x).dtype
     return (
-        size
-        if isinstance(size, int)
-        else insert_before(place, aten.sym_size.int, x, axis)
+        choice if tested is x and limit == 0 == zero.args[0] and is_same_type else None
     )
 
 
@@ -136,17 +162,17 @@ def _rewrite(backward: fx.Node, count: int) -> None:
         or any(w.step > 1 and w.dilation > 1 for w in windows)
     ):
         return
-    ops = torch.ops.fuser
-    offsets = insert_before(forward, ops.max_pool_offsets.default, x, *window)
-    lengths = [_size(forward, x, w.axis) for w in windows]
-    order = layouts.axes_by_stride(*layouts.example_of(value_of(backward)))
+    ops, rectifier = torch.ops.fuser, _rectifier(backward, x)
+    pool = insert_like(forward, ops.max_pool.default, x, bool(rectifier), *window)
+    values, offsets = (insert_like(forward, operator.getitem, pool, n) for n in (0, 1))
+    lengths = [size_before(forward, value_of(x).shape[w.axis]) for w in windows]
+
+    old = rectifier or backward
+    order = layouts.axes_by_stride(*layouts.example_of(value_of(old)))
     operands = (grad, offsets, lengths, order, *window)
-    gradient = insert_before(backward, ops.max_pool_backward.default, *operands)
-    # The partitioner reads in these to which pass and which checkpoint a node belongs.
-    for new, old in ((offsets, forward), (gradient, backward)):
-        kept = ("partitioner_tag", "recompute", "ac_graph_id")
-        new.meta.update((key, old.meta[key]) for key in kept if key in old.meta)
-    replace(backward, gradient)
+    replace(old, insert_like(old, ops.max_pool_backward.default, *operands))
+    for part in [part for part in forward.users if part.args[1] == 0]:
+        replace(part, values)
 
 
 def save_offsets(joint: fx.Graph) -> None:

@@ -175,10 +175,33 @@ class Resampling(Band):
         offset = (1 - self.width) * grid.period - grid.offset + grid.step - 1
         readers = Grid(grid.period, offset, grid.step)
         taps = readers.read(x, self.axis, self.length, depth)
-        if self.width == 1 and grid.step == 1:
-            return builder.apply(lambda *taps: total(map(wide, taps)), *taps)
         j = self.numbers(self.length, self.axis, x.rank)
-        return self.weigh(j, builder.apply(readers.index, j), taps, self.reader_share)
+        if grid.step > 1:
+            first = builder.apply(readers.index, j)
+            return self.weigh(j, first, taps, self.reader_share)
+        if self.width == 1:
+            return builder.apply(lambda *taps: total(map(wide, taps)), *taps)
+
+        def add(terms: Terms, j: Element, *taps: Element) -> Element:
+            """Each tap has constant weights, of which the ends take more than one."""
+            result = wide(taps[0]).like(0)
+            for shift, tap in enumerate(taps, offset):
+                weights = self._weights(terms, j.like(shift % grid.period))
+                own = -((shift + grid.offset) // grid.period)
+                weight = weights[own]
+                for end, more in (
+                    (0, weights[:own]),
+                    (terms.length - 1, weights[own + 1 :]),
+                ):
+                    weight = (
+                        weight + select(j.eq(end), total(more), 0) if more else weight
+                    )
+                i = j * grid.period + shift
+                exists = i >= 0 if shift < 0 else i < terms.count
+                result = select(exists, weight, 0).fma(wide(tap), result)
+            return result
+
+        return self.map(add, j, *taps)
 
 
 def _scale(
@@ -206,6 +229,11 @@ def _bands(
     aligns: bool,
     factors: Sequence[float],
 ) -> list[Band]:
+    for length, count, factor in zip(lengths, counts, factors):
+        # It always holds. Stated, it shows which accesses are aligned.
+        if factor and factor == int(factor):
+            scaled = sizes.mul(length, int(factor))
+            sizes.check(x.graph, count, "eq", scaled, "{0} is not the scaled size {1}")
     dtype = DataType.Float if _WIDTHS[mode] == 1 else dtypes.compute_type(x.dtype)
     return [
         Resampling(axis, n, m, _scale(x, n, m, aligns, factor, dtype), mode, aligns)

@@ -1,0 +1,81 @@
+# Pads a causal convolution in front only.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""Models pad both ends and cut the result back to the input's length. The rows that are
+saved between those two steps have an odd length, and so do the gradient's sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from fuser._private.errors import DefinitionError
+from fuser._private.torch_backend.nodes import replace, value_of
+from fuser._private.torch_backend.registry import VIEWS
+from fuser._private.torch_backend.windows.convolutions import depthwise_windows
+from fuser._private.torch_backend.windows.editing import insert_like
+
+aten = torch.ops.aten
+_PAD = aten.constant_pad_nd.default
+
+
+def _front(x: fx.Node, weight: fx.Node, how: Sequence[Any], cut: fx.Node) -> int:
+    """The padding of a fused convolution whose result `cut` is causal, or else 0."""
+    try:
+        *others, w = depthwise_windows(value_of(x), value_of(weight), *how)
+    except DefinitionError:
+        return 0
+    is_causal = not others and w.step == 1 and w.padding == w.span - 1
+    is_cut = statically_known_true(value_of(cut).shape[-1] == value_of(x).shape[-1])
+    return w.padding if is_causal and is_cut else 0
+
+
+def _keeps_start(dim: int = 0, start: Any = 0, end: Any = None, step: int = 1) -> bool:
+    return dim in (2, -1) and start in (0, None) and step == 1
+
+
+def _rewrite_forward(node: fx.Node) -> None:
+    x, weight, bias, *how = node.args
+    cut, *others = node.users
+    if others or cut.target is not aten.slice.Tensor or not _keeps_start(*cut.args[1:]):
+        return
+    # A returned view must keep the strides that it has in eager.
+    if any(user.op == "output" or user.target in VIEWS for user in cut.users):
+        return
+    if front := _front(x, weight, how, cut):
+        how[1] = [0]
+        padded = insert_like(node, _PAD, x, [front, 0])
+        replace(cut, insert_like(node, node.target, padded, weight, bias, *how))
+
+
+def _rewrite_backward(node: fx.Node) -> None:
+    grad, x, weight, bias_shape, *how, wanted = node.args
+    if grad.target is not aten.slice_backward.default:
+        return
+    cut, _, *place = grad.args
+    if _keeps_start(*place) and (front := _front(x, weight, how, cut)):
+        how[1] = [0]
+        padded = insert_like(node, _PAD, x, [front, 0])
+        new = insert_like(
+            node, node.target, cut, padded, weight, bias_shape, *how, wanted
+        )
+        for old in list(node.users):
+            part = insert_like(old, old.target, new, old.args[1])
+            is_input = old.args[1] == 0 and wanted[0]
+            replace(
+                old, insert_like(old, _PAD, part, [-front, 0]) if is_input else part
+            )
+
+
+def pad_in_front(joint: fx.Graph) -> None:
+    # The backward pass comes first, since it asks the uncut result for its size.
+    for target, rewrite in (
+        (aten.convolution_backward.default, _rewrite_backward),
+        (aten.convolution.default, _rewrite_forward),
+    ):
+        for node in joint.find_nodes(op="call_function", target=target):
+            if node.users:
+                rewrite(node)
