@@ -174,7 +174,8 @@ SmallVector<Value> Recomputation::visit(TensorOpInterface op) {
   auto isShifted = [&](Value operand) {
     return isInlined(operand) && shifted.contains(operand.getDefiningOp());
   };
-  if (isa<SliceOp, PadOp, CatOp, PermuteOp, ReshapeOp, GatherOp>(op) ||
+  if (isa<SliceOp, PadOp, ExtendOp, UnfoldOp, CatOp, PermuteOp, ReshapeOp,
+          GatherOp>(op) ||
       llvm::any_of(op->getOperands(), isShifted))
     shifted.insert(op);
   int64_t bound = countInstructions(op);

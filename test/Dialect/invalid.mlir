@@ -165,6 +165,14 @@ func.func @slice_step(%x: tensor<?x?xf32>) {
 
 // -----
 
+func.func @unfold_step(%x: tensor<?xf32>) {
+  // expected-error @+1 {{attribute 'step' failed to satisfy constraint}}
+  %0 = fuser.unfold %x axis 0 size 3 step 0 : tensor<?xf32> -> tensor<?x3xf32>
+  return
+}
+
+// -----
+
 func.func @pad_widths(%x: tensor<?x?xf32>, %v: f32) {
   // expected-error @+1 {{has 2 low widths, but 1 are expected}}
   %0 = fuser.pad %x axes [0] low [1, 1] high [1] with %v : tensor<?x?xf32> -> tensor<?x?xf32>

@@ -42,6 +42,10 @@ func.func @shapes(%x: tensor<?xf32>, %n: index, %v: f32) {
   %6 = fuser.reshape %x to [%n, 2, -1] : tensor<?xf32> -> tensor<?x2x?xf32>
   // CHECK: fuser.slice %arg0 axes [0] offsets [%arg1] sizes [3] steps [-2]
   %7 = fuser.slice %x axes [0] offsets [%n] sizes [3] steps [-2] : tensor<?xf32> -> tensor<3xf32>
+  // CHECK: fuser.extend %arg0 by reflect axes [0] low [2] high [%arg1]
+  %extended = fuser.extend %x by reflect axes [0] low [2] high [%n] : tensor<?xf32> -> tensor<?xf32>
+  // CHECK: fuser.unfold %arg0 axis 0 size 3 step 2
+  %windows = fuser.unfold %x axis 0 size 3 step 2 : tensor<?xf32> -> tensor<?x3xf32>
   // CHECK: fuser.pad %arg0 axes [0] low [-1] high [%arg1] with %arg2
   %8 = fuser.pad %x axes [0] low [-1] high [%n] with %v : tensor<?xf32> -> tensor<?xf32>
   // CHECK: fuser.cat %arg0, %arg0 axis 0

@@ -142,6 +142,15 @@ TO_LINALG = {
             [x.T.reshape(4, -1), torch.nn.functional.pad(x, (1, -2))], 1
         ),
     ),
+    "windows": (
+        matrix,
+        lambda ops, x: ops.unfold(
+            ops.pad(ops.roll(x, [-1], [0]), [2, 1], mode="reflect"), 1, 3, 2
+        ),
+        lambda x: torch.nn.functional.pad(x.roll(-1, 0), (2, 1), "reflect").unfold(
+            1, 3, 2
+        ),
+    ),
     "sort": (
         with_ties_and_nans,
         lambda ops, x: ops.sort(x, 1),

@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from fuser._private.graph import Graph
 from support import as_list, assert_matches
 
 BF16, F32, F64 = torch.bfloat16, torch.float32, torch.float64
@@ -178,6 +179,30 @@ def test_depthwise_convolutions(device, dynamic):
     inputs = [image(*shape).round() for shape in shapes]
     inputs[1], inputs[4] = map(torch.nn.Parameter, map(device.put, inputs[1::3]))
     check(device, convolve, *inputs, exact=True, dynamic=dynamic)
+
+
+def test_a_causal_convolution_of_transposed_rows(device):
+    def convolve(x, w):
+        return F.conv1d(x.mT, w, padding=2, groups=32)[..., :16] * 2
+
+    inputs = image(2, 16, 32).round(), image(32, 1, 3).round()
+    forward, _ = check(device, convolve, *inputs, exact=True)
+    assert len(forward.fusions) == 2
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_threads_that_take_several_rows(device, monkeypatch, last):
+    """Large tensors get such schedules."""
+    tiles = "fuser.heuristics = {rows = 4, columns = 2}"
+    usual = Graph.attributes.fget
+    monkeypatch.setattr(Graph, "attributes", property(lambda g: [*usual(g), tiles]))
+
+    def windows(a, b):
+        doubled = F.interpolate(b, scale_factor=2, mode="bilinear")
+        return F.avg_pool2d(a, 3, 1, 1), F.max_pool2d(doubled, 3, 2, 1)
+
+    inputs = [image(2, 8, 7, size, last=last).round() for size in (5, 8)]
+    check(device, windows, *inputs)
 
 
 def test_searches_and_indices(device):

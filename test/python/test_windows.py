@@ -120,3 +120,14 @@ def test_rows_are_rolled_before_they_are_reduced(device, keeps_sums):
     inputs = torch.randn(5, 6, 32), torch.randn(6, 32)
     device.check(build, oracle, *inputs)
     assert len(device.kernels(define(build, *inputs), *inputs)) == 1 + keeps_sums
+
+
+def test_a_chain_of_stencils_is_cut(sim):
+    def build(ops, u):
+        for _ in range(12):
+            u = sum(ops.roll(u, [step], [axis]) for axis in (0, 1) for step in (-1, 1))
+        return u
+
+    x = torch.empty(512, 512)
+    ptx = define(build, x, static=True).ptx([x], chip="sm_90")
+    assert ptx.count(";") < 12 * 1000

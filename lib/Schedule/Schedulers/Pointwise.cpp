@@ -8,6 +8,7 @@
 // loads once what they share.
 
 #include "Common.h"
+#include "Windows.h"
 
 #include "fuser/Analysis/Storage.h"
 
@@ -20,10 +21,6 @@ static constexpr int64_t kBytesPerThread = 32;
 /// Below a few waves of blocks, latency matters, and more threads are better.
 static constexpr int64_t kManyElementsPerSM = 16384;
 
-/// A thread with more vectors in flight than this has too few registers left
-/// for enough warps to hide their latency.
-static constexpr int64_t kMaxTapsInFlight = 36;
-
 /// The axes of an output that are not of extent 1, from the outermost.
 static SmallVector<int64_t> getStoredAxes(Operation *node,
                                           const SizeAnalysis &sizes) {
@@ -32,38 +29,16 @@ static SmallVector<int64_t> getStoredAxes(Operation *node,
       storage.order, [&](int64_t axis) { return !storage.shape[axis].is(1); });
 }
 
-/// Those of `axes` along which one point reads a tensor at several places.
-static SmallVector<int64_t> getWindowAxes(const Probe &probe,
-                                          ArrayRef<int64_t> axes) {
-  DenseMap<Value, const Probe::Read *> firstReads;
-  llvm::SmallDenseSet<int64_t> found;
-  for (const Probe::Read &read : probe.reads) {
-    const auto *first =
-        firstReads.try_emplace(read.tensor, &read).first->second;
-    for (auto [own, other] : llvm::zip_equal(read.index, first->index)) {
-      if (own == other)
-        continue;
-      auto moving = llvm::filter_to_vector(axes, [&, own = own](int64_t axis) {
-        return own.contains(probe.point[axis]);
+/// The windows of the first output that has any, or else of the first output.
+static Windows findWindows(const Fusion &fusion) {
+  auto all =
+      llvm::map_to_vector<1>(getOutputNodes(fusion), [&](Operation *node) {
+        return Windows(Probe(fusion, node), getStoredAxes(node, fusion.sizes),
+                       fusion.sizes);
       });
-      if (moving.size() == 1 && other.contains(probe.point[moving[0]]))
-        found.insert(moving[0]);
-    }
-  }
-  return llvm::filter_to_vector(
-      axes, [&](int64_t axis) { return found.contains(axis); });
-}
-
-/// Each tap holds a vector, so none is wider than one access. Taps share loads
-/// only within a row, so a vector is shortened to divide the rows.
-static int64_t getWindowLanes(ArrayRef<Value> streams, int64_t lanes,
-                              const Probe &probe, int64_t inner,
-                              Bucket &bucket) {
-  for (Value tensor : streams)
-    if (int64_t bytes = getElementBytes(tensor.getType()); bytes <= 4)
-      lanes = std::min(lanes, kMaxAccessBytes / bytes);
-  return inner == kNoAxis ? lanes
-                          : bucket.getFactor(probe.extents[inner], lanes);
+  const Windows *found = llvm::find_if(
+      all, [](const Windows &windows) { return !windows.outerAxes.empty(); });
+  return found == all.end() ? all.front() : *found;
 }
 
 namespace {
@@ -88,20 +63,10 @@ struct PointwiseScheduler final : Scheduler {
     SmallVector<std::pair<Probe, int64_t>, 1> probes;
     llvm::SmallSetVector<Value, 4> loaded;
     bool repeatsRows = false;
-    // How many elements a point reads, if it has windows.
-    int64_t taps = 0;
-    bool hasOuterWindows = false;
     for (Operation *node : getOutputNodes(fusion)) {
       SmallVector<int64_t> axes = getStoredAxes(node, fusion.sizes);
       auto &[probe, inner] = probes.emplace_back(
           Probe(fusion, node), axes.empty() ? kNoAxis : axes.back());
-      if (SmallVector<int64_t> windows = getWindowAxes(probe, axes);
-          !windows.empty()) {
-        taps = std::max(taps, llvm::count_if(probe.reads, [](const auto &read) {
-                          return read.isFull;
-                        }));
-        hasOuterWindows |= windows.front() != inner;
-      }
       for (const Probe::Read &read : probe.reads) {
         if (read.isFull)
           loaded.insert(read.tensor);
@@ -115,9 +80,6 @@ struct PointwiseScheduler final : Scheduler {
     llvm::append_range(streams, loaded);
 
     int64_t lanes = getLanes(streams);
-    if (hasOuterWindows)
-      lanes = getWindowLanes(streams, lanes, probes.front().first,
-                             probes.front().second, bucket);
     bool isRound = true;
     for (auto &[probe, inner] : probes) {
       if (inner == kNoAxis)
@@ -133,20 +95,22 @@ struct PointwiseScheduler final : Scheduler {
     for (Value tensor : loaded)
       bytes += lanes * getElementBytes(tensor.getType());
     int64_t unroll = 1;
-    if (isRound && bytes > 0 && bytes < kBytesPerThread &&
-        bucket.isAtLeast(count,
-                         device.getMultiprocessors() * kManyElementsPerSM))
+    auto isLarge = [&] {
+      return bucket.isAtLeast(count,
+                              device.getMultiprocessors() * kManyElementsPerSM);
+    };
+    if (isRound && bytes > 0 && bytes < kBytesPerThread && isLarge())
       unroll = std::min<int64_t>(kBytesPerThread / bytes, 4);
     Heuristics heuristics{{"lanes", lanes},
                           {"threads", kBlock / 2},
                           {"unroll", repeatsRows ? 1 : unroll},
                           {"rows", repeatsRows ? unroll : 1}};
-    if (hasOuterWindows) {
-      bool isLarge = bucket.isAtLeast(count, device.getMultiprocessors() *
-                                                 kManyElementsPerSM);
-      heuristics["unroll"] = heuristics["columns"] = 1;
-      heuristics["rows"] = isLarge && 2 * taps <= kMaxTapsInFlight ? 2 : 1;
-    }
+    findWindows(fusion).adjust(heuristics, isLarge, bucket);
+    // Shorter vectors have questions of their own.
+    if (int64_t fewer = heuristics["lanes"]; fewer < lanes)
+      for (auto &[probe, inner] : probes)
+        if (inner != kNoAxis)
+          probe.askIfRound(inner, fewer, fusion, bucket);
     return heuristics;
   }
 
@@ -166,15 +130,9 @@ struct PointwiseScheduler final : Scheduler {
     SmallVector<std::pair<int64_t, int64_t>> tiles;
     if (SmallVector<int64_t> axes = getStoredAxes(nodes[0], fusion.sizes);
         isUniform && axes.size() > 1) {
-      SmallVector<int64_t> tiled;
-      if (heuristics.count("columns")) {
-        for (Operation *node : nodes)
-          if (tiled.empty())
-            tiled = getWindowAxes(Probe(fusion, node), axes);
-        llvm::erase(tiled, axes.back());
-      } else {
-        tiled.push_back(axes.front());
-      }
+      SmallVector<int64_t> tiled = heuristics.count("columns")
+                                       ? findWindows(fusion).outerAxes
+                                       : SmallVector{axes.front()};
       for (auto [axis, name] : llvm::zip(tiled, std::array{"rows", "columns"}))
         if (heuristics.at(name) > 1)
           tiles.emplace_back(axis, heuristics.at(name));

@@ -123,7 +123,7 @@ class Backend:
             fw_compiler=functools.partial(compile_graph, "forward"),
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
-            decompositions=tracing.table(),
+            decompositions=tracing.table() | windows.DECOMPOSITIONS,
             partition_fn=functools.partial(saving.split_passes, device_type),
             keep_inference_input_mutations=True,
         )

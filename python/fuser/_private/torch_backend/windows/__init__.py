@@ -10,20 +10,21 @@ way, from the windows that cover an element, and so needs no atomics."""
 from torch import fx
 
 from fuser._private.torch_backend.windows import (  # noqa: F401
-    causal,
     convolutions,
     offsets,
     pooling,
     rearranging,
     resampling,
     searching,
+    sequences,
 )
+from fuser._private.torch_backend.windows.sequences import DECOMPOSITIONS
 from fuser._private.torch_backend.windows.whole_ops import tracing_whole
 
-__all__ = ["prepare", "tracing_whole"]
+__all__ = ["DECOMPOSITIONS", "prepare", "tracing_whole"]
 
 
 def prepare(joint: fx.Graph) -> None:
     """Makes what the forward pass would save smaller, or better aligned."""
     offsets.save_offsets(joint)
-    causal.pad_in_front(joint)
+    sequences.pad_in_front(joint)

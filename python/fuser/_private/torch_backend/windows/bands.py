@@ -20,7 +20,7 @@ from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import indexing, reductions, shapes
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, wide
+from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, total, wide
 from fuser._private.values import ScalarValue, Size, TensorValue
 
 
@@ -30,6 +30,43 @@ class Terms(NamedTuple):
     length: Element
     count: Element
     scale: Element
+
+
+class Stencil(NamedTuple):
+    """The taps of a band, and their weights, which are all 1 if there are none."""
+
+    read: Callable[[TensorValue], list[TensorValue]]
+    weights: Sequence[TensorValue]
+
+
+def combine(x: TensorValue, stencils: Sequence[Stencil]) -> TensorValue:
+    """One formula for several axes. It sums along the last of them first."""
+    taps, widths = [x], []
+    for stencil in stencils:
+        groups = [stencil.read(tap) for tap in taps]
+        taps, widths = (
+            [tap for group in groups for tap in group],
+            [*widths, len(groups[0])],
+        )
+
+    def dot(values: Sequence[Element], weights: Sequence[Element]) -> Element:
+        if not weights:
+            return total(values)
+        result = weights[-1] * values[-1]
+        for weight, value in reversed(list(zip(weights, values))[:-1]):
+            result = weight.fma(value, result)
+        return result
+
+    def formula(*given: Element) -> Element:
+        values, rest = list(map(wide, given[: len(taps)])), list(given[len(taps) :])
+        for stencil, width in zip(stencils[::-1], widths[::-1]):
+            weights = [rest.pop() for _ in stencil.weights][::-1]
+            starts = range(0, len(values), width)
+            values = [dot(values[start : start + width], weights) for start in starts]
+        return values[0]
+
+    weights = (weight for stencil in stencils for weight in stencil.weights)
+    return taps[0] if len(taps) == 1 else builder.apply(formula, *taps, *weights)
 
 
 @dataclasses.dataclass
@@ -61,6 +98,10 @@ class Band(abc.ABC):
     @abc.abstractmethod
     def depth(self) -> Size:
         """How many outputs from `first_reader` on may read an input."""
+
+    def stencil(self, rank: int, transposes: bool) -> Stencil | None:
+        """The band or its transpose as slices, if its indices are that regular."""
+        return None
 
     def map(self, formula: Callable[..., Element], *operands: Any) -> Any:
         """`builder.apply`, for a formula that takes the `Terms` first."""
@@ -197,9 +238,15 @@ def _chain(
     turns = [band.depth if transposes else band.width for band in bands]
     reads = sizes.product(turns)
     unrolls = isinstance(reads, int) and reads <= MAX_TAPS
-    for band in bands if transposes else reversed(bands):
-        band = dataclasses.replace(band, axis=order.index(band.axis))
-        x = (band.transposed if transposes else band.forward)(x, unrolls)
+    bands = [dataclasses.replace(band, axis=order.index(band.axis)) for band in bands]
+    stencils = [
+        s for band in bands if unrolls and (s := band.stencil(x.rank, transposes))
+    ]
+    if len(stencils) == len(bands):
+        x = combine(x, stencils)
+    else:
+        for band in bands if transposes else reversed(bands):
+            x = (band.transposed if transposes else band.forward)(x, unrolls)
     return shapes.permute(x, [order.index(axis) for axis in range(x.rank)])
 
 

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,14 +17,13 @@ from fuser._private.elements import Element, select
 from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
 from fuser._private.torch_backend.registry import lowers
 from fuser._private.torch_backend.windows import bands, whole_ops  # noqa: F401
-from fuser._private.torch_backend.windows.bands import Band, Terms
+from fuser._private.torch_backend.windows.bands import Band, Stencil, Terms
 from fuser._private.torch_backend.windows.taps import (
     along,
     floats_of,
     phases,
     sizes_of,
     total,
-    wide,
 )
 from fuser._private.values import ScalarValue, Size, TensorValue, publish
 
@@ -32,6 +32,9 @@ _WIDTHS = {"nearest": 1, "nearest-exact": 1, "linear": 2, "cubic": 4}
 _SHARPNESS = -0.75
 # A position in float32 is off by less than an axis's size over this.
 _PRECISION = 2**20
+# The most outputs along one axis whose gradients are written out, even if the axes
+# together have too many.
+_MAX_DEPTH = 8
 
 
 class Grid(NamedTuple):
@@ -43,12 +46,13 @@ class Grid(NamedTuple):
 
     def read(self, x: TensorValue, axis: int, count: Size, turns: int) -> list[Any]:
         """The elements from that index on, or the nearest that exist."""
-        before = max(-(self.offset // self.period), 0)
-        after = max(self.offset // self.period, 0) + turns + 2
-        x = extend(x, {axis: (before, after)}, "edge")
-        x = repeat_interleave(x, self.period, axis)
-        starts = (self.offset + (before + turn) * self.period for turn in range(turns))
-        return [builder.window(x, {axis: (at, count, self.step)}) for at in starts]
+        whole, part = divmod(self.offset, self.period)
+        taps = []
+        for first in range(whole, whole + turns):
+            tap = extend(x, {axis: (-first, max(first, 0) + 2)}, "edge")
+            tap = repeat_interleave(tap, self.period, axis)
+            taps.append(builder.window(tap, {axis: (part, count, self.step)}))
+        return taps
 
     def index(self, i: Element) -> Element:
         whole, part = divmod(self.offset, self.period)
@@ -147,61 +151,67 @@ class Resampling(Band):
         offset = math.floor(ahead * step - back * period) - self._lead * period
         return Grid(step, offset, period)
 
-    def forward(self, x: TensorValue, unrolls: bool) -> TensorValue:
-        if grid := self._grid():
-            taps = grid.read(x, self.axis, self.count, self.width)
+    def _stencil(self, read: Any, i: TensorValue) -> Stencil:
+        weights = [
+            self.map(lambda terms, i, k=k: self._weights(terms, i)[k], i)
+            for k in range(self.width * (self.width > 1))
+        ]
+        return Stencil(read, weights)
+
+    def _readers(self, grid: Grid) -> Grid:
+        """`first_reader`, for a `start` that is this grid."""
+        offset = (1 - self.width) * grid.period - grid.offset + grid.step - 1
+        return Grid(grid.period, offset, grid.step)
+
+    def _reader_weight(self, grid: Grid, shift: int, terms: Terms, j: Element) -> Any:
+        """That of output `j * period + shift`: a constant, but for the two ends."""
+        weights = self._weights(terms, j.like(shift % grid.period))
+        own = -((shift + grid.offset) // grid.period)
+        weight = weights[own]
+        for end, more in (0, weights[:own]), (terms.length - 1, weights[own + 1 :]):
+            weight = weight + select(j.eq(end), total(more), 0) if more else weight
+        i = j * grid.period + shift
+        return select(i >= 0 if shift < 0 else i < terms.count, weight, 0)
+
+    def stencil(self, rank: int, transposes: bool) -> Stencil | None:
+        grid, axis, depth = self._grid(), self.axis, self.depth
+        if grid and not transposes:
             # The weights repeat, so a vector's lanes have constant ones.
             rows = sizes.add(sizes.floor_divide(self.count, grid.period), 1)
-            i = merge_axes(phases(x.graph, rows, grid.period), 0)
-            i = along(builder.window(i, {0: (0, self.count, 1)}), self.axis, x.rank)
-        else:
-            i = self.numbers(self.count, self.axis, x.rank)
+            i = merge_axes(phases(self.scale.graph, rows, grid.period), 0)
+            i = along(builder.window(i, {0: (0, self.count, 1)}), axis, rank)
+            return self._stencil(
+                lambda x: grid.read(x, axis, self.count, self.width), i
+            )
+        if not grid or grid.step > 1 or not isinstance(depth, int):
+            return None
+        readers, j = self._readers(grid), self.numbers(self.length, axis, rank)
+        weights = [
+            self.map(functools.partial(self._reader_weight, grid, shift), j)
+            for shift in range(
+                readers.offset, readers.offset + depth * (self.width > 1)
+            )
+        ]
+        return Stencil(lambda x: readers.read(x, axis, self.length, depth), weights)
+
+    def forward(self, x: TensorValue, unrolls: bool) -> TensorValue:
+        def gather(x: TensorValue) -> list[TensorValue]:
             start = self.map(self.start, i)
-            taps = [self.read(x, start, turn) for turn in range(self.width)]
+            return [self.read(x, start, turn) for turn in range(self.width)]
 
-        def interpolate(terms: Terms, i: Element, *taps: Element) -> Element:
-            *others, (weight, tap) = zip(self._weights(terms, i), taps)
-            result = weight * wide(tap)
-            for weight, tap in reversed(others):
-                result = weight.fma(wide(tap), result)
-            return result
-
-        return taps[0] if self.width == 1 else self.map(interpolate, i, *taps)
+        i = self.numbers(self.count, self.axis, x.rank)
+        stencil = self.stencil(x.rank, transposes=False) or self._stencil(gather, i)
+        return bands.combine(x, [stencil])
 
     def transposed(self, x: TensorValue, unrolls: bool) -> TensorValue:
         grid, depth = self._grid(), self.depth
-        if not grid or not isinstance(depth, int) or not (unrolls or depth <= 4):
+        if not grid or not isinstance(depth, int) or depth > _MAX_DEPTH:
             return super().transposed(x, unrolls)
-        offset = (1 - self.width) * grid.period - grid.offset + grid.step - 1
-        readers = Grid(grid.period, offset, grid.step)
+        if stencil := self.stencil(x.rank, transposes=True):
+            return bands.combine(x, [stencil])
+        readers, j = self._readers(grid), self.numbers(self.length, self.axis, x.rank)
         taps = readers.read(x, self.axis, self.length, depth)
-        j = self.numbers(self.length, self.axis, x.rank)
-        if grid.step > 1:
-            first = builder.apply(readers.index, j)
-            return self.weigh(j, first, taps, self.reader_share)
-        if self.width == 1:
-            return builder.apply(lambda *taps: total(map(wide, taps)), *taps)
-
-        def add(terms: Terms, j: Element, *taps: Element) -> Element:
-            """Each tap has constant weights, of which the ends take more than one."""
-            result = wide(taps[0]).like(0)
-            for shift, tap in enumerate(taps, offset):
-                weights = self._weights(terms, j.like(shift % grid.period))
-                own = -((shift + grid.offset) // grid.period)
-                weight = weights[own]
-                for end, more in (
-                    (0, weights[:own]),
-                    (terms.length - 1, weights[own + 1 :]),
-                ):
-                    weight = (
-                        weight + select(j.eq(end), total(more), 0) if more else weight
-                    )
-                i = j * grid.period + shift
-                exists = i >= 0 if shift < 0 else i < terms.count
-                result = select(exists, weight, 0).fma(wide(tap), result)
-            return result
-
-        return self.map(add, j, *taps)
+        return self.weigh(j, builder.apply(readers.index, j), taps, self.reader_share)
 
 
 def _scale(

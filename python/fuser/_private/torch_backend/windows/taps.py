@@ -145,20 +145,20 @@ def read_taps(
     """For each place in a window, in row-major order, that element of all windows."""
     check_taps(math.prod(w.size for w in windows))
     counts = [w.count(x.size(w.axis)) for w in windows]
-    widths = {
-        w.axis: (w.padding, w.padding + (w.step - 1) * w.rounds_up) for w in windows
-    }
-    x = builder.pad(x, widths, builder.constant(x.graph, fill))
-    return [
-        builder.window(
-            x,
-            {
-                w.axis: (k * w.dilation, n, w.step)
-                for w, k, n in zip(windows, at, counts)
-            },
-        )
-        for at in itertools.product(*(range(w.size) for w in windows))
-    ]
+    filler = builder.constant(x.graph, fill)
+
+    def read(*places: int) -> TensorValue:
+        # Each tap has its own padding, so that a value too dear to compute for each is
+        # stored as it is, with its aligned rows.
+        widths, parts = {}, {}
+        for w, k, count in zip(windows, places, counts):
+            skipped, after = k * w.dilation, w.padding + (w.step - 1) * w.rounds_up
+            if w.padding or after:
+                widths[w.axis], skipped = (w.padding - skipped, after), 0
+            parts[w.axis] = (skipped, count, w.step)
+        return builder.window(builder.pad(x, widths, filler), parts)
+
+    return [read(*at) for at in itertools.product(*(range(w.size) for w in windows))]
 
 
 @dataclasses.dataclass

@@ -1,19 +1,23 @@
-# Pads a causal convolution in front only.
+# Gives depthwise convolutions along a sequence rows that suit wide accesses.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-"""Models pad both ends and cut the result back to the input's length. The rows that are
-saved between those two steps have an odd length, and so do the gradient's sums."""
+"""A causal convolution is written as one that pads both ends, and a cut back to the
+input's length. The rows that are saved between those two steps have an odd length, and
+so do the gradient's sums. Here it is padded in front only."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private.errors import DefinitionError
-from fuser._private.torch_backend.nodes import replace, value_of
+from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.nodes import is_plain, replace, value_of
 from fuser._private.torch_backend.registry import VIEWS
 from fuser._private.torch_backend.windows.convolutions import depthwise_windows
 from fuser._private.torch_backend.windows.editing import insert_like
@@ -79,3 +83,29 @@ def pad_in_front(joint: fx.Graph) -> None:
         for node in joint.find_nodes(op="call_function", target=target):
             if node.users:
                 rewrite(node)
+
+
+def _with_dense_rows(op: Any, place: int, *args: Any) -> Any:
+    """Eager first copies an input whose channels are innermost. So does a kernel here.
+
+    `place` is that of the input among the arguments, and the weight follows it.
+    """
+    x, weight, _, *how = args[place:][:9]
+    if x.ndim != 3 or not is_plain(x) or layouts.example_of(x)[1][-1] == 1:
+        return NotImplemented
+    try:
+        with disable_proxy_modes_tracing():
+            depthwise_windows(x.new_empty(x.shape), weight, *how)
+    except DefinitionError:
+        return NotImplemented
+    # No fusion holds this view, so the copy is stored, and transposed in tiles.
+    dense = torch.ops.prims.view_of(x.clone(memory_format=torch.contiguous_format))
+    return op(*args[:place], dense, *args[place + 1 :])
+
+
+DECOMPOSITIONS = {
+    op: functools.partial(_with_dense_rows, op, place)
+    for place, op in enumerate(
+        (aten.convolution.default, aten.convolution_backward.default)
+    )
+}
