@@ -95,9 +95,7 @@ def test_integer_indices_fuse(device):
     inputs = torch.randn(3, 4, 5), torch.tensor([2, -3, 0]), torch.tensor([4, -1]).int()
     for dynamic in (False, True):
         (report,) = check(device, function, *inputs, backward=False, dynamic=dynamic)
-        assert [why for _, why in report.left] == [
-            "the indices are masks, or are not adjacent"
-        ]
+        assert not report.left
 
 
 def test_the_rest_is_left_to_pytorch_with_a_reason(device):

@@ -25,6 +25,11 @@ FUNCTIONS = {
         (x > 1).any((0, 1)),
         (y.view(2, 2, 6) < 1).all((0, 2), keepdim=True),
     ),
+    "constants": lambda x, y: (
+        x + torch.tensor(0x3F000000, dtype=torch.int32).view(torch.float32),
+        y.where(x > 0, torch.tensor(2.5, device=x.device)) / torch.tensor(4),
+    ),
+    "margins": lambda x, y: F.multi_margin_loss(x, y.argmax(1), 2, 0.5) + y.sum(),
     "steps": every_other,
 }
 
@@ -34,6 +39,15 @@ FUNCTIONS = {
 def test_functions_fuse_whole(device, name, dynamic):
     x, y = torch.randn(2, 4, 6)
     assert not left(check(device, FUNCTIONS[name], x, y, scale=20, dynamic=dynamic))
+
+
+def test_exponents_and_tails(device):
+    def function(x):
+        mantissa, exponent = x.frexp()
+        return mantissa, exponent, mantissa.ldexp(exponent), torch.special.log_ndtr(x)
+
+    x = torch.tensor([0, 1e-42, -0.75, 1, 6, -40, 3e38, math.inf, -math.inf])
+    assert not left(check(device, function, x, backward=False))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -40,7 +40,7 @@ squeeze_copy t_copy transpose_copy unsqueeze_copy
 _WIDENED = """
 _batch_norm_with_update_functional _native_batch_norm_legit_functional
 binary_cross_entropy_with_logits hardtanh_backward native_dropout_backward
-nll_loss2d_forward nll_loss_forward dist logit_backward renorm
+nll_loss2d_forward nll_loss_forward dist logit_backward renorm addr
 soft_margin_loss
 """
 # The optimizers' ops on lists of tensors.
@@ -149,6 +149,49 @@ def _nll_loss_backward(
     return torch.where(classes == target, torch.where(counts, -grad, 0), 0)
 
 
+def _margins(x: torch.Tensor, target: torch.Tensor, margin: float, weight: Any) -> Any:
+    """By how much each class comes too near the target, and each row's factor."""
+    x, target = torch.atleast_2d(x), target.reshape(-1, 1)
+    is_target = torch.arange(x.shape[1], device=x.device) == target
+    gaps = margin - x.gather(1, target) + x
+    factor = 1 if weight is None else torch.embedding(weight[:, None], target[:, 0])
+    return gaps.where((gaps > 0) & ~is_target, 0), factor / x.shape[1], is_target
+
+
+def _multi_margin_loss(
+    x: torch.Tensor,
+    target: torch.Tensor,
+    p: int = 1,
+    margin: float = 1,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+) -> torch.Tensor:
+    gaps, factor, _ = _margins(x, target, margin, weight)
+    losses = (gaps**p * factor).sum(1).view(x.shape[:-1] if x.ndim == 2 else ())
+    return (losses.mean, losses.sum)[reduction - 1]() if reduction else losses
+
+
+def _multi_margin_loss_backward(
+    grad: torch.Tensor,
+    x: torch.Tensor,
+    target: torch.Tensor,
+    p: int,
+    margin: float,
+    weight: torch.Tensor | None = None,
+    reduction: int = 1,
+) -> torch.Tensor:
+    gaps, factor, is_target = _margins(x, target, margin, weight)
+    grad = grad.reshape(-1, 1) / (gaps.shape[0] if reduction == 1 else 1)
+    slopes = (gaps.sign() if p == 1 else 2 * gaps) * factor * grad
+    return torch.where(is_target, -slopes.sum(1, True), slopes).view(x.shape)
+
+
+def _take(x: torch.Tensor, index: torch.Tensor) -> Any:
+    if not x.is_contiguous():
+        return NotImplemented
+    return x.view(-1)[index.reshape(-1)].view(index.shape)
+
+
 def _split_with_sizes(x: torch.Tensor, sizes: Sequence[int], dim: int = 0) -> Any:
     ends = list(itertools.accumulate(sizes))
     return [aten.slice(x, dim, start, end) for start, end in zip([0, *ends], ends)]
@@ -182,7 +225,9 @@ def _stock(names: str) -> dict[Any, Callable[..., Any]]:
 
 def table() -> dict[Any, Callable[..., Any]]:
     result = _stock(_STOCK)
-    own = {
+    own: dict[Any, Callable[..., Any]] = {
+        aten.multi_margin_loss.default: _multi_margin_loss,
+        aten.multi_margin_loss_backward.default: _multi_margin_loss_backward,
         aten.silu_backward.default: _silu_backward,
         aten.soft_margin_loss_backward.default: _soft_margin_loss_backward,
     }
@@ -203,6 +248,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.split_with_sizes.default] = _split_with_sizes
     result[aten.split.Tensor] = _split
     result[aten.unsafe_split.Tensor] = _split
+    result[aten.take.default] = _take
     result[aten.unbind.int] = _unbind
     # PyTorch's partitioner saves a tensor rather than repeat one of these.
     result[aten.detach.default] = aten.alias.default

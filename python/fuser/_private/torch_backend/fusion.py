@@ -24,6 +24,7 @@ from fuser._private.torch_backend import (
     ranks,  # noqa: F401
     rehearsal,
     sampling,
+    special,  # noqa: F401
     updates,  # noqa: F401
 )
 from fuser._private.torch_backend.nodes import (

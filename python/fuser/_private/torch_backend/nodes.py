@@ -26,7 +26,7 @@ UPDATE = torch.ops.aten.copy_.default
 IN_NARROW_OP = "fuser_in_narrow_op"
 #: In the `meta` of a product or a quotient whose last bits are not promised.
 INEXACT = "fuser_inexact"
-#: In the `meta` of a tensor that stands for a Python float which varies between calls.
+#: In the `meta` of a tensor that stands for a number which the host passes by value.
 PYTHON_FLOAT = "fuser_python_float"
 
 

@@ -6,7 +6,6 @@ opmath, and rounds once. Most round a scalar to the common type as well, so that
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import torch
@@ -69,42 +68,6 @@ for _entry in _PREDICATES.split():
 @lowers("where.self")
 def _where(c: Context, condition: Any, x: Any, y: Any) -> Any:
     return c.ops.where(c.cast(condition, DataType.Bool), c.convert(x), c.convert(y))
-
-
-@lowers("hardshrink_backward.default softshrink_backward.default")
-def _shrink_backward(c: Context, grad: Any, x: Any, bound: Any) -> Any:
-    return c.ops.where(abs(x) <= c.convert(bound), 0, grad)
-
-
-@lowers("heaviside.default")
-def _heaviside(c: Context, x: Any, at_zero: Any) -> Any:
-    return c.ops.where(c.ops.eq(x, 0), at_zero, c.convert(x > 0))
-
-
-@lowers("lcm.default")
-def _lcm(c: Context, a: Any, b: Any) -> Any:
-    a, b = c.convert(a), c.convert(b)
-    return abs(c.ops.div(a, c.ops.gcd(a, b)) * b)
-
-
-@lowers("angle.default")
-def _angle(c: Context, x: Any) -> Any:
-    return c.ops.where(c.ops.isnan(x), c.convert(x), c.widen(x < 0) * math.pi)
-
-
-@lowers("special_ndtri.default")
-def _ndtri(c: Context, p: Any) -> Any:
-    return c.ops.erfcinv(c.widen(p) * 2) * -math.sqrt(2)
-
-
-@lowers("round.decimals")
-def _round_to(c: Context, x: Any, decimals: int) -> Any:
-    if not dtypes.is_float(c.dtype):
-        raise DefinitionError("it rounds integers")
-    unit = c.convert(10.0 ** abs(decimals))
-    if decimals < 0:
-        return c.ops.round(c.convert(x / unit)) * unit
-    return c.ops.round(c.convert(x * unit)) / unit
 
 
 @lowers("gelu")

@@ -15,6 +15,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from fuser._private.torch_backend import constants
 from fuser._private.torch_backend.nodes import value_of
 from fuser._private.torch_backend.rewrite import Report, rewrite
 
@@ -117,6 +118,7 @@ def compile_graph(
     module: fx.GraphModule, kind: str, device_type: str, precise: bool
 ) -> tuple[Boxed, Report]:
     """`rewrite`, for a graph and the graphs inside it, with one report for all."""
+    constants.inline(module, device_type)
     inner: list[Report] = []
     for node in _find(module.graph, _CONTROL_FLOW):
         for x in node.all_input_nodes:

@@ -55,7 +55,11 @@ def _merge_equal_ops(graph: fx.Graph) -> None:
         if writes(node) or effects.is_barrier(node):
             seen.clear()
         elif node not in returned and _is_repeatable(node):
-            precision = may_be_coarse(node), INEXACT in node.meta
+            precision = (
+                may_be_coarse(node),
+                INEXACT in node.meta,
+                PYTHON_FLOAT in node.meta,
+            )
             key = node.target, repr((node.args, node.kwargs)), precision
             first = seen.setdefault(key, node)
             if first is not node:
