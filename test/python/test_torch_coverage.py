@@ -89,3 +89,12 @@ def test_a_bias_gradient_sums_the_padded_copy(sim, monkeypatch):
     torch.testing.assert_close(*grads, rtol=0.02, atol=0.02)
     (text,) = [fd.mlir() for fd in reports[1].fusions if "reduce add" in fd.mlir()]
     assert "axes [0] : (tensor<16x16xf32>)" in text
+
+
+def test_a_view_of_a_detached_result_needs_no_gradient(device):
+    def function(x):
+        y = x.sin()
+        return y, y.detach().view(-1, 1)
+
+    results = device.compile(function)[0](device.put(torch.ones(2)).requires_grad_())
+    assert [y.requires_grad for y in results] == [True, False]

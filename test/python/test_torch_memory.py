@@ -193,8 +193,8 @@ def test_pytorchs_random_ops_keep_their_order(device):
     def function(x):
         y = x + 1
         z = y @ y
-        first = torch.randint(99, (4,), device=x.device)
-        return z, first, y + torch.randint(99, (4,), device=x.device)
+        first = torch.randperm(4, device=x.device)
+        return z, first, y + torch.randperm(4, device=x.device)
 
     check(device, function, lambda: torch.ones(4, 4))
 

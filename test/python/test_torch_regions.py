@@ -71,3 +71,10 @@ def test_flex_attention_never_builds_its_scores(cuda, dynamic):
     step(compiled)
     assert torch.cuda.max_memory_allocated() - before < 2 * heads * length**2 * 2
     torch.testing.assert_close(got, step(function), rtol=0.02, atol=0.05)
+
+
+def test_the_gradient_of_a_scan(device):
+    def function(x):
+        return scan(lambda h, row: (h * 0.5 + row, h.exp()), x[0] * 0, x)
+
+    check(device, function, torch.rand(4, 6), scale=20)

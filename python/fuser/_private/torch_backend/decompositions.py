@@ -250,7 +250,6 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.unsafe_split.Tensor] = _split
     result[aten.take.default] = _take
     result[aten.unbind.int] = _unbind
-    # PyTorch's partitioner saves a tensor rather than repeat one of these.
-    result[aten.detach.default] = aten.alias.default
+    # PyTorch's partitioner saves a tensor rather than repeat this.
     result[aten.transpose.int] = _transpose
     return result

@@ -14,7 +14,7 @@ from torch import fx
 from torch._functorch import config
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend import biases, simplify, windows
+from fuser._private.torch_backend import biases, constants, simplify, windows
 from fuser._private.torch_backend.nodes import tensors_of
 from fuser._private.torch_backend.registry import REDUCTIONS
 
@@ -41,6 +41,7 @@ def split_passes(
     """The forward and the backward graph, with the fewest bytes saved between them."""
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+    constants.inline(joint, device_type)
     biases.split_from_convolutions(joint.graph, device_type)
     simplify.prepare(joint.graph)
     windows.prepare(joint.graph)

@@ -41,15 +41,29 @@ def _is_repeatable(node: fx.Node) -> bool:
     return node.target is operator.getitem or isinstance(value_of(node), torch.SymInt)
 
 
-def _merge_equal_ops(graph: fx.Graph) -> None:
-    """PyTorch's own pass for this would import most of Inductor."""
-    # Each output keeps its own memory.
+def _find_returned(graph: fx.Graph) -> set[fx.Node]:
+    """The outputs, and what they are views of."""
     returned: set[fx.Node] = set()
     for node in reversed(graph.nodes):
         if node.op == "output":
             returned.update(node.all_input_nodes)
         elif node in returned and may_alias_input(node):
             returned.update(node.all_input_nodes[:1])
+    return returned
+
+
+def _forget_detaching(graph: fx.Graph) -> None:
+    """Only the caller can tell `detach` from `alias`, which the partitioner repeats."""
+    returned = _find_returned(graph)
+    for node in graph.find_nodes(op="call_function", target=aten.detach.default):
+        if node not in returned:
+            node.target = aten.alias.default
+
+
+def _merge_equal_ops(graph: fx.Graph) -> None:
+    """PyTorch's own pass for this would import most of Inductor."""
+    # Each output keeps its own memory.
+    returned = _find_returned(graph)
     seen: dict[tuple[object, ...], fx.Node] = {}
     for node in list(graph.nodes):
         if writes(node) or effects.is_barrier(node):
@@ -129,6 +143,7 @@ def _simplify_restriding(graph: fx.Graph) -> None:
 def prepare(graph: fx.Graph) -> None:
     """What must see a joint graph whole, so that its two halves agree."""
     layouts.guard_unit_sizes(graph)
+    _forget_detaching(graph)
     _restore_python_floats(graph)
     _merge_equal_ops(graph)
     sampling.relax_races(graph)
@@ -156,7 +171,7 @@ def skip_idle_views(graph: fx.Graph) -> None:
             node.update_arg(0, source.args[0])
             erase_if_unused(source)
         earlier = node
-        while earlier.target in VIEWS:
+        while earlier.target in VIEWS and earlier.target is not aten.detach.default:
             earlier = earlier.args[0]
             if _same_view(earlier, node):
                 # To the caller, a view of a tensor differs from the tensor.
