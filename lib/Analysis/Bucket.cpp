@@ -259,7 +259,9 @@ void Bucket::specialize() {
           atom->lhs.getTerms().size() != 1)
         continue;
       int64_t divisor = atom->rhs.getConstant().value_or(0);
-      if (divisor > 1 && atom->lhs.getKnownFactor() % divisor == 0)
+      // So does knowing that `k // 256` is exact, beside a `k // 2`.
+      if (divisor > 1 && (atom->lhs.getKnownFactor() % divisor == 0 ||
+                          (isa<ReshapeOp>(op) && atom->lhs.getAtom())))
         (void)llvm::any_of(atom->lhs.getTerms()[0].factors,
                            [&](const Atom *factor) {
                              return isWholeMultiple(factor->self, divisor);

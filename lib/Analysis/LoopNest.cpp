@@ -70,6 +70,7 @@ private:
                unsigned depth);
   Outcome checkReads(StagePlan &consumer);
   void chooseLastBlocks();
+  void reverseSecondPasses();
   Outcome refuseInlining(StagePlan &producer, const StagePlan &consumer,
                          const Twine &why);
   SmallVector<StagePlan *> getComputed();
@@ -500,6 +501,35 @@ void LoopNestBuilder::chooseLastBlocks() {
         plan->lastBlockOf = source;
 }
 
+/// A loop that reads its inputs again after a reduction runs backwards. It then
+/// starts with what was read last, which L2 still holds.
+void LoopNestBuilder::reverseSecondPasses() {
+  DenseSet<Expr> reducing;
+  for (const LoopNode::Step &step : nest.getBody().steps) {
+    for (const LoopNode *loop : step.loops) {
+      auto isInside = [&](const StagePlan *plan) {
+        return llvm::is_contained(plan->path, loop);
+      };
+      auto mayReverse = [&](const StagePlan *plan) {
+        return !plan->peelDepth && !isCollective(plan->stage.getOp()) &&
+               llvm::all_of(plan->producers, [&](const StagePlan *producer) {
+                 return isInside(producer) ||
+                        isa<ReductionOpInterface>(*producer->stage.getOp());
+               });
+      };
+      auto inside = llvm::filter_to_vector(getComputed(), isInside);
+      if (!loop->isUnrolled && !loop->isUnswitched &&
+          reducing.contains(loop->extent) && llvm::all_of(inside, mayReverse))
+        for (StagePlan *plan : inside)
+          plan->indices[plan->serialLoops.front()] =
+              loop->extent - 1 - loop->variable;
+    }
+    for (const StagePlan *plan : step.reductions)
+      if (!plan->path.empty())
+        reducing.insert(plan->path.front()->extent);
+  }
+}
+
 LogicalResult LoopNestBuilder::build() {
   for (StageOp stage : nest.kernel.getBody().getOps<StageOp>()) {
     if (nest.stages.size() == kMaxStages)
@@ -540,7 +570,11 @@ LogicalResult LoopNestBuilder::build() {
       return failure();
   spillRows(getComputed(), nest, nest.sizes);
   nest.peelRows();
-  return nest.checkUpdates();
+  if (failed(nest.checkUpdates()))
+    return failure();
+  if (nest.kernel.getScheduler())
+    reverseSecondPasses();
+  return success();
 }
 
 bool LoopNest::isEmpty(KernelOp kernel, const Sizes &sizes) {

@@ -34,6 +34,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
   pm.addPass(createFuserSplitCat());
+  pm.addPass(createFuserSplitReductions());
   pm.addPass(createFuserSegment());
   pm.addPass(createFuserAutoSchedule());
   pm.addPass(createFuserUpdateInPlace());
@@ -41,6 +42,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
     return;
 
   pm.addPass(createFuserLowerToLoops());
+  pm.addPass(createFuserReduceStrength());
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
   pm.addPass(createConvertFuserToGPU());

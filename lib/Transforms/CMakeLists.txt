@@ -1,5 +1,6 @@
 fuser_add_library(FuserTransforms
   SOURCES CanonicalizeSizes.cpp HoistRolls.cpp LegalizeTopk.cpp Normalize.cpp
-          OnlineSoftmax.cpp RelaxPrecision.cpp SizeChecks.cpp SplitCat.cpp
+          OnlineSoftmax.cpp ReduceStrength.cpp RelaxPrecision.cpp
+          SizeChecks.cpp SplitCat.cpp
   DEPENDS FuserTransformsIncGen
-  LINK FuserAnalysis MLIRPass MLIRTransforms)
+  LINK FuserAnalysis MLIRGPUDialect MLIRPass MLIRSCFDialect MLIRTransforms)

@@ -36,12 +36,14 @@ __all__ = [
     "OnlineSoftmax",
     "Pass",
     "PassInfo",
+    "ReduceStrength",
     "RelaxPrecision",
     "Segment",
     "Sequential",
     "SetDevice",
     "ShareLaunches",
     "SplitCat",
+    "SplitReductions",
     "ToPtx",
     "UpdateInPlace",
     "module_pass",
@@ -187,6 +189,10 @@ class SplitCat(_NativePass):
     """Turns a concatenation of many tensors into one copy for each."""
 
 
+class SplitReductions(_NativePass):
+    """Reduces in two steps what lies in short runs, as a channels-last group does."""
+
+
 class Segment(_NativePass):
     """Groups ops into kernels."""
 
@@ -197,6 +203,10 @@ class AutoSchedule(_NativePass):
 
 class LowerToLoops(_NativePass):
     """Builds loop nests, indices, predicates, buffers and barriers."""
+
+
+class ReduceStrength(_NativePass):
+    """Replaces a kernel's ops by cheaper ones that give the same bits."""
 
 
 class LowerReductions(_NativePass):

@@ -40,18 +40,20 @@ public:
   /// With `whole`, one kernel takes all that it can.
   Draft(const std::string &source, bool whole) {
     require(module.parse(source, "<schedule>"));
-    check(
-        llvm::handleErrors(runPasses(module.get(),
-                                     [&](OpPassManager &pm) {
-                                       pm.addPass(createFuserLegalizeTopk());
-                                       if (!whole)
-                                         pm.addPass(createFuserOnlineSoftmax());
-                                       pm.addPass(createFuserSegment({whole}));
-                                     }),
-                           [&](const PassFailure &failure) {
-                             return makeCompileError(module.takeDiagnostics() +
-                                                     "\n" + failure.message());
-                           }));
+    check(llvm::handleErrors(
+        runPasses(module.get(),
+                  [&](OpPassManager &pm) {
+                    pm.addPass(createFuserLegalizeTopk());
+                    if (!whole) {
+                      pm.addPass(createFuserOnlineSoftmax());
+                      pm.addPass(createFuserSplitReductions());
+                    }
+                    pm.addPass(createFuserSegment({whole}));
+                  }),
+        [&](const PassFailure &failure) {
+          return makeCompileError(module.takeDiagnostics() + "\n" +
+                                  failure.message());
+        }));
     schedule = std::make_unique<Schedule>(
         *module.get().getOps<func::FuncOp>().begin());
     setLocation("<schedule>", 0);

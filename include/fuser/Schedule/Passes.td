@@ -10,6 +10,15 @@ class Fuser_SchedulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::fuser::FuserDialect"];
 }
 
+def FuserSplitReductions : Fuser_SchedulePass<"fuser-split-reductions"> {
+  let summary = "Reduce in two steps what lies in short runs";
+  let description = [{
+    Where only a few consecutive elements in memory belong to one result, as in
+    a channels-last group norm, the other reduced axes go first. That step reads
+    whole cache lines, and a second one reduces the runs.
+  }];
+}
+
 def FuserSegment : Fuser_SchedulePass<"fuser-segment"> {
   let summary = "Group the ops on tensors into kernels";
   let description = [{

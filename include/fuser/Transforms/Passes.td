@@ -78,4 +78,18 @@ def FuserOnlineSoftmax : Fuser_TensorPass<"fuser-online-softmax"> {
   }];
 }
 
+def FuserReduceStrength : Pass<"fuser-reduce-strength", "::mlir::ModuleOp"> {
+  let summary = "Replace a kernel's ops by cheaper ones that give the same bits";
+  let description = [{
+    The lanes of a vector that are divided by one value share its reciprocal,
+    and correct each quotient with two fused multiply-adds. The magnitude of a
+    16-bit float is taken without widening it. Only the ops inside a
+    `gpu.launch` change.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
 #endif // FUSER_TRANSFORMS_PASSES_TD

@@ -24,6 +24,9 @@ constexpr int64_t kMaxLoadsInFlight = 4;
 /// Up to this many words for each block, it is quicker for all blocks to
 /// combine the slots than to wait until one has.
 constexpr int64_t kMaxRedundantWords = 64;
+/// The same holds for wider slots, while a block reads no more than this in
+/// all.
+constexpr int64_t kMaxRedundantTotal = int64_t(48) * 1024;
 
 namespace {
 class GridReducer {
@@ -57,7 +60,9 @@ GridResult GridReducer::reduce(Vals state, bool broadcast) {
   state = inBlock.reduce(state, /*repeated=*/false);
   if (!broadcast)
     return reduceByTickets(state);
-  if (threads.team.bound * words <= kMaxRedundantWords)
+  if (int64_t slot = threads.team.bound * words;
+      slot <= kMaxRedundantWords ||
+      slot * blocks.member.bound <= kMaxRedundantTotal)
     return {reduceEverywhere(state), b.boolean(true)};
 
   GridResult result = reduceByTickets(state);

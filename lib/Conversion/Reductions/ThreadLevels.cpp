@@ -21,7 +21,7 @@ namespace mlir::fuser {
 
 /// Reading more words than this in each thread costs more than a tree's
 /// barriers.
-constexpr int64_t kMaxGatheredWords = 32;
+constexpr int64_t kMaxGatheredWords = 40;
 /// This many partial results are quicker to read than to shuffle.
 constexpr int64_t kMaxSerialParts = 4;
 /// 16 KiB of shared memory for each block does not lower the occupancy.

@@ -64,6 +64,11 @@ std::string describeNode(Operation *node);
 /// The nodes that give the outputs, each once.
 SmallVector<Operation *> getOutputNodes(const Fusion &fusion);
 
+/// Why a scheduler with one contiguous axis should leave a proposed kernel to
+/// be cut; empty if it should not. A kernel that is formed already must run
+/// anyway.
+std::string getStrideObjection(const Fusion &fusion, Bucket &bucket);
+
 /// Powers of two from `first` to `last`.
 SmallVector<int64_t> getPowersOfTwo(int64_t first, int64_t last);
 

@@ -8,10 +8,10 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// Below a few vectors, a row's two ragged ends are most of it.
-static constexpr int64_t kMinAlignedWidth = 16;
 /// Eight threads of 16 bytes cover a cache line.
 static constexpr int64_t kLineThreads = 8;
+/// No device allows a block more threads along z.
+static constexpr int64_t kMaxBlockZ = 64;
 
 /// Whether each row starts where the one before it ends, in the reduced inputs.
 static bool areRowsAdjacent(Rows &rows, const Fusion &fusion) {
@@ -29,19 +29,21 @@ static bool areRowsAdjacent(Rows &rows, const Fusion &fusion) {
          });
 }
 
-Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket) {
+Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket,
+                                int64_t shortWidth) {
   Heuristics heuristics{{"lanes", 1},   {"align", 1},  {"threads", 1},
                         {"cluster", 1}, {"unroll", 1}, {"splits", 1},
                         {"rows", 1}};
   const Probe &probe = rows.getProbe();
   if (probe.order.empty() || !bucket.knows(rows.width) || rows.width.is(0))
     return heuristics;
-  int64_t lanes = rows.getLanes();
+  int64_t lanes =
+      rows.group ? std::min(rows.getLanes(), rows.group) : rows.getLanes();
   Expr inner = probe.extents[probe.order.back()];
   if (bucket.isMultiple(inner, lanes)) {
     rows.askIfRound(lanes, bucket);
   } else if (areRowsAdjacent(rows, rows.getFusion())) {
-    if (!bucket.isAtLeast(rows.width, kMinAlignedWidth + 1))
+    if (!bucket.isAtLeast(rows.width, shortWidth + 1))
       return heuristics;
     heuristics["align"] = rows.count.is(1) ? 1 : lanes;
   } else {
@@ -136,20 +138,55 @@ static LogicalResult applyLoops(Recipe recipe, const Rows::Member &member,
         .peel(columns, heuristics.at("unroll"), ParallelType::Unroll)
         .peel(columns, heuristics.at("splits"), ParallelType::GridY);
   }
+  auto turns = heuristics.find("row_unroll");
   if (member.hasRows())
     recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
+        .peel(0, turns == heuristics.end() ? 1 : turns->second,
+              ParallelType::Unroll)
         .parallelize(0, ParallelType::GridX);
+  return recipe;
+}
+
+/// The same, where some reductions are of groups within the rows. A row then
+/// stays in one block.
+static LogicalResult applyGroupedLoops(Recipe recipe,
+                                       const Rows::Member &member,
+                                       int64_t group,
+                                       const Heuristics &heuristics) {
+  int64_t lanes = heuristics.at("lanes");
+  int64_t across =
+      std::clamp<int64_t>(group / lanes, 1, heuristics.at("threads"));
+  int64_t columns = member.hasRows() ? 1 : 0;
+  int64_t last = columns + (member.group ? 1 : 0);
+  if (member.hasColumns())
+    recipe.peel(last, lanes, ParallelType::Vectorize)
+        .peel(last, across, ParallelType::BlockX)
+        .peel(columns, heuristics.at("threads") / across, ParallelType::BlockY)
+        .peel(columns, heuristics.at("unroll"), ParallelType::Unroll);
+  if (member.hasRows())
+    recipe
+        .peel(0, std::min(heuristics.at("rows"), kMaxBlockZ),
+              ParallelType::BlockZ)
+        .parallelize(0, ParallelType::GridX);
+  if (member.group)
+    recipe.then([&] {
+      return recipe.schedule.setMemoryType(recipe.stage, MemoryType::Shared);
+    });
   return recipe;
 }
 
 LogicalResult fuser::applyInner(Schedule &schedule, const Fusion &fusion,
                                 const Heuristics &heuristics) {
-  Rows rows(fusion);
-  for (const Rows::Member &member : rows.members)
-    if (failed(applyLoops(rows.flatten(schedule, member), member, heuristics)))
+  Rows rows(fusion, Rows::Besides::Groups);
+  for (const Rows::Member &member : rows.members) {
+    Recipe recipe = rows.flatten(schedule, member);
+    if (failed(rows.group
+                   ? applyGroupedLoops(recipe, member, rows.group, heuristics)
+                   : applyLoops(recipe, member, heuristics)))
       return failure();
+  }
   if (auto shared = heuristics.find("shared");
-      shared == heuristics.end() || shared->second == 0)
+      shared == heuristics.end() || shared->second == 0 || rows.group)
     return success();
 
   const Rows::Member &first = rows.members.front();

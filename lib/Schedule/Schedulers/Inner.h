@@ -4,9 +4,12 @@
 #ifndef FUSER_LIB_SCHEDULE_SCHEDULERS_INNER_H
 #define FUSER_LIB_SCHEDULE_SCHEDULERS_INNER_H
 
-// Rows:    [grid_x, rows on block_y]
+// Rows:    [grid_x, row_unroll, rows on block_y]
 // Columns: [serial, splits on grid_y, unroll, cluster, threads on block_x,
 // lanes]
+//
+// With groups, the threads of a group are on block_x, the groups on block_y,
+// and the rows on block_z.
 //
 // Where the guards prove that the serial loop runs once, a row is straight-line
 // code: it is loaded once, and stays in registers for whatever reads it again.
@@ -19,8 +22,8 @@ namespace mlir::fuser {
 inline constexpr int64_t kShortOddRow = 1024;
 
 /// Chooses `lanes`, and `align` for rows whose length is not a multiple of
-/// them.
-Heuristics chooseVectors(Rows &rows, Bucket &bucket);
+/// them. Up to `shortWidth`, such a row's two ragged ends would be most of it.
+Heuristics chooseVectors(Rows &rows, Bucket &bucket, int64_t shortWidth);
 /// The vectors that a row takes under those parameters.
 Expr getVectorCount(const Rows &rows, const Heuristics &heuristics);
 

@@ -32,7 +32,7 @@ struct InnerOuterScheduler final : Scheduler {
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
-    Rows rows(fusion, /*mayMix=*/true);
+    Rows rows(fusion, Rows::Besides::ColumnSums);
     if (!rows.objection.empty())
       return rows.objection;
     if (!rows.isMixed || !rows.isInner() || rows.width.is(0) ||
@@ -46,12 +46,12 @@ struct InnerOuterScheduler final : Scheduler {
     if (!bucket.knows(rows.count) ||
         !bucket.isAtMost(rows.width, kThreadsPerSM * kMaxElementsPerThread))
       return "the sums of its columns do not fit one block's registers";
-    return "";
+    return getStrideObjection(fusion, bucket);
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
-    Rows rows(fusion, /*mayMix=*/true);
+    Rows rows(fusion, Rows::Besides::ColumnSums);
     int64_t lanes = getLanes(rows, bucket);
     rows.askIfRound(lanes, bucket);
     int64_t most = kMaxElementsPerThread / lanes;
@@ -77,7 +77,7 @@ struct InnerOuterScheduler final : Scheduler {
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                       const Heuristics &heuristics) const override {
-    Rows rows(fusion, /*mayMix=*/true);
+    Rows rows(fusion, Rows::Besides::ColumnSums);
     SmallVector<StageOp> alongRows;
     for (const Rows::Member &member : rows.members) {
       Recipe recipe = rows.flatten(schedule, member);

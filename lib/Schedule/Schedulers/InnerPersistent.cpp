@@ -20,6 +20,11 @@ static constexpr int64_t kResidentThreads = 1024;
 /// Two such blocks share an SM, so that one loads while the other reduces.
 static constexpr int64_t kMaxBlock = 512;
 static constexpr int64_t kUnroll = 4;
+/// Longer rows of single elements would slow the stores down.
+static constexpr int64_t kShortRow = 16;
+/// The results of a row's groups wait in the shared memory of its block, and
+/// one block alone is slow on a longer row.
+static constexpr int64_t kMaxGroups = 1024, kMaxGroupedWidth = 32768;
 
 namespace {
 
@@ -27,10 +32,11 @@ namespace {
 class Planner {
 public:
   Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
-      : rows(fusion), bucket(bucket), device(device),
-        heuristics(chooseVectors(rows, bucket)), lanes(heuristics.at("lanes")),
+      : rows(fusion, Rows::Besides::Groups), bucket(bucket), device(device),
+        heuristics(chooseVectors(rows, bucket, kShortRow)),
+        lanes(heuristics.at("lanes")),
         vectors(getVectorCount(rows, heuristics)),
-        clusters(device.getMaxCluster()) {}
+        clusters(rows.group ? 1 : device.getMaxCluster()) {}
 
   Heuristics plan();
 
@@ -40,9 +46,11 @@ private:
   LogicalResult fitInRegisters(int64_t mostThreads, bool areRowsFew);
   LogicalResult fitInSharedMemory();
   void readAgain();
-  /// What one thread's registers hold.
+  /// What one thread's registers hold. Single elements, as from planes of odd
+  /// size, are so few bytes that it takes all the elements it can.
   int64_t getMostVectors() const {
-    return std::min(kElementsPerThread / lanes, 2 * kUnroll);
+    return lanes == 1 ? kElementsPerThread
+                      : std::min(kElementsPerThread / lanes, 2 * kUnroll);
   }
 
   Rows rows;
@@ -144,7 +152,7 @@ LogicalResult Planner::fitInSharedMemory() {
   int64_t bytes = 0;
   for (Value input : getCacheableInputs(rows))
     bytes += getElementBytes(input.getType()) * lanes;
-  if (bytes == 0)
+  if (bytes == 0 || rows.group)
     return failure();
   int64_t unroll =
       std::clamp<int64_t>(kElementsPerThread / 2 / lanes, 1, kUnroll);
@@ -176,7 +184,7 @@ LogicalResult Planner::fitInSharedMemory() {
 void Planner::readAgain() {
   heuristics["threads"] = kMaxBlock;
   heuristics["unroll"] = kUnroll;
-  if (!bucket.knows(vectors))
+  if (!bucket.knows(vectors) || rows.group)
     return;
   // Splitting a row over the grid takes a cooperative launch, whose blocks must
   // all be resident.
@@ -195,13 +203,19 @@ struct InnerPersistentScheduler final : Scheduler {
   StringRef getName() const override { return "inner_persistent"; }
 
   std::string getObjection(const Fusion &fusion,
-                           Bucket & /*bucket*/) const override {
-    Rows rows(fusion);
+                           Bucket &bucket) const override {
+    Rows rows(fusion, Rows::Besides::Groups);
     if (!rows.objection.empty())
       return rows.objection;
     if (!rows.isPersistent)
       return "it does not read its rows again after reducing them";
-    return rows.isInner() ? "" : "its rows are not contiguous";
+    if (!rows.isInner())
+      return "its rows are not contiguous";
+    if (rows.group && !bucket.isAtMost(rows.width, kMaxGroups * rows.group))
+      return "its rows have too many groups for one block";
+    if (rows.group && !bucket.isAtMost(rows.width, kMaxGroupedWidth))
+      return "its rows have groups, and are too long for one block";
+    return getStrideObjection(fusion, bucket);
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,

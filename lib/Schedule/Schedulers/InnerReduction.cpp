@@ -3,6 +3,8 @@
 
 #include "Inner.h"
 
+#include "fuser/Analysis/Storage.h"
+
 using namespace mlir;
 using namespace mlir::fuser;
 
@@ -13,6 +15,34 @@ static constexpr int64_t kUnroll = 4;
 static constexpr int64_t kBlocksPerSM = 4;
 /// Larger clusters are hard for the chip to place.
 static constexpr int64_t kMaxCluster = 8;
+/// Up to here, a thread or two walk along an odd row, and L1 serves all but the
+/// first element of each line.
+static constexpr int64_t kShortRow = 24;
+/// What a thread should have in flight, as in `kUnroll` vectors.
+static constexpr int64_t kBytesPerThread = 64;
+/// So many rows for each SM keep it full, even with several in each thread.
+static constexpr int64_t kManyRowsPerSM = 4096;
+
+/// Where very short rows abound, a thread takes a whole one, or a few.
+static LogicalResult fitShortRows(Rows &rows, Bucket &bucket, DeviceAttr device,
+                                  Heuristics &heuristics) {
+  int64_t lanes = heuristics.at("lanes"), bytes = 0;
+  for (Value stream : rows.getStreams())
+    bytes += getElementBytes(stream.getType()) * lanes;
+  if (bytes == 0 || heuristics.at("align") > 1 ||
+      !bucket.isAtMost(rows.width, kShortRow) ||
+      !bucket.isAtLeast(rows.count,
+                        device.getMultiprocessors() * kManyRowsPerSM))
+    return failure();
+  auto perThread = static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
+      std::clamp<int64_t>(kBytesPerThread / bytes, kUnroll, kWarp))));
+  if (failed(fitInBlock(rows, bucket, kWarp, perThread, heuristics)))
+    return failure();
+  heuristics["rows"] = kBlock / heuristics.at("threads");
+  heuristics["row_unroll"] = std::clamp<int64_t>(
+      kBytesPerThread / (bytes * heuristics.at("unroll")), 1, kUnroll);
+  return success();
+}
 
 namespace {
 
@@ -20,21 +50,24 @@ struct InnerReductionScheduler final : Scheduler {
   StringRef getName() const override { return "inner_reduction"; }
 
   std::string getObjection(const Fusion &fusion,
-                           Bucket & /*bucket*/) const override {
+                           Bucket &bucket) const override {
     Rows rows(fusion);
     if (!rows.objection.empty())
       return rows.objection;
     if (rows.isPersistent)
       return "it reads its rows again after reducing them";
-    return rows.isInner() ? "" : "its rows are not contiguous";
+    return rows.isInner() ? getStrideObjection(fusion, bucket)
+                          : "its rows are not contiguous";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
     Rows rows(fusion);
-    Heuristics heuristics = chooseVectors(rows, bucket);
+    Heuristics heuristics = chooseVectors(rows, bucket, kShortRow);
+    heuristics["row_unroll"] = 1;
     constexpr int64_t kTile = kBlock * kUnroll;
-    if (succeeded(fitInBlock(rows, bucket, kTile, kUnroll, heuristics)))
+    if (succeeded(fitShortRows(rows, bucket, device, heuristics)) ||
+        succeeded(fitInBlock(rows, bucket, kTile, kUnroll, heuristics)))
       return heuristics;
     heuristics["threads"] = kBlock;
     heuristics["unroll"] = kUnroll;

@@ -4,20 +4,194 @@
 // Rows:    [grid_x, threads on block_x, lanes]
 // Columns: [serial, splits on grid_y, unroll, depth on block_y]
 //
-// Each lane is a row of its own. A normalization reads its columns a second
-// time, after a grid-wide barrier if they are split over blocks.
+// Each lane is a row of its own, and a block takes a strip of rows. A
+// normalization keeps short columns in registers. It reads long ones a second
+// time, backwards, after a grid-wide barrier if they are split over blocks.
 
 #include "Rows.h"
+
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 
 static constexpr int64_t kUnroll = 4;
+/// Each lane has a state of its own, and more of them would spill.
+static constexpr int64_t kMaxLanes = 8;
 /// Large blocks leave fewer partial results for the last one to combine.
 static constexpr int64_t kOuterBlock = 512;
 static constexpr int64_t kBlocksPerSM = 2;
 /// Sixteen threads of 16 bytes cover two cache lines, and four two sectors.
 static constexpr int64_t kMaxAcross = 16, kMinAcross = 4;
+/// A block that holds its columns loads nothing while it reduces them. Several
+/// small ones on an SM take turns at that.
+static constexpr int64_t kHoldingBlock = 128;
+/// From about this many elements on, device memory counts for more than the
+/// reductions' barriers do, and it prefers wider strips.
+static constexpr int64_t kManyElements = 1 << 24;
+
+namespace {
+
+class Planner {
+public:
+  Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device);
+  Heuristics plan();
+
+private:
+  Expr getRun();
+  LogicalResult holdColumns();
+  void readTwice();
+  LogicalResult reduceInBlock();
+  void reduceOverGrid();
+  void takeAcross(int64_t most);
+  void split(int64_t blocksPerSM);
+  /// A thread keeps about eight vectors in flight, over all of its streams.
+  int64_t getLongUnroll() const {
+    return streams <= 1 ? 2 * kUnroll : streams == 2 ? kUnroll : kUnroll / 2;
+  }
+
+  Rows rows;
+  Bucket &bucket;
+  DeviceAttr device;
+  size_t streams;
+  /// How many of this kernel's vectors make one of full width.
+  int64_t narrowness;
+  int64_t lanes, across = 1, depth = 1, unroll = kUnroll;
+  int64_t splits = 1, minBlocks = 1;
+};
+
+} // namespace
+
+Planner::Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
+    : rows(fusion), bucket(bucket), device(device) {
+  SmallVector<Value> tensors = rows.getStreams();
+  streams = tensors.size();
+  // An index makes a lane's state wide. Welford's count is one for all lanes.
+  for (Value output : fusion.getOutputs())
+    if (!isa<WelfordOp>(*getProducer(output)))
+      tensors.push_back(output);
+  int64_t widest = std::min({rows.getLanes(), getLanes(tensors), kMaxLanes});
+  lanes = bucket.getFactor(getRun(), widest);
+  narrowness = widest / lanes;
+  rows.askIfRound(lanes, bucket);
+}
+
+/// The number of rows that lie one after another in memory.
+Expr Planner::getRun() {
+  const Probe &probe = rows.getProbe();
+  ArrayRef<int64_t> order = probe.order;
+  ArrayRef<int64_t> kept = rows.getRowAxes();
+  Expr run = probe.extents[order.back()];
+  while (kept.size() > 1 && order.take_back(2) == kept.take_back(2)) {
+    order = order.drop_back();
+    kept = kept.drop_back();
+    run = run * probe.extents[order.back()];
+  }
+  return run;
+}
+
+Heuristics Planner::plan() {
+  if (rows.isPersistent && failed(holdColumns()))
+    readTwice();
+  if (!rows.isPersistent && failed(reduceInBlock()))
+    reduceOverGrid();
+  return {{"lanes", lanes},   {"threads", across}, {"depth", depth},
+          {"unroll", unroll}, {"splits", splits},  {"min_blocks", minBlocks}};
+}
+
+void Planner::takeAcross(int64_t most) {
+  across = std::min(most, bucket.roundUp(ceilDiv(rows.count, lanes),
+                                         getPowersOfTwo(1, most)));
+}
+
+/// Shares each strip among as many blocks as can be resident, and have work.
+void Planner::split(int64_t blocksPerSM) {
+  if (!bucket.knows(rows.count * rows.width))
+    return;
+  int64_t resident = blocksPerSM * device.getMultiprocessors();
+  Expr count = ceilDiv(rows.count, lanes * across);
+  std::optional<int64_t> strips = count.getConstant();
+  if (!strips)
+    strips = bucket.roundUp(count, getPowersOfTwo(1, resident / 2));
+  splits = std::max<int64_t>(resident / std::max<int64_t>(*strips, 1), 1);
+  int64_t tile = depth * unroll;
+  splits = std::min(
+      splits,
+      bucket.roundUp(rows.width, getPowersOfTwo(tile, tile * splits)) / tile);
+  minBlocks = splits > 1 ? blocksPerSM : 1;
+}
+
+LogicalResult Planner::holdColumns() {
+  int64_t fewest = narrowness == 1 ? kMinAcross : kMaxAcross;
+  int64_t most = streams <= 1 ? 2 * kUnroll : kUnroll;
+  // The steps between the powers of two spare idle threads at 96 or 768.
+  SmallVector<int64_t> steps{kUnroll};
+  for (int64_t step :
+       getPowersOfTwo(2 * kUnroll, kUnroll * kOuterBlock / fewest)) {
+    if (step > kWarp)
+      steps.push_back(step / 4 * 3);
+    steps.push_back(step);
+  }
+  int64_t columns = bucket.roundUp(rows.width, steps);
+  if (columns == Bucket::kUnbounded)
+    return failure();
+  depth = std::max<int64_t>(
+      static_cast<int64_t>(llvm::PowerOf2Ceil(columns)) / most, 1);
+  unroll = columns / depth;
+  takeAcross(std::max(kHoldingBlock / depth, fewest));
+  return success();
+}
+
+/// Each lane's statistics and weights stay in registers beside the loads in
+/// flight. That takes 128 of them, so an SM runs 512 threads.
+void Planner::readTwice() {
+  bool isLarge = bucket.isAtLeast(rows.count * rows.width, kManyElements);
+  int64_t blocksPerSM = isLarge ? 1 : kBlocksPerSM;
+  takeAcross(std::min(kMaxAcross / blocksPerSM * narrowness, kWarp));
+  depth = kOuterBlock / blocksPerSM / across;
+  unroll = getLongUnroll();
+  split(blocksPerSM);
+}
+
+LogicalResult Planner::reduceInBlock() {
+  int64_t columns = bucket.roundUp(rows.width, {1, 4, 32, 128});
+  if (columns == Bucket::kUnbounded)
+    return failure();
+  unroll = std::min(columns, kUnroll);
+  depth = std::clamp<int64_t>(columns / kUnroll, 1, kBlock / kMaxAcross);
+  // A serial loop is cheaper than a barrier, once the rows fill the chip.
+  int64_t threads = device.getMultiprocessors() * kOuterBlock;
+  for (int64_t fewer : {1, 4})
+    if (fewer < depth &&
+        bucket.isAtLeast(ceilDiv(rows.count, lanes), threads / fewer))
+      depth = fewer;
+  takeAcross(kBlock / depth);
+  return success();
+}
+
+/// Narrow vectors take more threads across and more loads in each, so that as
+/// many bytes are in flight.
+void Planner::reduceOverGrid() {
+  // If strips of one cache line occupy most of the chip, and are soon done,
+  // sharing them would cost more than it gains.
+  constexpr int64_t kLineAcross = kMaxAcross / 2, kShortStrip = 8192;
+  int64_t lines = device.getMultiprocessors() / 2;
+  if (narrowness == 1 &&
+      bucket.isAtLeast(rows.count, lines * kLineAcross * lanes) &&
+      bucket.isAtMost(rows.count, 2 * lines * kLineAcross * lanes) &&
+      bucket.isAtMost(rows.width, kShortStrip)) {
+    across = kLineAcross;
+    depth = kOuterBlock / across;
+    unroll = getLongUnroll();
+    return;
+  }
+  takeAcross(kMaxAcross * narrowness);
+  depth = kOuterBlock / across;
+  unroll =
+      kUnroll * (streams <= 1 ? narrowness : std::min<int64_t>(narrowness, 2));
+  split(kBlocksPerSM);
+}
 
 namespace {
 
@@ -30,7 +204,7 @@ struct OuterScheduler final : Scheduler {
   }
 
   std::string getObjection(const Fusion &fusion,
-                           Bucket & /*bucket*/) const override {
+                           Bucket &bucket) const override {
     Rows rows(fusion);
     if (!rows.objection.empty())
       return rows.objection;
@@ -38,66 +212,13 @@ struct OuterScheduler final : Scheduler {
       return isPersistent
                  ? "it does not read its columns again after reducing them"
                  : "it reads its columns again after reducing them";
-    return rows.isInner() ? "it reduces its contiguous axis" : "";
-  }
-
-  /// The threads down columns that are short enough for one block.
-  int64_t getDepth(int64_t columns, Expr vectors, Bucket &bucket,
-                   DeviceAttr device) const {
-    int64_t depth = std::max<int64_t>(columns / kUnroll, 1);
-    // A normalization keeps its columns in registers.
-    if (isPersistent)
-      return depth;
-    // A serial loop is cheaper than a barrier, once the rows fill the chip.
-    depth = std::min(depth, kBlock / kMaxAcross);
-    int64_t threads = device.getMultiprocessors() * kOuterBlock;
-    for (int64_t fewer : {1, 4})
-      if (fewer < depth && bucket.isAtLeast(vectors, threads / fewer))
-        return fewer;
-    return depth;
+    return rows.isInner() ? "it reduces its contiguous axis"
+                          : getStrideObjection(fusion, bucket);
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
-    Rows rows(fusion);
-    const Probe &probe = rows.getProbe();
-    // Each lane has a state of its own, which an index makes wide.
-    SmallVector<Value> tensors = rows.getStreams();
-    llvm::append_range(tensors, fusion.getOutputs());
-    int64_t widest = std::min(rows.getLanes(), getLanes(tensors));
-    int64_t lanes = bucket.getFactor(probe.extents[probe.order.back()], widest);
-    int64_t fewest = lanes == widest ? kMinAcross : kMaxAcross;
-    rows.askIfRound(lanes, bucket);
-    Expr vectors = ceilDiv(rows.count, lanes);
-
-    // The depth of a block is what the columns can use; the rest goes across.
-    int64_t columns = bucket.roundUp(
-        rows.width,
-        isPersistent ? getPowersOfTwo(kUnroll, kUnroll * kOuterBlock / fewest)
-                     : SmallVector<int64_t>{1, 4, 32, 128});
-    bool isShort = columns != Bucket::kUnbounded;
-    int64_t depth = isShort ? getDepth(columns, vectors, bucket, device) : 0;
-    int64_t across = isShort ? std::max(kBlock / depth, fewest) : kMaxAcross;
-    across =
-        std::min(across, bucket.roundUp(vectors, getPowersOfTwo(1, across)));
-    if (!isShort)
-      depth = kOuterBlock / across;
-
-    int64_t splits = 1;
-    if (!isShort && bucket.knows(rows.count * rows.width)) {
-      int64_t resident = kBlocksPerSM * device.getMultiprocessors();
-      int64_t strips = bucket.roundUp(ceilDiv(vectors, across),
-                                      getPowersOfTwo(1, resident / 2));
-      splits = std::max<int64_t>(resident / strips, 1);
-      int64_t tile = depth * kUnroll;
-      splits =
-          std::min(splits, bucket.roundUp(rows.width,
-                                          getPowersOfTwo(tile, tile * splits)) /
-                               tile);
-    }
-    return {{"lanes", lanes},   {"threads", across},
-            {"depth", depth},   {"unroll", std::min(columns, kUnroll)},
-            {"splits", splits}, {"min_blocks", splits > 1 ? kBlocksPerSM : 1}};
+    return Planner(fusion, bucket, device).plan();
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

@@ -11,6 +11,8 @@ using namespace mlir::fuser;
 
 /// A block can write so many elements for a row, however short the row is.
 static constexpr int64_t kMaxSmallWidth = 1024;
+/// A warp's threads hold so many elements in one vector each.
+static constexpr int64_t kMaxGroup = 256;
 
 static Expr getProduct(ArrayRef<Expr> shape, ArrayRef<int64_t> axes,
                        const Sizes &sizes) {
@@ -22,14 +24,40 @@ static bool isReduction(Operation *node) {
   return isa<ReductionOpInterface>(*Fusion::getOp(node));
 }
 
-Rows::Rows(const Fusion &fusion, bool mayMix) : fusion(fusion), mayMix(mayMix) {
+/// The extent of a reduction's groups: its last axis, if it reduces only that
+/// and a warp's threads can share it evenly. Else 0.
+static int64_t getGroupExtent(Operation *node, const SizeAnalysis &sizes) {
+  SmallVector<Expr> extents = getDomain(node, sizes);
+  SmallVector<int64_t> reduced =
+      getAxes(node, IterKind::Reduction, sizes, /*all=*/true);
+  if (reduced.size() != 1 ||
+      reduced[0] + 1 != static_cast<int64_t>(extents.size()))
+    return 0;
+  int64_t extent = extents.back().getConstant().value_or(0);
+  return extent > 1 && extent <= kMaxGroup && llvm::isPowerOf2_64(extent)
+             ? extent
+             : 0;
+}
+
+Rows::Rows(const Fusion &fusion, Besides besides)
+    : fusion(fusion), besides(besides) {
   const SizeAnalysis &sizes = fusion.sizes;
   for (Operation *node :
        llvm::make_filter_range(fusion.getNodes(), isReduction)) {
     SmallVector<IterKind> kinds = Fusion::getOp(node).getIterKinds();
-    if (!reference &&
-        (!mayMix || (!kinds.empty() && kinds.back() == IterKind::Reduction)))
+    if (!reference && (besides != Besides::ColumnSums ||
+                       (!kinds.empty() && kinds.back() == IterKind::Reduction)))
       reference = node;
+    // Groups may come before the reduction of the rows that hold them.
+    if (int64_t own =
+            besides == Besides::Groups ? getGroupExtent(reference, sizes) : 0) {
+      Expr groups = divideExactly(
+          getProduct(getDomain(node, sizes),
+                     getAxes(node, IterKind::Reduction, sizes), sizes),
+          sizes.getContext().getConstant(own));
+      if (groups && groups.getRange().max > 1)
+        reference = node;
+    }
   }
   if (!reference || fusion.has(IterKind::Ordered)) {
     objection = reference ? "it sorts or scans" : "it has no such reduction";
@@ -158,7 +186,8 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
                                isLeading(reduced, extents) &&
                                getProduct(extents, reduced, sizes) == count &&
                                getProduct(extents, kept, sizes) == width;
-  if (mayMix && reducesRows && !reduced.empty() && hasRows(reduced)) {
+  if (besides == Besides::ColumnSums && reducesRows && !reduced.empty() &&
+      hasRows(reduced)) {
     std::swap(member.rows, member.columns);
     member.isColumnwise = isMixed = true;
     columnwise.insert(node);
@@ -172,9 +201,38 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
       if (!extents[axis].is(1))
         result.axes.push_back(static_cast<int64_t>(position));
   } else {
-    return refuse(node, "reduces other axes than " + describeNode(reference));
+    if (besides != Besides::Groups || !visitGroups(node, place))
+      refuse(node, "reduces other axes than " + describeNode(reference));
+    return;
   }
   members.push_back(member);
+}
+
+/// Takes a reduction of the groups into which a reshape has cut the rows.
+bool Rows::visitGroups(Operation *node, const std::optional<Place> &place) {
+  SmallVector<Expr> extents = getDomain(node, fusion.sizes);
+  Member member{node};
+  member.isReduction = true;
+  member.group = getGroupExtent(node, fusion.sizes);
+  if (!member.group || count.is(1) || width.getRange().min < 1 ||
+      !isLeading(rowAxes, domain) ||
+      fusion.sizes.getContext().getProduct(extents) != count * width)
+    return false;
+  std::optional<Place> own = findLeadingRows(ArrayRef(extents).drop_back());
+  if (!own || (place && !(*place == *own)))
+    return false;
+  member.rows = own->axes;
+  member.repeat = own->repeat.is(1) ? Expr() : own->repeat;
+  for (int64_t axis : llvm::seq(static_cast<int64_t>(extents.size())))
+    if (!llvm::is_contained(member.rows, axis))
+      member.columns.push_back(axis);
+  if (member.columns.size() == 1 && !member.repeat)
+    return false;
+  places[node] = *own;
+  group = group ? group : member.group;
+  isPersistent = true;
+  members.push_back(member);
+  return true;
 }
 
 void Rows::addOutput(Operation *node) {
@@ -280,7 +338,7 @@ void Rows::askIfRound(int64_t lanes, Bucket &bucket) {
 
 SmallVector<int64_t> Rows::getColumnOrder(const Member &member) const {
   SmallVector<int64_t> columns = member.columns;
-  if (columns.size() > 1 && !isMixed) {
+  if (columns.size() > 1 && !isMixed && !member.group) {
     SmallVector<int64_t> order = Probe(fusion, member.node).order;
     auto getDepth = [&](int64_t axis) {
       return llvm::is_contained(order, axis)
@@ -296,6 +354,11 @@ SmallVector<int64_t> Rows::getColumnOrder(const Member &member) const {
 
 Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
   Recipe recipe(schedule, member.node);
+  auto arrange = [&](ArrayRef<int64_t> rows, ArrayRef<int64_t> columns) {
+    size_t apart = member.group ? 1 : 0;
+    return recipe.flatten(
+        {rows, columns.drop_back(apart), columns.take_back(apart)});
+  };
   if (member.repeat) {
     int64_t shared = member.rows.back();
     auto skipInner = [&](int64_t axis) {
@@ -303,10 +366,9 @@ Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
     };
     SmallVector<int64_t> columns{shared + 1};
     llvm::append_range(columns, llvm::map_range(member.columns, skipInner));
-    return recipe
-        .then(
-            [&] { return schedule.split(recipe.stage, shared, member.repeat); })
-        .flatten({llvm::map_to_vector(member.rows, skipInner), columns});
+    recipe.then(
+        [&] { return schedule.split(recipe.stage, shared, member.repeat); });
+    return arrange(llvm::map_to_vector(member.rows, skipInner), columns);
   }
-  return recipe.flatten({member.rows, getColumnOrder(member)});
+  return arrange(member.rows, getColumnOrder(member));
 }

@@ -27,13 +27,17 @@ public:
     bool isReduction = false;
     /// Whether it is a sum down the columns, or follows from one.
     bool isColumnwise = false;
+    /// If not 0, it reduces each run of so many columns on its own. The last of
+    /// `columns` is then the axis of such a group.
+    int64_t group = 0;
 
     bool hasRows() const { return !rows.empty(); }
     bool hasColumns() const { return !columns.empty() || repeat; }
   };
 
-  /// With `mayMix`, reductions over the rows may stand beside those along them.
-  explicit Rows(const Fusion &fusion, bool mayMix = false);
+  /// What may stand beside the reductions of whole rows.
+  enum class Besides : uint8_t { Nothing, ColumnSums, Groups };
+  explicit Rows(const Fusion &fusion, Besides besides = Besides::Nothing);
 
   /// Why the fusion is no such matrix; empty if it is.
   std::string objection;
@@ -42,8 +46,13 @@ public:
   /// Whether the columns are visited again after they are reduced.
   bool isPersistent = false;
   bool isMixed = false;
+  /// The extent of the first member's groups that has any, or 0.
+  int64_t group = 0;
 
   const Fusion &getFusion() const { return fusion; }
+  /// The first reduction's axes that number the rows, without those of
+  /// extent 1.
+  ArrayRef<int64_t> getRowAxes() const { return rowAxes; }
   /// The first reduction's view of the inputs.
   const Probe &getProbe();
   /// Whether consecutive columns, rather than rows, are adjacent in memory.
@@ -60,7 +69,7 @@ public:
   /// A member's columns, as its widest input orders them in memory.
   SmallVector<int64_t> getColumnOrder(const Member &member) const;
   /// Starts a member's schedule with one loop for its rows and one for its
-  /// columns, where it has them.
+  /// columns, where it has them. A group's axis keeps a third.
   Recipe flatten(Schedule &schedule, const Member &member) const;
 
 private:
@@ -76,6 +85,7 @@ private:
 
   void visit(Operation *node);
   void visitReduction(Operation *node, const std::optional<Place> &place);
+  bool visitGroups(Operation *node, const std::optional<Place> &place);
   void visitColumnwise(Operation *node);
   std::optional<Place> carry(TensorOpInterface op, unsigned operand,
                              const Place &from);
@@ -88,7 +98,7 @@ private:
   Operation *reference = nullptr;
   SmallVector<Expr> domain;
   SmallVector<int64_t> rowAxes;
-  bool mayMix;
+  Besides besides;
   DenseMap<Operation *, Place> places;
   DenseSet<Operation *> columnwise;
   std::optional<Probe> probe;

@@ -1,96 +1,359 @@
-// Schedules pointwise fusions whose inputs are contiguous along another axis.
+// Schedules fusions whose tensors are contiguous along two different axes.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-// A block takes a square tile. It copies each transposed input into shared
-// memory along that input's contiguous axis, and computes the outputs along
-// theirs, so that both sides move whole cache lines.
+// A block takes a tile. Each tensor is read or written along its own contiguous
+// side, so that all of them move whole cache lines, and values change sides
+// through swizzled shared memory.
+//
+// Tiles:   [grid_x, serial, splits on grid_y]
+// In one:  [unroll, block_y, block_x, lanes], with the stage's own side last
+//
+// Only the tiles of a long reduction are on the serial loop and on grid_y.
 
-#include "Common.h"
+#include "Inner.h"
+#include "Tiling.h"
 
-#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/LoopNest.h"
 #include "fuser/Analysis/Storage.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::fuser;
 
 /// A row of a tile is one cache line, and one line of the shared-memory banks.
 static constexpr int64_t kLineBytes = 128;
-/// A tile would be mostly empty along a shorter axis.
+/// A tile would be mostly empty along a shorter side.
 static constexpr int64_t kMinExtent = 16;
-/// Tiles of more inputs would leave room for too few blocks on an SM.
-static constexpr size_t kMaxTiles = 4;
+/// Four blocks with tiles of so many bytes fit the shared memory of an SM.
+static constexpr int64_t kMaxTileBytes = 32768;
+/// So many threads of an SM have 64 registers each.
+static constexpr int64_t kResidentThreads = 1024;
+/// What the reductions of a block take of the shared memory.
+static constexpr int64_t kReductionBytes = 18432;
+/// Four vectors of each stream keep a thread's loads in flight. More elements
+/// would spill its registers.
+static constexpr int64_t kBytesPerThread = 64, kMaxElementsPerThread = 32;
+/// Smaller tiles pay too often for their barrier.
+static constexpr int64_t kPlainExtent = 64;
+/// Below so many elements, a second launch costs more than strided accesses.
+static constexpr int64_t kMinElementsToCut = 1 << 18;
+
+static constexpr std::array kTileNames = {"write_tile", "read_tile"};
+static constexpr std::array kLaneNames = {"write_lanes", "read_lanes"};
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
 
 namespace {
 
-struct Tiling {
-  /// The outputs' axes that are contiguous in the outputs and in the inputs.
-  int64_t written = kNoAxis, read = kNoAxis;
-  /// The outputs' other axes, in memory order.
-  SmallVector<int64_t> rest;
-  /// For each transposed input, its axis for each axis of the outputs.
-  llvm::MapVector<Value, SmallVector<int64_t>> inputs;
+/// Names a stage's loops, so that one recipe serves stages that lack some.
+class NamedLoops {
+public:
+  /// A loop that the stage does not have is `kNone`, and so are its parts.
+  using Name = int;
+  static constexpr Name kNone = 0;
+
+  /// Starts with a loop for each digit.
+  NamedLoops(Schedule &schedule, StageOp stage, const Spelling &spelling);
+
+  SmallVector<Name> get(ArrayRef<Expr> digits) const {
+    return llvm::map_to_vector(
+        digits, [&](Expr digit) { return byDigit.lookup(digit); });
+  }
+  Name merge(ArrayRef<Name> parts);
+  std::pair<Name, Name> split(Name name, int64_t factor);
+  /// Puts the loops in this order, and gives them these types.
+  void arrange(ArrayRef<std::pair<Name, ParallelType>> loops);
+  int64_t find(Name name) const {
+    return llvm::find(names, name) - names.begin();
+  }
+
+  Recipe recipe;
+  /// The axes of extent 1 that iterate, and those that reduce.
+  SmallVector<Name> keptUnits, reducedUnits;
+
+private:
+  void moveToEnd(Name name);
+
+  SmallVector<Name> names;
+  DenseMap<Expr, Name> byDigit;
+  Name next = kNone + 1;
+};
+
+/// The parameters, made to divide one another where the loops rely on it.
+struct Shape {
+  Shape(const Tiling &tiling, const Heuristics &heuristics);
+  std::array<int64_t, 2> tile, lanes;
+  int64_t x, y = 1, splits;
 };
 
 } // namespace
 
-/// The tensor's axis for each axis of the domain, if the read only permutes
-/// them.
-static SmallVector<int64_t> getPermutation(const Probe &probe,
-                                           const Probe::Read &read) {
-  SmallVector<int64_t> axes(probe.point.size(), kNoAxis);
-  for (auto [axis, index] : llvm::enumerate(read.index)) {
-    const Expr *variable = llvm::find(probe.point, index);
-    if (index.is(0))
-      continue;
-    if (variable == probe.point.end())
-      return {};
-    axes[variable - probe.point.begin()] = static_cast<int64_t>(axis);
-  }
-  return axes;
-}
-
-static Tiling findTiling(const Fusion &fusion) {
-  Tiling tiling;
-  Storage first =
-      getStorage(getStoredTensor(fusion.getOutputs()[0]), fusion.sizes);
-  tiling.written = first.getContiguousAxis().value_or(kNoAxis);
-  DenseMap<Value, SmallVector<int64_t>> permutations;
-  DenseSet<Value> irregular;
-  for (Value output : fusion.getOutputs()) {
-    Storage storage = getStorage(getStoredTensor(output), fusion.sizes);
-    if (storage.shape != first.shape || storage.order != first.order ||
-        tiling.written == kNoAxis)
-      return {};
-    Probe probe(fusion, output.getDefiningOp());
-    for (const Probe::Read &read : probe.reads) {
-      SmallVector<int64_t> axes = getPermutation(probe, read);
-      // A tile holds all of an input that its block reads, at one place each.
-      bool covers = llvm::all_of(
-          llvm::enumerate(fusion.sizes.getShape(read.tensor)), [&](auto entry) {
-            const int64_t *axis = llvm::find(axes, entry.index());
-            return entry.value() ==
-                   (axis == axes.end()
-                        ? fusion.sizes.getContext().getConstant(1)
-                        : probe.extents[axis - axes.begin()]);
-          });
-      if (axes.empty() || !covers || !read.isFull ||
-          permutations.try_emplace(read.tensor, axes).first->second != axes)
-        irregular.insert(read.tensor);
-      if (read.contiguous == kNoAxis || read.contiguous == tiling.written ||
-          irregular.contains(read.tensor))
-        continue;
-      if (tiling.read == kNoAxis)
-        tiling.read = read.contiguous;
-      if (tiling.read == read.contiguous && tiling.inputs.size() < kMaxTiles)
-        tiling.inputs.try_emplace(read.tensor, axes);
+NamedLoops::NamedLoops(Schedule &schedule, StageOp stage,
+                       const Spelling &spelling)
+    : recipe(schedule, stage) {
+  for (auto [axis, kind] :
+       llvm::zip_equal(spelling, stage.getOp().getIterKinds())) {
+    if (axis.empty())
+      (kind == IterKind::Reduction ? reducedUnits : keptUnits)
+          .push_back(names.emplace_back(next++));
+    for (auto [number, digit] : llvm::enumerate(axis)) {
+      if (ArrayRef<Expr> low = ArrayRef(axis).drop_front(number + 1);
+          !low.empty())
+        recipe.then([&] {
+          return schedule.split(
+              stage, static_cast<int64_t>(names.size()),
+              getDigitCount(low, schedule.getSizes().getContext()));
+        });
+      byDigit[digit] = names.emplace_back(next++);
     }
   }
-  tiling.inputs.remove_if(
-      [&](auto &entry) { return irregular.contains(entry.first); });
-  tiling.rest = llvm::filter_to_vector(first.order, [&](int64_t axis) {
-    return axis != tiling.written && axis != tiling.read;
-  });
-  return tiling;
+}
+
+void NamedLoops::moveToEnd(Name name) {
+  recipe.move(find(name), -1);
+  llvm::erase(names, name);
+  names.push_back(name);
+}
+
+auto NamedLoops::merge(ArrayRef<Name> parts) -> Name {
+  auto present =
+      llvm::filter_to_vector(parts, [](Name name) { return name != kNone; });
+  if (present.size() <= 1)
+    return present.empty() ? kNone : present.front();
+  for (Name name : present)
+    moveToEnd(name);
+  for (size_t left = present.size(); left > 1; --left) {
+    recipe.then([&] { return recipe.schedule.merge(recipe.stage, -2); });
+    names.pop_back();
+  }
+  return names.back();
+}
+
+auto NamedLoops::split(Name name, int64_t factor) -> std::pair<Name, Name> {
+  if (name == kNone || factor == 1)
+    return {name, kNone};
+  recipe.peel(find(name), factor, ParallelType::Serial);
+  names.insert(names.begin() + find(name) + 1, next);
+  return {name, next++};
+}
+
+void NamedLoops::arrange(ArrayRef<std::pair<Name, ParallelType>> loops) {
+  for (auto [name, type] : loops) {
+    if (name == kNone)
+      continue;
+    moveToEnd(name);
+    if (type != ParallelType::Serial)
+      recipe.parallelize(-1, type);
+  }
+}
+
+Shape::Shape(const Tiling &tiling, const Heuristics &heuristics)
+    : x(heuristics.at("threads")), splits(heuristics.at("splits")) {
+  int64_t group = tiling.group;
+  // All groups are shared among the same threads, so their vectors are equal.
+  int64_t common = group;
+  for (const Tiling::Member &member : tiling.members)
+    common = std::gcd(common, heuristics.at(kLaneNames[member.side]));
+  for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
+    bool isReduced = llvm::any_of(tiling.members, [&](const auto &member) {
+      return group && member.isReduction && member.side == side;
+    });
+    lanes[side] = isReduced ? common : heuristics.at(kLaneNames[side]);
+    int64_t unit = group ? group : lanes[side];
+    tile[side] =
+        tiling.getExtent(side).is(group)
+            ? group
+            : llvm::divideCeilSigned(heuristics.at(kTileNames[side]), unit) *
+                  unit;
+  }
+  // The threads on block_x cover what a reduction has along its side.
+  for (const Tiling::Member &member : tiling.members) {
+    if (!member.isReduction)
+      continue;
+    x = (group ? group : tile[member.side]) / lanes[member.side];
+    y = std::max<int64_t>(heuristics.at("threads") / x, 1);
+  }
+}
+
+/// Returns how many of the loops lie outside a tile, up to the serial one.
+static FailureOr<int64_t> applyLoops(Schedule &schedule, StageOp stage,
+                                     const Tiling::Member &member,
+                                     const Tiling &tiling, const Shape &shape,
+                                     int64_t lanes) {
+  using Name = NamedLoops::Name;
+  NamedLoops loops(schedule, stage, member.spelling);
+  SmallVector<Name> kept = loops.keptUnits, steps, group;
+  (tiling.group ? group : steps) = loops.reducedUnits;
+  kept.append(loops.get(tiling.getRest(/*areReduced=*/false)));
+  steps.append(loops.get(tiling.getRest(/*areReduced=*/true)));
+  std::array<Name, 2> inner{};
+  for (unsigned side : {Tiling::kRead, Tiling::kWritten}) {
+    SmallVector<Name> run = loops.get(tiling.sides[side].digits);
+    int64_t extent = shape.tile[side];
+    if (tiling.group && member.isNarrow && side == member.side) {
+      group.push_back(run.pop_back_val());
+      extent /= tiling.group;
+    }
+    std::tie((tiling.isReduced(side) ? steps : kept).emplace_back(),
+             inner[side]) = loops.split(loops.merge(run), extent);
+  }
+  Name grid = loops.merge(kept);
+  auto [serial, splits] = loops.split(loops.merge(steps), shape.splits);
+
+  Name down = inner[1 - member.side], along = inner[member.side];
+  Name x = NamedLoops::kNone, lane = NamedLoops::kNone;
+  if (!member.isNarrow) {
+    std::tie(along, lane) = loops.split(loops.merge({down, along}), lanes);
+    std::tie(down, x) = loops.split(along, shape.x);
+  } else if (tiling.group) {
+    down = loops.merge({down, along});
+    std::tie(x, lane) = loops.split(loops.merge(group), lanes);
+  } else {
+    std::tie(x, lane) = loops.split(along, lanes);
+  }
+  auto [unroll, y] = loops.split(down, shape.y);
+  loops.arrange({{grid, ParallelType::GridX},
+                 {serial, ParallelType::Serial},
+                 {splits, ParallelType::GridY},
+                 {unroll, ParallelType::Unroll},
+                 {y, ParallelType::BlockY},
+                 {x, ParallelType::BlockX},
+                 {lane, ParallelType::Vectorize}});
+  if (failed(loops.recipe))
+    return failure();
+  return serial == NamedLoops::kNone ? 0 : loops.find(serial) + 1;
+}
+
+static LogicalResult applyTiles(Schedule &schedule, const Fusion &fusion,
+                                const Tiling &tiling, const Shape &shape) {
+  for (const Tiling::Member &member : tiling.members) {
+    FailureOr<StageOp> stage = cast<StageOp>(member.getNode());
+    // An output that is staged for its own sake is stored by a copy.
+    if (llvm::any_of(tiling.staged, [&](const Tiling::Member &staged) {
+          return staged.tensor == member.tensor && staged.side != member.side;
+        }))
+      stage = schedule.cacheFork(member.tensor);
+    if (failed(stage) ||
+        failed(applyLoops(schedule, *stage, member, tiling, shape,
+                          shape.lanes[member.side])) ||
+        (member.isShared &&
+         failed(schedule.setMemoryType(*stage, MemoryType::Shared))))
+      return failure();
+  }
+
+  SmallVector<std::pair<StageOp, int64_t>> caches;
+  for (const Tiling::Member &member : tiling.staged) {
+    int64_t bytes = getElementBytes(member.tensor.getType());
+    // An asynchronous copy moves one access.
+    int64_t lanes = shape.lanes[member.side];
+    if (!fusion.computes(member.tensor))
+      lanes = std::min(lanes, kMaxAccessBytes / bytes);
+    // Neighbouring readers are a vector of rows apart, and need other banks.
+    int64_t period = std::clamp<int64_t>(
+        shape.tile[member.side] * bytes / kMaxAccessBytes *
+            shape.lanes[1 - member.side] / (kLineBytes / kMaxAccessBytes),
+        1, kMaxThreads);
+    FailureOr<StageOp> cache = schedule.cacheAfter(member.tensor);
+    if (failed(cache) ||
+        failed(schedule.setMemoryType(*cache, MemoryType::Shared)) ||
+        failed(schedule.swizzle(*cache, period)))
+      return failure();
+    FailureOr<int64_t> outside =
+        applyLoops(schedule, *cache, member, tiling, shape, lanes);
+    if (failed(outside))
+      return failure();
+    caches.emplace_back(*cache, *outside);
+  }
+  for (auto [cache, outside] : caches)
+    if (outside > 0 &&
+        failed(schedule.inlineAt(cache, outside, /*bestEffort=*/false, cache)))
+      return failure();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Parameters
+//===----------------------------------------------------------------------===//
+
+/// The widest vector that is aligned in all streams of a side.
+static int64_t chooseLanes(const Tiling &tiling, unsigned number,
+                           Bucket &bucket) {
+  const Tiling::Side &side = tiling.sides[number];
+  if (side.streams.empty())
+    return kMaxAccessBytes;
+  int64_t lanes = bucket.getFactor(
+      tiling.getExtent(number),
+      getLanes(llvm::map_to_vector(side.streams,
+                                   std::mem_fn(&Tiling::Stream::tensor))));
+  for (const Tiling::Stream &stream : side.streams) {
+    for (const Term &term : stream.offset.getTerms()) {
+      Expr whole = stream.offset.getContext().getSum(term);
+      auto fixed = llvm::filter_to_vector(term.factors, [](const Atom *atom) {
+        return atom->self.isInvariant();
+      });
+      if (llvm::none_of(side.digits,
+                        [&](Expr digit) { return whole.contains(digit); }))
+        lanes = bucket.getFactor(
+            whole.getContext().getSum(Term{std::abs(term.coefficient), fixed}),
+            lanes);
+    }
+  }
+  return lanes;
+}
+
+/// A cache line of the side's narrowest stream. Where a staged tensor is read
+/// along the side, any more would meet in the banks.
+static int64_t chooseExtent(const Tiling &tiling, unsigned side) {
+  // Groups have much to compute, which small blocks overlap best.
+  if (tiling.group)
+    return std::max(kPlainExtent, tiling.group);
+  bool isCrossed = llvm::any_of(
+      tiling.staged, [&](const auto &member) { return member.side != side; });
+  int64_t elements = isCrossed ? kMinExtent : kPlainExtent;
+  for (const Tiling::Stream &stream : tiling.sides[side].streams)
+    elements = std::max(elements,
+                        kLineBytes / getElementBytes(stream.tensor.getType()));
+  return elements;
+}
+
+/// The blocks that share the tiles of a long reduction.
+static int64_t chooseSplits(const Tiling &tiling,
+                            const std::array<int64_t, 2> &tile, int64_t blocks,
+                            Bucket &bucket) {
+  auto countTiles = [&](bool areReduced) {
+    Expr count = getDigitCount(tiling.getRest(areReduced),
+                               tiling.digits.front().getContext());
+    for (unsigned side : {Tiling::kWritten, Tiling::kRead})
+      if (tiling.isReduced(side) == areReduced)
+        count = count * ceilDiv(tiling.getExtent(side), tile[side]);
+    return count;
+  };
+  Expr kept = countTiles(/*areReduced=*/false);
+  int64_t splits =
+      kept.is(1) ? blocks : getBlocksPerRow(kept, blocks, blocks, bucket);
+  return std::min(splits, bucket.roundUp(countTiles(/*areReduced=*/true),
+                                         getPowersOfTwo(1, splits)));
+}
+
+static bool hasLongSides(const Tiling &tiling, Bucket &bucket) {
+  return bucket.isAtLeast(tiling.getExtent(Tiling::kRead), kMinExtent) &&
+         bucket.isAtLeast(tiling.getExtent(Tiling::kWritten), kMinExtent);
+}
+
+std::string fuser::getStrideObjection(const Fusion &fusion, Bucket &bucket) {
+  if (isa<StageOp>(fusion.getNodes().front()))
+    return "";
+  Tiling tiling(fusion);
+  return tiling.isTransposed &&
+                 bucket.isAtLeast(
+                     getDigitCount(tiling.digits, fusion.sizes.getContext()),
+                     kMinElementsToCut) &&
+                 hasLongSides(tiling, bucket)
+             ? "its tensors are contiguous along different axes"
+             : "";
 }
 
 namespace {
@@ -100,92 +363,90 @@ struct TransposeScheduler final : Scheduler {
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
-    if (std::string objection =
-            getPointwiseScheduler().getObjection(fusion, bucket);
-        !objection.empty())
-      return objection;
-    Tiling tiling = findTiling(fusion);
-    if (tiling.inputs.empty())
-      return "no input is transposed";
+    Tiling tiling(fusion);
+    if (!tiling.objection.empty())
+      return tiling.objection;
     // An output that needs no tile is computed before those that do.
-    if (fusion.getOutputs().size() > 1 &&
+    if (tiling.members.size() > 1 &&
         llvm::any_of(fusion.getOutputs(), [](Value output) {
           return getOverwrittenArgument(getStoredTensor(output)) != nullptr;
         }))
       return "an update must share its loops with the other outputs";
-    ArrayRef<Expr> shape = fusion.sizes.getShape(fusion.getOutputs()[0]);
-    if (!bucket.isAtLeast(shape[tiling.read], kMinExtent) ||
-        !bucket.isAtLeast(shape[tiling.written], kMinExtent))
-      return "the transposed axes are too short for a tile";
-    return "";
+    return hasLongSides(tiling, bucket)
+               ? ""
+               : "the transposed axes are too short for a tile";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
-                           DeviceAttr /*device*/) const override {
-    Tiling tiling = findTiling(fusion);
-    int64_t bytes = std::max<int64_t>(
-        getElementBytes(tiling.inputs.front().first.getType()), 2);
-    int64_t lanes = kMaxAccessBytes / bytes;
-    ArrayRef<Expr> shape = fusion.sizes.getShape(fusion.getOutputs()[0]);
-    auto getLanesAlong = [&](int64_t axis) {
-      return bucket.isMultiple(shape[axis], lanes) ? lanes : 1;
-    };
-    int64_t readLanes = getLanesAlong(tiling.read);
-    int64_t writeLanes = getLanesAlong(tiling.written);
-    // Single elements take a register each, so their tiles are smaller.
-    bool isWide = readLanes > 1 && writeLanes > 1;
-    int64_t tile = std::min(kLineBytes / bytes, isWide ? kLineBytes : kWarp);
-    return {{"read_lanes", readLanes},
-            {"write_lanes", writeLanes},
-            {"tile", tile},
-            {"threads", std::min(kBlock, tile * tile / lanes)}};
+                           DeviceAttr device) const override {
+    Tiling tiling(fusion);
+    int64_t bytes = 0;
+    for (const Tiling::Member &member : tiling.staged)
+      bytes += getElementBytes(member.tensor.getType());
+    std::array<int64_t, 2> tile{}, lanes{};
+    int64_t perThread = kMaxElementsPerThread;
+    for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
+      lanes[side] = chooseLanes(tiling, side, bucket);
+      tile[side] = chooseExtent(tiling, side);
+      for (const Tiling::Stream &stream : tiling.sides[side].streams)
+        perThread =
+            std::min(perThread, kBytesPerThread /
+                                    getElementBytes(stream.tensor.getType()));
+    }
+    while (tile[0] * tile[1] * bytes > kMaxTileBytes)
+      tile[tile[0] > tile[1] ? 0 : 1] /= 2;
+    // What a short side cannot use goes to the other.
+    for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
+      int64_t needed = bucket.roundUp(
+          tiling.getExtent(side), getPowersOfTwo(kMinExtent, tile[side] / 2));
+      if (needed == Bucket::kUnbounded)
+        continue;
+      if (side == Tiling::kWritten ||
+          bucket.isAtLeast(tiling.getExtent(1 - side), 2 * tile[1 - side]))
+        tile[1 - side] *= tile[side] / needed;
+      tile[side] = needed;
+    }
+    int64_t area = tile[0] * tile[1];
+    int64_t threads = std::clamp(area / perThread, kWarp, 2 * kBlock);
+
+    int64_t splits = 1, resident = 1;
+    if (!tiling.reduced.empty()) {
+      resident = std::clamp<int64_t>(
+          device.getSharedPerBlock() / (area * bytes + kReductionBytes), 1,
+          kResidentThreads / std::max(threads, kBlock / 2));
+      splits = chooseSplits(tiling, tile,
+                            resident * device.getMultiprocessors(), bucket);
+    }
+    return {{kTileNames[0], tile[0]},  {kTileNames[1], tile[1]},
+            {kLaneNames[0], lanes[0]}, {kLaneNames[1], lanes[1]},
+            {"threads", threads},      {"splits", splits},
+            {"min_blocks", resident}};
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                       const Heuristics &heuristics) const override {
-    Tiling tiling = findTiling(fusion);
-    int64_t tile = heuristics.at("tile");
-    // Loops: [tiles, unroll, threads, lanes], where the lanes follow `inner`.
-    auto cut = [&](Operation *node, ArrayRef<int64_t> rest, int64_t read,
-                   int64_t written, bool isInput) -> LogicalResult {
-      Recipe recipe(schedule, node);
-      int64_t at = rest.empty() ? 0 : 1;
-      recipe.flatten({rest, read, written})
-          .peel(at + 1, tile, ParallelType::Serial)
-          .peel(at, tile, ParallelType::Serial)
-          .move(at + 1, isInput ? at + 3 : at + 2);
-      for (int64_t axis = 0; axis <= at; ++axis)
-        recipe.then([&] { return schedule.merge(recipe.stage, 0); });
-      return recipe.then([&] { return schedule.merge(recipe.stage, 1); })
-          .peel(1, heuristics.at(isInput ? "read_lanes" : "write_lanes"),
-                ParallelType::Vectorize)
-          .peel(1, heuristics.at("threads"), ParallelType::BlockX)
-          .parallelize(1, ParallelType::Unroll)
-          .parallelize(0, ParallelType::GridX);
+    auto kernel = fusion.getNodes().front()->getParentOfType<KernelOp>();
+    auto applyTo = [&](KernelOp target) {
+      Fusion own(target, fusion.sizes);
+      Tiling tiling(own);
+      return applyTiles(schedule, own, tiling, Shape(tiling, heuristics));
     };
-
-    for (Operation *node : getOutputNodes(fusion))
-      if (failed(cut(node, tiling.rest, tiling.read, tiling.written,
-                     /*isInput=*/false)))
-        return failure();
-    for (auto &[input, axes] : tiling.inputs) {
-      SmallVector<int64_t> rest;
-      for (int64_t axis :
-           llvm::seq<int64_t>(fusion.sizes.getShape(input).size()))
-        if (!llvm::is_contained(axes, axis))
-          rest.push_back(axis);
-      for (int64_t axis : tiling.rest)
-        if (axes[axis] != kNoAxis)
-          rest.push_back(axes[axis]);
-      FailureOr<StageOp> cache = schedule.cacheAfter(input);
-      if (failed(cache) ||
-          failed(schedule.setMemoryType(*cache, MemoryType::Shared)) ||
-          failed(schedule.swizzle(*cache, heuristics.at("write_lanes"))) ||
-          failed(cut(*cache, rest, axes[tiling.read], axes[tiling.written],
-                     /*isInput=*/true)))
-        return failure();
-    }
-    return success();
+    // Digits match tensors by their sizes, which the loop nest may fail to
+    // follow. The kernel must still run.
+    auto isProvable = [&] {
+      ScopedDiagnosticHandler silence(kernel.getContext(),
+                                      [](Diagnostic &) { return success(); });
+      return succeeded(schedule.tryOnCopy(kernel, [&](KernelOp copy) {
+        return success(succeeded(applyTo(copy)) &&
+                       LoopNest::build(copy, fusion.sizes));
+      }));
+    };
+    if (isProvable())
+      return applyTo(kernel);
+    const Scheduler &plain = getFallbackScheduler();
+    return applyScheduler(schedule, kernel, plain,
+                          plain.getHeuristics(fusion, schedule.getBucket(),
+                                              DeviceAttr::lookup(kernel)));
   }
 };
 
