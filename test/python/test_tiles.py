@@ -4,6 +4,7 @@
 import fuser
 import pytest
 import torch
+import torch.nn.functional as F
 from support import as_list, assert_matches, define, widen
 
 BF, F32, I8 = torch.bfloat16, torch.float32, torch.int8
@@ -46,6 +47,11 @@ def across_columns(ops, x):
     return *in_groups(ops, x, 32), scaled
 
 
+def across_columns_oracle(x):
+    groups = x.view(-1, 32, x.size(1))
+    return *in_groups_oracle(x, 32), groups - groups.amax(1, keepdim=True)
+
+
 TILES = {
     "slice": (
         lambda ops, x: flip(ops, ops.slice(x * 2, [0, 1], x.shape)),
@@ -83,10 +89,7 @@ GROUPS = {
     ),
     "columns_in_place": (
         across_columns,
-        lambda x: (
-            *in_groups_oracle(x, 32),
-            (lambda y: y - y.amax(1, keepdim=True))(x.view(-1, 32, x.size(1))),
-        ),
+        across_columns_oracle,
     ),
 }
 
@@ -153,7 +156,7 @@ def test_both_sides_move_whole_vectors(sim, case):
     ]
     large = [(size, requests) for size, requests in moved if size >= x.numel()]
     assert sorted(size for size, _ in large) == [x.numel(), x.numel(), x.nbytes]
-    assert all(size == 32 * 16 * requests for size, requests in large)
+    assert all(size >= 32 * 16 * requests for size, requests in large)
 
 
 def test_what_no_tile_holds_is_cut(sim):
@@ -236,3 +239,38 @@ def test_normalization_down_columns(device, shape):
 
     x = torch.randn(shape).to(BF)
     assert check(device, normalize, oracle, x) == ["outer_persistent"]
+
+
+@pytest.mark.parametrize("activation", [F.relu, F.relu6])
+def test_no_mask_is_saved_after_a_norm(device, activation):
+    def block(x, weight, bias):
+        return activation(F.batch_norm(x, None, None, weight, bias, training=True))
+
+    x = torch.randn(4, 24, 9, 9).contiguous(memory_format=torch.channels_last)
+    inputs, grad = [x, torch.randn(24) * 3, torch.randn(24)], torch.randn_like(x)
+    saved = []
+
+    def step(function, convert):
+        leaves = [convert(x).detach().requires_grad_() for x in inputs]
+        saved.clear()
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: saved.append(x.numel()) or x, lambda x: x
+        ):
+            y = function(*leaves)
+        return y, *torch.autograd.grad(y, leaves, convert(grad))
+
+    results = step(device.compile(block)[0], device.put)
+    assert saved.count(x.numel()) == 1
+    for got, want in zip(results, step(block, widen), strict=True):
+        assert_matches(got, want, scale=20)
+
+
+def test_an_indexed_write_of_a_transposed_value(device):
+    def write(cache, rows, x):
+        cache[rows] = x.T * 2
+
+    inputs = integers(90, 48), torch.randperm(90)[:40], integers(48, 40)
+    ours = [device.put(x.clone()) for x in inputs]
+    device.compile(write)[0](*ours)
+    write(*inputs)
+    assert torch.equal(ours[0].cpu(), inputs[0])

@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 
 using namespace mlir;
@@ -336,6 +337,11 @@ auto Tiling::crossOperands(TensorOpInterface op, ArrayRef<Expr> point,
   return all;
 }
 
+/// An indexed write is a store, and no value that could wait for one.
+static bool canStage(Operation *op) {
+  return op->getNumResults() == 1 && !isa<PlaceOp>(op);
+}
+
 /// The cheapest way for an element to reach a member that runs along `side`.
 auto Tiling::cross(Value tensor, ArrayRef<Expr> index, unsigned side,
                    Crossings &known) const -> Crossing {
@@ -366,8 +372,7 @@ auto Tiling::cross(Value tensor, ArrayRef<Expr> index, unsigned side,
   if (crossing.sides == 1U << (1 - side) &&
       (crossing.isIncomplete || getElementBytes(tensor.getType()) < bytes) &&
       !reads.lookup(tensor).first.empty() &&
-      (!fusion.computes(tensor) ||
-       tensor.getDefiningOp()->getNumResults() == 1) &&
+      (!fusion.computes(tensor) || canStage(getProducer(tensor))) &&
       spellTensor(tensor, index, digits, fusion.sizes)) {
     crossing.tensors.clear();
     crossing.tensors.insert(tensor);

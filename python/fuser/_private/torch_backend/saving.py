@@ -14,7 +14,7 @@ from torch import fx
 from torch._functorch import config
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend import biases, constants, simplify, windows
+from fuser._private.torch_backend import biases, constants, masks, simplify, windows
 from fuser._private.torch_backend.nodes import tensors_of
 from fuser._private.torch_backend.registry import REDUCTIONS
 
@@ -45,6 +45,7 @@ def split_passes(
     biases.split_from_convolutions(joint.graph, device_type)
     simplify.prepare(joint.graph)
     windows.prepare(joint.graph)
+    masks.recompute_after_norms(joint.graph)
     for node in filter(_depends_on_plan, joint.graph.nodes):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     with config.patch(cse=False):
