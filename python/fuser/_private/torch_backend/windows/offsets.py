@@ -27,8 +27,8 @@ from fuser._private.torch_backend.windows.taps import (
     Cover,
     Window,
     constants,
-    floats_of,
     sizes_of,
+    tapped,
     windows_of,
 )
 from fuser._private.values import Tensor, publish
@@ -102,7 +102,7 @@ def _find_gradient(
 
 @lowers("fuser::max_pool")
 def _lower_pool(c: Context, x: Tensor, rectifies: bool, *window: Any) -> Any:
-    values, offsets = pooling.find_maxima(floats_of(x), _windows(x, window))
+    values, offsets = pooling.find_maxima(tapped(x, c.traced[0]), _windows(x, window))
     if rectifies:
         offsets = builder.apply(
             lambda value, at: select(value <= 0, _BLOCKED, at), values, offsets
@@ -114,13 +114,11 @@ def _lower_pool(c: Context, x: Tensor, rectifies: bool, *window: Any) -> Any:
 def _lower_gradient(
     c: Context, grad: Tensor, offsets: Tensor, lengths: Any, order: Any, *window: Any
 ) -> Any:
-    shares = floats_of(grad)
+    shares = tapped(grad, c.result)
     cover = Cover(_windows(grad, window), sizes_of(shares, lengths))
-    hits = [
-        builder.apply(lambda own, chosen: own.eq(chosen.to(own.dtype)), own, chosen)
-        for own, chosen in zip(cover.offsets(shares), cover.read(offsets._value))
-    ]
-    return pooling.route(cover, shares, hits)
+    return publish(
+        cover.gather(shares, lambda own, won: own.eq(won.to(own.dtype)), offsets._value)
+    )
 
 
 def _rectifier(backward: fx.Node, x: fx.Node) -> fx.Node | None:

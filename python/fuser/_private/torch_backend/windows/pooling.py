@@ -14,7 +14,7 @@ from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import reductions, shapes
-from fuser._private.torch_backend.registry import lowers
+from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import bands
 from fuser._private.torch_backend.windows.taps import (
     MAX_TAPS,
@@ -22,9 +22,11 @@ from fuser._private.torch_backend.windows.taps import (
     Cover,
     Window,
     floats_of,
+    in_memory_order,
     positions,
     read_taps,
     sizes_of,
+    tapped,
     total,
     wide,
     windows_of,
@@ -87,14 +89,18 @@ def _indices(x: TensorValue, windows: Sequence[Window], offsets: TensorValue) ->
     return builder.apply(index, offsets, *_starts(offsets, windows), *lengths)
 
 
-def route(cover: Cover, grad: TensorValue, hits: Sequence[TensorValue]) -> Any:
-    """Each element's sum of the gradients of the windows that `hits` admit."""
+def _offsets(x: TensorValue, windows: Sequence[Window], indices: TensorValue) -> Any:
+    """The inverse of `_indices`."""
 
-    def add(*given: Element) -> Element:
-        pairs = zip(given, given[len(hits) :])
-        return total(select(hit, wide(share), 0) for hit, share in pairs)
+    def offset(index: Element, *given: Element) -> Element:
+        result, inner = index.like(0), 1
+        for w, start, length in list(zip(windows, given, given[len(windows) :]))[::-1]:
+            result = result + (index % length - start) / w.dilation * inner
+            index, inner = index / length, inner * w.size
+        return result.to(DataType.Int32)
 
-    return publish(builder.apply(add, *hits, *cover.read(grad)))
+    lengths = _scalars(x, [x.size(w.axis) for w in windows])
+    return builder.apply(offset, indices, *_starts(indices, windows), *lengths)
 
 
 def _tiles(x: TensorValue, wanted: Sequence[Size]) -> list[Window] | None:
@@ -125,13 +131,7 @@ def _from_indices(
     grad: TensorValue, x: TensorValue, windows: Sequence[Window], indices: TensorValue
 ) -> Any:
     cover = Cover(windows, [x.size(w.axis) for w in windows])
-    plane = builder.iota(x.graph, [sizes.product(cover.lengths)], 0)
-    own = shapes.reshape(plane, cover.lengths)
-    hits = [
-        builder.apply(lambda at, i, j: (at < NOWHERE) & i.eq(j), offset, chosen, own)
-        for offset, chosen in zip(cover.offsets(grad), cover.read(indices))
-    ]
-    return route(cover, grad, hits)
+    return publish(cover.gather(grad, Element.eq, _offsets(x, windows, indices)))
 
 
 def _divisors(
@@ -198,6 +198,7 @@ def _average(
 
 
 def _average_backward(
+    c: Context,
     grad: TensorValue,
     x: TensorValue,
     windows: Sequence[Window],
@@ -207,8 +208,8 @@ def _average_backward(
     cover = Cover(windows, [x.size(w.axis) for w in windows])
     divisors = _divisors(grad, windows, cover.lengths, counts_padding, divisor)
     shares = builder.apply(lambda g, n: wide(g).over(n), grad, divisors)
-    hits = [builder.apply(lambda at: at < NOWHERE, at) for at in cover.offsets(grad)]
-    return route(cover, shares, hits)
+    shares = in_memory_order(shares, c.result)
+    return publish(cover.gather(shares, lambda offset: offset < NOWHERE))
 
 
 def _register(n: int) -> None:
@@ -219,37 +220,37 @@ def _register(n: int) -> None:
 
     @lowers(f"max_pool{n}d_with_indices.default")
     def max_pool(c, x, *args, **kwargs):
-        return _with_indices(floats_of(x), windows(x, *args, **kwargs))
+        return _with_indices(tapped(x, c.traced[0]), windows(x, *args, **kwargs))
 
     @lowers(f"max_pool{n}d_with_indices_backward.default")
     def max_pool_backward(c, grad, x, *args):
         *window, indices = args
         each = windows(x, *window)
-        return _from_indices(floats_of(grad), x._value, each, indices._value)
+        return _from_indices(tapped(grad, c.result), x._value, each, indices._value)
 
     @lowers(f"adaptive_max_pool{n}d.default")
     def adaptive_max_pool(c, x, output_size):
-        x = floats_of(x)
+        x = tapped(x, c.traced[0])
         return _with_indices(x, _need_tiles(x, c.result.shape[-n:]))
 
     @lowers(f"adaptive_max_pool{n}d_backward.default")
     def adaptive_max_pool_backward(c, grad, x, indices):
-        grad, x = floats_of(grad), x._value
+        grad, x = tapped(grad, c.result), x._value
         return _from_indices(grad, x, _need_tiles(x, grad.sizes[-n:]), indices._value)
 
     @lowers(f"avg_pool{n}d.default")
     def avg_pool(c, x, size, stride=(), padding=0, ceil_mode=False, *rest):
         each = windows(x, size, stride, padding, 1, ceil_mode)
-        return _average(floats_of(x), each, *rest)
+        return _average(tapped(x, c.traced[0]), each, *rest)
 
     @lowers(f"avg_pool{n}d_backward.default")
     def avg_pool_backward(c, grad, x, size, stride, padding, ceil_mode, *rest):
         each = windows(x, size, stride, padding, 1, ceil_mode)
-        return _average_backward(floats_of(grad), x._value, each, *rest)
+        return _average_backward(c, floats_of(grad), x._value, each, *rest)
 
     @lowers(f"_adaptive_avg_pool{n}d.default")
     def adaptive_avg_pool(c, x, output_size):
-        x = floats_of(x)
+        x = tapped(x, c.traced[0])
         counts = sizes_of(x, output_size)
         if tiles := _tiles(x, counts):
             return _average(x, tiles)
@@ -258,9 +259,9 @@ def _register(n: int) -> None:
 
     @lowers(f"_adaptive_avg_pool{n}d_backward.default")
     def adaptive_avg_pool_backward(c, grad, x):
-        grad, x = floats_of(grad), x._value
+        grad, x = tapped(grad, c.result), x._value
         if tiles := _tiles(x, grad.sizes[-n:]):
-            return _average_backward(grad, x, tiles)
+            return _average_backward(c, grad, x, tiles)
         each = bands.averaging(x, grad.sizes[-n:])
         return publish(bands.apply_transposed(grad, each, c.result))
 

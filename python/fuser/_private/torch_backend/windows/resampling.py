@@ -20,9 +20,9 @@ from fuser._private.torch_backend.windows import bands, whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.bands import Band, Stencil, Terms
 from fuser._private.torch_backend.windows.taps import (
     along,
-    floats_of,
     phases,
     sizes_of,
+    tapped,
     total,
 )
 from fuser._private.values import ScalarValue, Size, TensorValue, publish
@@ -254,13 +254,13 @@ def _bands(
 
 @lowers("fuser::resample")
 def _resample(c, x, size, *how):
-    x = floats_of(x)
+    x = tapped(x, c.result)
     each = _bands(x, x.sizes[2:], sizes_of(x, size), *how)
     return publish(bands.apply(x, each, c.result))
 
 
 @lowers("fuser::resample_backward")
 def _resample_backward(c, grad, size, *how):
-    grad = floats_of(grad)
+    grad = tapped(grad, c.result)
     each = _bands(grad, sizes_of(grad, size), grad.sizes[2:], *how)
     return publish(bands.apply_transposed(grad, each, c.result))

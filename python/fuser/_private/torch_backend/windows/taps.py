@@ -8,16 +8,20 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import torch
 
 from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.graph import Graph
+from fuser._private.ops import shapes
 from fuser._private.ops.table import as_size
 from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
+from fuser._private.torch_backend import layouts
 from fuser._private.values import Size, Tensor, TensorValue
 
 #: A thread keeps a vector for each tap. More than 3 x 3 x 3 would spill registers.
@@ -31,6 +35,24 @@ def floats_of(x: Tensor) -> TensorValue:
     if not dtypes.is_float(x.dtype) or dtypes.width(x.dtype) < 16:
         raise DefinitionError(f"it is not fused for {x.dtype}")
     return x._value
+
+
+def in_memory_order(x: TensorValue, traced: torch.Tensor) -> TensorValue:
+    """A value for taps to read, which is stored first if it is dear to compute.
+
+    What is stored between two kernels is row-major. So this is a copy whose axes go by
+    their traced strides, and which costs nothing otherwise.
+    """
+    order = layouts.axes_by_stride(*layouts.example_of(traced))
+    if order == sorted(order):
+        return x
+    stored = shapes.permute(x, order)
+    stored = builder.view("copy", stored, "", stored.sizes)
+    return shapes.permute(stored, [order.index(axis) for axis in range(x.rank)])
+
+
+def tapped(x: Tensor, traced: torch.Tensor) -> TensorValue:
+    return in_memory_order(floats_of(x), traced)
 
 
 def sizes_of(x: TensorValue, given: Iterable[Any]) -> list[Size]:
@@ -104,24 +126,30 @@ class Window:
 
     def covering(self, x: TensorValue, turn: int, length: Size) -> TensorValue:
         """For each element, the value in `x` of the `turn`th last window over it."""
-        before, after, start = self._margins(turn)
-        x = extend(x, {self.axis: (before, after)}, "edge")
+        before = turn * self.dilation
+        if self.step == 1:
+            before -= self.padding
+            after = sizes.sub(sizes.sub(length, x.size(self.axis)), before)
+            return extend(x, {self.axis: (before, after)}, "edge")
+        x = extend(x, {self.axis: (before, self.depth + 1)}, "edge")
         x = repeat_interleave(x, self.step, self.axis)
-        return builder.window(x, {self.axis: (start, length, 1)})
+        return builder.window(x, {self.axis: (self.padding, length, 1)})
 
     def places(self, like: TensorValue, turn: int, length: Size) -> TensorValue:
         """Where each element is in that window: `size` or more if it is not in it."""
-        before, after, start = self._margins(turn)
-        x = phases(like.graph, like.size(self.axis), self.step)
-        x = builder.apply(lambda phase: phase + turn * self.step, x)
-        x = builder.pad(x, {0: (before, after)}, builder.constant(x.graph, NOWHERE))
-        x = builder.window(merge_axes(x, 0), {0: (start, length, 1)})
+        graph, count, before = like.graph, like.size(self.axis), turn * self.dilation
+        nowhere = builder.constant(graph, NOWHERE)
+        if self.step == 1:
+            x = builder.full(builder.constant(graph, turn, DataType.Int32), [count])
+            before -= self.padding
+            after = sizes.sub(sizes.sub(length, count), before)
+            x = builder.pad(x, {0: (before, after)}, nowhere)
+        else:
+            x = phases(graph, count, self.step)
+            x = builder.apply(lambda phase: phase + turn * self.step, x)
+            x = builder.pad(x, {0: (before, self.depth + 1)}, nowhere)
+            x = builder.window(merge_axes(x, 0), {0: (self.padding, length, 1)})
         return along(x, self.axis, like.rank)
-
-    def _margins(self, turn: int) -> tuple[int, int, int]:
-        """The windows to add at each end, and the first element among their steps."""
-        after = -(-self.span // self.step) + 1
-        return turn * self.dilation, after, self.padding
 
 
 def windows_of(
@@ -179,8 +207,19 @@ class Cover:
             taps = [w.covering(tap, turn, length) for tap in taps for turn in turns]
         return taps
 
-    def offsets(self, like: TensorValue) -> list[TensorValue]:
-        """The element's row-major place in each, or `NOWHERE` if it is not in it."""
+    def gather(
+        self, shares: TensorValue, admits: Callable[..., Element], *others: TensorValue
+    ) -> TensorValue:
+        """Each element's sum of the shares of those windows over it that `admits`.
+
+        That takes the element's row-major offset in a window, or `NOWHERE`, and the
+        window's values in `others`.
+        """
+        places = [
+            [w.places(shares, turn, length) for turn in range(w.depth)[::-1]]
+            for w, length in zip(self.windows, self.lengths)
+        ]
+        groups = [*places, *map(self.read, (shares, *others))]
 
         def offset(*places: Element) -> Element:
             result, is_inside = places[0], places[0] < self.windows[0].size
@@ -189,8 +228,13 @@ class Cover:
                 is_inside = is_inside & (place < w.size)
             return select(is_inside, result, NOWHERE)
 
-        places = (
-            [w.places(like, turn, length) for turn in range(w.depth)[::-1]]
-            for w, length in zip(self.windows, self.lengths)
-        )
-        return [builder.apply(offset, *each) for each in itertools.product(*places)]
+        def add(*given: Element) -> Element:
+            rest = iter(given)
+            parts = [[next(rest) for _ in group] for group in groups]
+            each = zip(itertools.product(*parts[: len(places)]), *parts[len(places) :])
+            return total(
+                select(admits(offset(*at), *more), wide(share), 0)
+                for at, share, *more in each
+            ).to(shares.dtype)
+
+        return builder.apply(add, *itertools.chain(*groups))
