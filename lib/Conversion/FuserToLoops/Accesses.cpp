@@ -71,28 +71,21 @@ auto Indexer::getMask(ArrayRef<Bound> bounds) const -> Mask {
   return mask;
 }
 
+/// How many of `count` elements from `base` on one aligned instruction moves.
+static int64_t getWidth(const Buffer &buffer, Expr base, int64_t count) {
+  int64_t bytes = getElementBytes(buffer.memref.getType());
+  return std::gcd(std::gcd(getAlignment(base), count),
+                  std::max<int64_t>(buffer.alignment / bytes, 1));
+}
+
 auto Indexer::getVectorAccess(const Buffer &buffer, Expr offset,
                               ArrayRef<Bound> bounds)
     -> std::optional<VectorAccess> {
   if (!lane || varies(offset - lane))
     return std::nullopt;
-  int64_t count = getLaneCount();
-  VectorAccess access{offset - lane};
-  access.width = std::gcd(
-      std::gcd(getAlignment(access.base), count),
-      std::max<int64_t>(
-          buffer.alignment / getElementBytes(buffer.memref.getType()), 1));
-
-  access.mask = getMask(bounds);
-  return access;
-}
-
-bool Indexer::isWide(const Buffer &buffer, const VectorAccess &access) const {
-  // The op itself is split at the widest access that the hardware has.
-  return access.width == getLaneCount() ||
-         (access.width * getElementBytes(buffer.memref.getType()) ==
-              kMaxAccessBytes &&
-          buffer.swizzle == 0);
+  Expr base = offset - lane;
+  return VectorAccess{base, getWidth(buffer, base, getLaneCount()),
+                      getMask(bounds)};
 }
 
 Value Indexer::getAddress(const Buffer &buffer, Expr offset) {
@@ -156,7 +149,11 @@ Value Indexer::loadPiece(const Buffer &buffer, Expr offset, int64_t width,
 Value Indexer::loadVector(const Buffer &buffer, const VectorAccess &access,
                           Value condition) {
   int64_t count = getLaneCount();
-  if (isWide(buffer, access))
+  // The op itself is split at the widest access that the hardware has.
+  if (access.width == count ||
+      (access.width * getElementBytes(buffer.memref.getType()) ==
+           kMaxAccessBytes &&
+       buffer.swizzle == 0))
     return loadPiece(buffer, access.base, count, condition);
 
   Type element = getElementTypeOrSelf(buffer.memref);
@@ -226,7 +223,11 @@ Value Indexer::load(const Buffer &buffer, Expr offset, ArrayRef<Bound> given) {
       return loadPiece(buffer, offset, 1, getCondition(bounds));
     std::optional<VectorAccess> access =
         getVectorAccess(buffer, offset, bounds);
-    if (!access || !isWide(buffer, *access))
+    auto isShifted = [&](Expr base) {
+      return getWidth(buffer, base - base.getConstantTerm(), getLaneCount()) >
+             access->width;
+    };
+    if (!access || isShifted(access->base))
       if (Value picked = loadFromPieces(buffer, offset, bounds))
         return picked;
     if (!access)

@@ -141,8 +141,6 @@ private:
 
   std::optional<VectorAccess> getVectorAccess(const Buffer &buffer, Expr offset,
                                               ArrayRef<Bound> bounds);
-  /// Whether one op can move all the lanes.
-  bool isWide(const Buffer &buffer, const VectorAccess &access) const;
   Value getAddress(const Buffer &buffer, Expr offset);
 
   Value choose(Value condition, function_ref<Value()> ifTrue,

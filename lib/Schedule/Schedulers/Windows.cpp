@@ -18,6 +18,8 @@ static constexpr int64_t kMaxGathered = 100;
 static constexpr int64_t kManyGathers = 4;
 /// Beyond so many rows a halo is small already, and more of them are spare.
 static constexpr int64_t kMaxRows = 8;
+/// A thread holds a vector for each of so many rows times so many columns.
+static constexpr int64_t kMaxPeriod = 4;
 
 static bool readsData(Expr index) {
   bool found = false;
@@ -36,7 +38,10 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
     ++taps;
     std::optional<int64_t> contiguous =
         getStorage(read.tensor, sizes).getContiguousAxis();
-    gathers += contiguous && readsData(read.index[*contiguous]);
+    if (contiguous && readsData(read.index[*contiguous]))
+      ++gathers;
+    else if (contiguous && inner != kNoAxis)
+      findPeriods(probe, axes.drop_back(), read.index[*contiguous]);
 
     const Probe::Read *&first = firstReads[read.tensor];
     first = first ? first : &read;
@@ -53,8 +58,25 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
     }
   }
   hasInnerAxis = found.erase(inner);
-  outerAxes = llvm::filter_to_vector(
-      axes, [&](int64_t axis) { return found.contains(axis); });
+  if (!found.empty())
+    periods.clear();
+  outerAxes = llvm::filter_to_vector(axes, [&](int64_t axis) {
+    return found.contains(axis) || periods.contains(axis);
+  });
+}
+
+void Windows::findPeriods(const Probe &probe, ArrayRef<int64_t> axes,
+                          Expr index) {
+  if (!index.contains(probe.point[inner]))
+    return;
+  index.walk([&](const Atom &atom) {
+    if (atom.kind != Atom::Remainder)
+      return;
+    std::optional<int64_t> period = atom.rhs.getConstant();
+    for (int64_t axis : axes)
+      if (atom.lhs == probe.point[axis] && period && *period <= kMaxPeriod)
+        periods[axis] = *period;
+  });
 }
 
 void Windows::tile(Heuristics &heuristics, function_ref<bool()> isLarge,
@@ -97,6 +119,15 @@ void Windows::adjust(Heuristics &heuristics, function_ref<bool()> isLarge,
       lanes /= 2;
     heuristics["rows"] = rows;
     heuristics["unroll"] = 1;
+    return;
+  }
+  if (!periods.empty()) {
+    if (!bucket.isMultiple(extents[inner], lanes) || !isLarge())
+      return;
+    heuristics["unroll"] = 1;
+    heuristics["rows"] = periods.lookup(outerAxes[0]);
+    heuristics["columns"] =
+        outerAxes.size() > 1 ? periods.lookup(outerAxes[1]) : 1;
     return;
   }
   // Rows that are shifted whole are a plain stream, which a vector may cross.

@@ -25,10 +25,14 @@ struct Windows {
   SmallVector<int64_t> outerAxes;
 
 private:
+  void findPeriods(const Probe &probe, ArrayRef<int64_t> axes, Expr index);
   void tile(Heuristics &heuristics, function_ref<bool()> isLarge,
             Bucket &bucket) const;
 
   SmallVector<Expr> extents;
+  /// The axes whose neighbours read the gaps between a point's lanes, as those
+  /// of a pixel shuffle do, and how many neighbours it takes to fill them.
+  llvm::SmallDenseMap<int64_t, int64_t> periods;
   int64_t inner = kNoAxis;
   bool hasInnerAxis = false;
   int64_t taps = 0;

@@ -24,7 +24,8 @@ from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, total
 from fuser._private.values import ScalarValue, Size, TensorValue
 
 
-class Terms(NamedTuple):
+@dataclasses.dataclass
+class Terms:
     """A band's numbers of inputs and outputs and its scale, inside a formula."""
 
     length: Element
@@ -41,13 +42,12 @@ class Stencil(NamedTuple):
 
 def combine(x: TensorValue, stencils: Sequence[Stencil]) -> TensorValue:
     """One formula for several axes. It sums along the last of them first."""
-    taps, widths = [x], []
+    taps = [x]
+    widths: list[int] = []
     for stencil in stencils:
         groups = [stencil.read(tap) for tap in taps]
-        taps, widths = (
-            [tap for group in groups for tap in group],
-            [*widths, len(groups[0])],
-        )
+        taps = [tap for group in groups for tap in group]
+        widths.append(len(groups[0]))
 
     def dot(values: Sequence[Element], weights: Sequence[Element]) -> Element:
         if not weights:

@@ -60,13 +60,11 @@ def _starts(pooled: torch.Tensor, w: Window) -> torch.Tensor:
     return numbers.view(-1, *[1] * (pooled.ndim - 1 - w.axis)) * w.step - w.padding
 
 
-@torch.library.register_fake("fuser::max_pool", lib=_library)
 def _empty_results(x: torch.Tensor, rectifies: bool, *window: Any) -> Any:
     values, _ = _FORWARD[len(window[0])](x, *window)
     return values, torch.empty_like(values, dtype=torch.uint8)
 
 
-@torch.library.impl(_library, "max_pool", "CompositeExplicitAutograd")
 def _find_offsets(x: torch.Tensor, rectifies: bool, *window: Any) -> Any:
     values, indices = _FORWARD[len(window[0])](x, *window)
     offsets = torch.zeros_like(indices)
@@ -78,7 +76,6 @@ def _find_offsets(x: torch.Tensor, rectifies: bool, *window: Any) -> Any:
     return values, offsets.to(torch.uint8)
 
 
-@torch.library.register_fake("fuser::max_pool_backward", lib=_library)
 def _empty_gradient(
     grad: torch.Tensor, offsets: torch.Tensor, lengths: Any, order: Any, *window: Any
 ) -> torch.Tensor:
@@ -86,7 +83,6 @@ def _empty_gradient(
     return grad.new_empty_strided(shape, layouts.dense_strides(shape, order))
 
 
-@torch.library.impl(_library, "max_pool_backward", "CompositeExplicitAutograd")
 def _find_gradient(
     grad: torch.Tensor, offsets: torch.Tensor, lengths: Any, order: Any, *window: Any
 ) -> torch.Tensor:
@@ -98,6 +94,14 @@ def _find_gradient(
         indices = indices * length + _starts(grad, w) + place * w.dilation
     result = _empty_gradient(grad, offsets, lengths, order)
     return result.copy_(_BACKWARD[len(lengths)](grad, result, *window, indices))
+
+
+for _name, _fake, _kernel in (
+    ("fuser::max_pool", _empty_results, _find_offsets),
+    ("fuser::max_pool_backward", _empty_gradient, _find_gradient),
+):
+    torch.library.register_fake(_name, _fake, lib=_library)
+    _library.impl(_name, _kernel, "CompositeExplicitAutograd")
 
 
 @lowers("fuser::max_pool")

@@ -31,7 +31,7 @@ from fuser._private.torch_backend.windows.taps import (
     wide,
     windows_of,
 )
-from fuser._private.values import Size, TensorValue, publish
+from fuser._private.values import Size, Tensor, TensorValue, publish
 
 
 def _starts(like: TensorValue, windows: Sequence[Window]) -> list[TensorValue]:
@@ -215,41 +215,67 @@ def _average_backward(
 def _register(n: int) -> None:
     """The pools over `n` axes. PyTorch traces those over one as pools over two."""
 
-    def windows(x, kernel_size, stride=(), padding=0, dilation=1, ceil_mode=False):
+    def windows(
+        x: Any,
+        kernel_size: Any,
+        stride: Any = (),
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+    ) -> Any:
         return windows_of(x.ndim, n, kernel_size, stride, padding, dilation, ceil_mode)
 
     @lowers(f"max_pool{n}d_with_indices.default")
-    def max_pool(c, x, *args, **kwargs):
+    def max_pool(c: Context, x: Any, *args: Any, **kwargs: Any) -> Any:
         return _with_indices(tapped(x, c.traced[0]), windows(x, *args, **kwargs))
 
     @lowers(f"max_pool{n}d_with_indices_backward.default")
-    def max_pool_backward(c, grad, x, *args):
+    def max_pool_backward(c: Context, grad: Any, x: Any, *args: Any) -> Any:
         *window, indices = args
         each = windows(x, *window)
         return _from_indices(tapped(grad, c.result), x._value, each, indices._value)
 
     @lowers(f"adaptive_max_pool{n}d.default")
-    def adaptive_max_pool(c, x, output_size):
+    def adaptive_max_pool(c: Context, x: Any, output_size: Any) -> Any:
         x = tapped(x, c.traced[0])
         return _with_indices(x, _need_tiles(x, c.result.shape[-n:]))
 
     @lowers(f"adaptive_max_pool{n}d_backward.default")
-    def adaptive_max_pool_backward(c, grad, x, indices):
+    def adaptive_max_pool_backward(
+        c: Context, grad: Any, x: Any, indices: Tensor
+    ) -> Any:
         grad, x = tapped(grad, c.result), x._value
         return _from_indices(grad, x, _need_tiles(x, grad.sizes[-n:]), indices._value)
 
     @lowers(f"avg_pool{n}d.default")
-    def avg_pool(c, x, size, stride=(), padding=0, ceil_mode=False, *rest):
+    def avg_pool(
+        c: Context,
+        x: Any,
+        size: Any,
+        stride: Any = (),
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        *rest: Any,
+    ) -> Any:
         each = windows(x, size, stride, padding, 1, ceil_mode)
         return _average(tapped(x, c.traced[0]), each, *rest)
 
     @lowers(f"avg_pool{n}d_backward.default")
-    def avg_pool_backward(c, grad, x, size, stride, padding, ceil_mode, *rest):
+    def avg_pool_backward(
+        c: Context,
+        grad: Any,
+        x: Any,
+        size: Any,
+        stride: Any,
+        padding: Any,
+        ceil_mode: bool,
+        *rest: Any,
+    ) -> Any:
         each = windows(x, size, stride, padding, 1, ceil_mode)
         return _average_backward(c, floats_of(grad), x._value, each, *rest)
 
     @lowers(f"_adaptive_avg_pool{n}d.default")
-    def adaptive_avg_pool(c, x, output_size):
+    def adaptive_avg_pool(c: Context, x: Any, output_size: Any) -> Any:
         x = tapped(x, c.traced[0])
         counts = sizes_of(x, output_size)
         if tiles := _tiles(x, counts):
@@ -258,7 +284,7 @@ def _register(n: int) -> None:
         return publish(bands.apply(x, each, c.traced[0]))
 
     @lowers(f"_adaptive_avg_pool{n}d_backward.default")
-    def adaptive_avg_pool_backward(c, grad, x):
+    def adaptive_avg_pool_backward(c: Context, grad: Any, x: Any) -> Any:
         grad, x = tapped(grad, c.result), x._value
         if tiles := _tiles(x, grad.sizes[-n:]):
             return _average_backward(c, grad, x, tiles)

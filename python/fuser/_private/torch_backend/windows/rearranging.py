@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from fuser._private import builder, sizes
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import reductions, shapes, windows
-from fuser._private.torch_backend.registry import VIEWS, lowers
+from fuser._private.torch_backend.registry import VIEWS, Context, lowers
 from fuser._private.torch_backend.windows import whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.taps import (
     Window,
@@ -40,7 +40,7 @@ def _placed(x: TensorValue, axis: int, offset: Size, length: Size) -> TensorValu
 
 
 @lowers("roll.default")
-def _roll(c, x, shifts, dims=()):
+def _roll(c: Context, x: Any, shifts: Any, dims: Any = ()) -> Any:
     if not dims or not x.ndim:
         return c.ops.reshape(c.ops.roll(c.ops.reshape(x, [-1]), shifts, [0]), x.shape)
     # A kernel sees what is aligned only in a shift that needs no remainder.
@@ -56,7 +56,7 @@ def _roll(c, x, shifts, dims=()):
 
 
 @lowers("fuser::wrap")
-def _wrap(c, x, widths):
+def _wrap(c: Context, x: Any, widths: Any) -> Any:
     return c.ops.pad(x, widths, mode="wrap")
 
 
@@ -82,12 +82,12 @@ def _repeated(grad: TensorValue, axis: int, low: int, high: int, length: Size) -
 
 def _register_border(name: str, mode: str, borders: Any) -> None:
     @lowers(f"{name}.default")
-    def forward(c, x, widths):
+    def forward(c: Context, x: Any, widths: Any) -> Any:
         floats_of(x)
         return c.ops.pad(x, widths, mode=mode)
 
     @lowers(f"{name}_backward.default")
-    def backward(c, grad, x, widths):
+    def backward(c: Context, grad: Any, x: Any, widths: Any) -> Any:
         grad, widths = floats_of(grad), constants(widths, len(widths))
         if min(widths) < 0:
             raise DefinitionError("the padding crops")
@@ -112,7 +112,7 @@ def _shuffle(x: TensorValue, split: Any, order: Sequence[int], joined: Any) -> A
 
 
 @lowers("pixel_shuffle.default")
-def _pixel_shuffle(c, x, factor):
+def _pixel_shuffle(c: Context, x: Any, factor: int) -> Any:
     channels, height, width = x._value.sizes[-3:]
     channels = sizes.floor_divide(channels, factor * factor)
     split = [channels, factor, factor, height, width]
@@ -121,7 +121,7 @@ def _pixel_shuffle(c, x, factor):
 
 
 @lowers("pixel_unshuffle.default")
-def _pixel_unshuffle(c, x, factor):
+def _pixel_unshuffle(c: Context, x: Any, factor: int) -> Any:
     channels = x._value.size(-3)
     height, width = (sizes.floor_divide(n, factor) for n in x._value.sizes[-2:])
     split = [channels, height, factor, width, factor]
@@ -129,8 +129,9 @@ def _pixel_unshuffle(c, x, factor):
     return _shuffle(x._value, split, [0, 2, 4, 1, 3], joined)
 
 
+@lowers("unfold_copy.default")
 @lowers("unfold.default", VIEWS)
-def _unfold(c, x, dim, size, step):
+def _unfold(c: Context, x: Any, dim: int, size: Any, step: Any) -> Any:
     return c.ops.unfold(x, dim, size, step)
 
 
@@ -148,7 +149,9 @@ def _overlap_add(x: TensorValue, w: Window, length: Size) -> TensorValue:
 
 
 @lowers("unfold_backward.default")
-def _unfold_backward(c, grad, shape, dim, size, step):
+def _unfold_backward(
+    c: Context, grad: Any, shape: Any, dim: int, size: Any, step: Any
+) -> Any:
     grad, rank = floats_of(grad), len(shape)
     if not rank or not size:
         raise DefinitionError("there are no windows")
@@ -160,7 +163,9 @@ def _unfold_backward(c, grad, shape, dim, size, step):
 
 
 @lowers("im2col.default")
-def _im2col(c, x, size, dilation, padding, step):
+def _im2col(
+    c: Context, x: Any, size: Any, dilation: Any, padding: Any, step: Any
+) -> Any:
     x, rank = floats_of(x), x.ndim
     each = windows_of(rank, 2, size, step, padding, dilation)
     widths = {w.axis: (w.padding, w.padding) for w in each}
@@ -174,7 +179,9 @@ def _im2col(c, x, size, dilation, padding, step):
 
 
 @lowers("col2im.default")
-def _col2im(c, x, lengths, size, dilation, padding, step):
+def _col2im(
+    c: Context, x: Any, lengths: Any, size: Any, dilation: Any, padding: Any, step: Any
+) -> Any:
     x, rank = floats_of(x), x.ndim + 1
     lengths = sizes_of(x, lengths)
     rows, columns = windows_of(rank, 2, size, step, padding, dilation)

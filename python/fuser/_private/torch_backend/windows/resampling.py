@@ -15,7 +15,7 @@ from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
-from fuser._private.torch_backend.registry import lowers
+from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import bands, whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.bands import Band, Stencil, Terms
 from fuser._private.torch_backend.windows.taps import (
@@ -54,7 +54,7 @@ class Grid(NamedTuple):
             taps.append(builder.window(tap, {axis: (part, count, self.step)}))
         return taps
 
-    def index(self, i: Element) -> Element:
+    def at(self, i: Element) -> Element:
         whole, part = divmod(self.offset, self.period)
         return (i * self.step + part) / self.period + whole
 
@@ -138,8 +138,8 @@ class Resampling(Band):
             return sizes.add(spread, slack)
         if not isinstance(self.count, int):
             return sizes.add(int(self.width / scale), slack) if scale else self.count
-        spread = self.width / scale + self.count / _PRECISION if scale else math.inf
-        return int(min(spread + 1, self.count))
+        reach = self.width / scale + self.count / _PRECISION if scale else math.inf
+        return int(min(reach + 1, self.count))
 
     def _grid(self) -> Grid | None:
         """`start`, where floats hold the positions exactly."""
@@ -211,7 +211,7 @@ class Resampling(Band):
             return bands.combine(x, [stencil])
         readers, j = self._readers(grid), self.numbers(self.length, self.axis, x.rank)
         taps = readers.read(x, self.axis, self.length, depth)
-        return self.weigh(j, builder.apply(readers.index, j), taps, self.reader_share)
+        return self.weigh(j, builder.apply(readers.at, j), taps, self.reader_share)
 
 
 def _scale(
@@ -253,14 +253,14 @@ def _bands(
 
 
 @lowers("fuser::resample")
-def _resample(c, x, size, *how):
+def _resample(c: Context, x: Any, size: Any, *how: Any) -> Any:
     x = tapped(x, c.result)
     each = _bands(x, x.sizes[2:], sizes_of(x, size), *how)
     return publish(bands.apply(x, each, c.result))
 
 
 @lowers("fuser::resample_backward")
-def _resample_backward(c, grad, size, *how):
+def _resample_backward(c: Context, grad: Any, size: Any, *how: Any) -> Any:
     grad = tapped(grad, c.result)
     each = _bands(grad, sizes_of(grad, size), grad.sizes[2:], *how)
     return publish(bands.apply_transposed(grad, each, c.result))

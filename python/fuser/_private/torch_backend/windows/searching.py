@@ -11,8 +11,8 @@ from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import indexing, reductions
 from fuser._private.ops.table import as_size
-from fuser._private.torch_backend.registry import lowers
-from fuser._private.values import TensorValue, publish
+from fuser._private.torch_backend.registry import Context, lowers
+from fuser._private.values import Tensor, TensorValue, publish
 
 # The steps are written out, and add two indices in 32 bits.
 _LONGEST = 2**30
@@ -54,8 +54,14 @@ def _search(rows: TensorValue, values: TensorValue, right: bool) -> Any:
 
 @lowers("searchsorted.Tensor")
 def _searchsorted(
-    c, rows, values, out_int32=False, right=False, side=None, sorter=None
-):
+    c: Context,
+    rows: Any,
+    values: Any,
+    out_int32: bool = False,
+    right: bool = False,
+    side: Any = None,
+    sorter: Any = None,
+) -> Any:
     if sorter is not None:
         raise DefinitionError("it has a sorter")
     rows, values = rows._value, values._value
@@ -65,12 +71,18 @@ def _searchsorted(
 
 
 @lowers("bucketize.Tensor")
-def _bucketize(c, values, boundaries, out_int32=False, right=False):
+def _bucketize(
+    c: Context,
+    values: Any,
+    boundaries: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+) -> Any:
     return _searchsorted(c, boundaries, values, right=right)
 
 
 @lowers("repeat_interleave.Tensor")
-def _repeat_interleave(c, repeats, output_size=None):
+def _repeat_interleave(c: Context, repeats: Any, output_size: Any = None) -> Any:
     """The number of each repeated slice, which `index_select` then takes."""
     if output_size is None:
         raise DefinitionError("its size depends on data")

@@ -44,27 +44,23 @@ def _eager_options(mode: str, aligns: bool, factors: Sequence[float]) -> list[An
     return [aligns] * ("nearest" not in mode) + [f or None for f in factors]
 
 
-@torch.library.custom_op("fuser::resample", mutates_args=(), schema=_SCHEMA)
-def _resample(x: Any, size: Any, mode: str, aligns: bool, factors: Any) -> Any:
+def _run_resampling(x: Any, size: Any, mode: str, aligns: bool, factors: Any) -> Any:
     op = getattr(aten, _RESAMPLERS[mode, len(size)]).default
     result = op(x, size, *_eager_options(mode, aligns, factors))
     return result.contiguous(memory_format=suggest_memory_format(x))
 
 
-@torch.library.custom_op("fuser::resample_backward", mutates_args=(), schema=_SCHEMA)
-def _resample_backward(x: Any, size: Any, mode: str, aligns: bool, factors: Any) -> Any:
+def _run_transposed(x: Any, size: Any, mode: str, aligns: bool, factors: Any) -> Any:
     op = getattr(aten, _RESAMPLERS[mode, len(size)] + "_backward").default
     options = _eager_options(mode, aligns, factors)
     result = op(x, x.shape[2:], [*x.shape[:2], *size], *options)
     return result.contiguous(memory_format=suggest_memory_format(x))
 
 
-@torch.library.custom_op("fuser::wrap", mutates_args=())
-def _wrap(x: torch.Tensor, widths: list[int]) -> torch.Tensor:
+def _run_wrapping(x: torch.Tensor, widths: list[int]) -> torch.Tensor:
     return aten._pad_circular(x, widths).contiguous()
 
 
-@_wrap.register_fake
 def _padded(x: torch.Tensor, widths: Sequence[int]) -> torch.Tensor:
     shape = list(x.shape)
     for number, width in enumerate(widths):
@@ -74,16 +70,16 @@ def _padded(x: torch.Tensor, widths: Sequence[int]) -> torch.Tensor:
 
 def _unwrap(context: Any, grad: torch.Tensor) -> tuple[torch.Tensor, None]:
     """Adds each border's gradient to the end that it was copied from."""
-    widths = context.widths
-    for number, (low, high) in enumerate(zip(widths[::2], widths[1::2]), 1):
+    pairs = list(enumerate(zip(context.widths[::2], context.widths[1::2]), 1))
+    # Eager adds in this order, and so rounds the same.
+    for number, (low, high) in reversed(pairs):
         length = grad.shape[-number] - low - high
-        before, result, after = grad.split([low, length, high], -number)
+        before, grad, after = grad.split([low, length, high], -number)
         inner = [0, 0] * (number - 1)
-        if low:
-            result = result + aten.constant_pad_nd(before, [*inner, length - low, 0])
         if high:
-            result = result + aten.constant_pad_nd(after, [*inner, 0, length - high])
-        grad = result
+            grad = grad + aten.constant_pad_nd(after, [*inner, 0, length - high])
+        if low:
+            grad = grad + aten.constant_pad_nd(before, [*inner, length - low, 0])
     return grad, None
 
 
@@ -100,6 +96,13 @@ def _differentiate(transpose: Any, context: Any, grad: torch.Tensor) -> Any:
     return transpose(grad, *context.arguments), None, None, None, None
 
 
+_define = functools.partial(torch.library.custom_op, mutates_args=())
+_resample = _define("fuser::resample", _run_resampling, schema=_SCHEMA)
+_resample_backward = _define(
+    "fuser::resample_backward", _run_transposed, schema=_SCHEMA
+)
+_wrap = _define("fuser::wrap", _run_wrapping)
+_wrap.register_fake(_padded)
 _wrap.register_autograd(_unwrap, setup_context=_note_widths)
 for _op, _transpose in (_resample, _resample_backward), (_resample_backward, _resample):
     _op.register_fake(_resized)
