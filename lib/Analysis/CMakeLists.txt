@@ -1,4 +1,5 @@
 fuser_add_library(FuserAnalysis
   SOURCES Bucket.cpp Legality.cpp LoopDomain.cpp LoopNest.cpp Peeling.cpp
-          Reads.cpp Rows.cpp SizeAnalysis.cpp SizeMaterializer.cpp Storage.cpp Updates.cpp
+          Products.cpp Reads.cpp Rows.cpp SizeAnalysis.cpp SizeMaterializer.cpp
+          Storage.cpp Updates.cpp
   LINK FuserDialect MLIRFuncDialect)

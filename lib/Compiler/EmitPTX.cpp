@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DependentLaunch.h"
 #include "NVPTX.h"
 
+#include "fuser/Analysis/Products.h"
 #include "fuser/Compiler/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -33,6 +35,23 @@ llvm::cl::ValuesClass fuser::getKernelFormatValues() {
       clEnumValN(KernelFormat::PTX, "ptx", "PTX text"),
       clEnumValN(KernelFormat::Bitcode, "bitcode", "LLVM bitcode"),
       clEnumValN(KernelFormat::LLVM, "llvm", "LLVM IR as text"));
+}
+
+/// The wait for the last kernel costs a tenth of a microsecond, and saves most
+/// of one in a graph. Products of few rows come in graphs of short kernels.
+static bool isWorthOverlapping(ModuleOp module) {
+  constexpr int64_t kFirstCapability = 90;
+  auto isProduct = [](Attribute kernel) {
+    auto entry = dyn_cast<DictionaryAttr>(kernel);
+    auto scheduler = entry ? entry.getAs<StringAttr>("scheduler") : nullptr;
+    return scheduler && scheduler == kProductSchedulerName;
+  };
+  return DeviceAttr::lookup(module).getCapability() >= kFirstCapability &&
+         llvm::any_of(module.getOps(), [&](Operation &function) {
+           auto kernels =
+               function.getAttrOfType<ArrayAttr>(FuserDialect::kReport);
+           return kernels && llvm::any_of(kernels, isProduct);
+         });
 }
 
 namespace {
@@ -142,7 +161,8 @@ struct EmitPTXPass : fuser::impl::FuserEmitPTXBase<EmitPTXPass> {
         translateModuleToLLVMIR(module, llvmContext, module.getName());
     if (!llvmModule)
       return failure();
-    llvm::Expected<std::string> code = compile(*llvmModule, target);
+    llvm::Expected<std::string> code =
+        compile(*llvmModule, target, isWorthOverlapping(getOperation()));
     if (!code)
       return emitError(module.getLoc(), llvm::toString(code.takeError()));
 
@@ -159,16 +179,19 @@ struct EmitPTXPass : fuser::impl::FuserEmitPTXBase<EmitPTXPass> {
     return success();
   }
 
-  llvm::Expected<std::string> compile(llvm::Module &module,
-                                      NVVM::NVVMTargetAttr target) {
+  llvm::Expected<std::string>
+  compile(llvm::Module &module, NVVM::NVVMTargetAttr target, bool overlaps) {
     llvm::Expected<NVPTXCompiler> compiler =
         NVPTXCompiler::create(target.getChip(), target.getFeatures());
     if (!compiler)
       return compiler.takeError();
     if (llvm::Error error = compiler->prepare(module))
       return error;
-    if (format == KernelFormat::PTX)
+    if (format == KernelFormat::PTX) {
+      if (overlaps)
+        allowDependentLaunch(module);
       return compiler->emit(module);
+    }
 
     std::string code;
     llvm::raw_string_ostream os(code);

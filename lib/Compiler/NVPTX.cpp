@@ -7,6 +7,7 @@
 #include "NVPTX.h"
 
 #include "EarlyLoads.h"
+#include "StreamedLoads.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
@@ -190,6 +191,7 @@ Error NVPTXCompiler::prepare(Module &module) {
 Expected<std::string> NVPTXCompiler::emit(Module &module) {
   for (Function &function : module) {
     predicateStores(function);
+    streamMatrices(function);
     // The backend's strength reductions would take minutes and gigabytes.
     constexpr unsigned kMaxOptimized = 50000;
     if (function.getInstructionCount() > kMaxOptimized) {

@@ -18,10 +18,11 @@ using namespace mlir::fuser;
 
 ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
   static const Scheduler *const schedulers[] = {
-      &getTransposeScheduler(),       &getPointwiseScheduler(),
-      &getInnerPersistentScheduler(), &getInnerReductionScheduler(),
-      &getOuterPersistentScheduler(), &getOuterReductionScheduler(),
-      &getInnerOuterScheduler(),      &getOrderedScheduler()};
+      &getProductScheduler(),        &getTransposeScheduler(),
+      &getPointwiseScheduler(),      &getInnerPersistentScheduler(),
+      &getInnerReductionScheduler(), &getOuterPersistentScheduler(),
+      &getOuterReductionScheduler(), &getInnerOuterScheduler(),
+      &getOrderedScheduler()};
   return schedulers;
 }
 

@@ -8,6 +8,6 @@ fuser_add_library(FuserSchedule
           Schedulers/InnerReduction.cpp Schedulers/Ordered.cpp
           Schedulers/OrderedRows.cpp Schedulers/Outer.cpp
           Schedulers/Pointwise.cpp Schedulers/Rows.cpp Schedulers/Transpose.cpp
-          Schedulers/Windows.cpp
+          Schedulers/Product.cpp Schedulers/Products.cpp Schedulers/Windows.cpp
   DEPENDS FuserScheduleIncGen
   LINK FuserAnalysis FuserTransforms MLIRPass)

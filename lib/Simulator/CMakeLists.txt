@@ -21,6 +21,7 @@ fuser_add_library(FuserSimulator
     Reports.cpp
     Simulator.cpp
     Synchronize.cpp
+    TensorCores.cpp
   LINK FuserDevice
   LLVM_COMPONENTS Analysis BitReader Core TransformUtils
 )

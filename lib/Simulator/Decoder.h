@@ -76,6 +76,7 @@ private:
   Reg addToMbarrier(Reg address, Reg amount, Scope scope);
   Decoded decodeWarpIntrinsic(llvm::StringRef name, llvm::ArrayRef<Reg> args);
   Decoded decodeShuffle(llvm::StringRef name, llvm::ArrayRef<Reg> args);
+  Decoded decodeMatrixProduct(llvm::StringRef name, llvm::ArrayRef<Reg> args);
   Decoded decodeBitIntrinsic(llvm::StringRef name, llvm::ArrayRef<Reg> args);
   Decoded decodeInlinePtx(llvm::StringRef text, llvm::CallInst &call);
   /// Decodes an NVVM intrinsic or a PTX instruction on floats, from a name such

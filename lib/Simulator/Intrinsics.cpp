@@ -470,6 +470,8 @@ Decoder::Decoded Decoder::decodeCall(llvm::CallInst &call) {
     return regs;
   if (Decoded regs = decodeWarpIntrinsic(name, args))
     return regs;
+  if (Decoded regs = decodeMatrixProduct(name, args))
+    return regs;
   if (Decoded regs = decodeBitIntrinsic(name, args))
     return regs;
   return decodeFloatInstruction(name, call);

@@ -31,6 +31,7 @@ public:
 private:
   friend class PointBuilder;
   friend class RowEmitter;
+  friend class TensorCoreEmitter;
   using Values = SmallVector<Value>;
 
   /// A stage's buffer for one result, or for one state of a reduction.
@@ -147,6 +148,14 @@ private:
   void flushPartials();
   void reduceAcrossThreads(MutableArrayRef<Partial *> group);
 
+  // Prefetches.cpp.
+  void prefetchMatrices();
+
+  // TensorCores.cpp.
+  /// The thread's share of the sum of a product's terms in hand; null if the
+  /// tensor cores cannot give it.
+  Value sumOnTensorCores(const StagePlan &plan);
+
   // Ordered.cpp.
   void emitOrdered(const StagePlan &plan);
   Value loadOrdered(const StagePlan &plan, unsigned result,
@@ -168,6 +177,8 @@ private:
   DenseMap<std::pair<const StagePlan *, unsigned>, Allocation> allocations;
   llvm::MapVector<const StagePlan *, Accumulator> accumulators;
   SmallVector<Partial> partials;
+  /// By length, the lanes of the vectors that go to the tensor cores.
+  DenseMap<int64_t, Expr> termLanes;
   /// For a grid reduction, whether this block finished it.
   DenseMap<const StagePlan *, Value> isLastBlock;
   /// That condition, for the stage in hand.

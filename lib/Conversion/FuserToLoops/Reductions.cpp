@@ -9,6 +9,7 @@
 
 #include "KernelEmitter.h"
 
+#include "fuser/Analysis/Products.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
@@ -165,6 +166,8 @@ void KernelEmitter::storeStates(const StagePlan &plan, ArrayRef<Expr> indices,
 }
 
 void KernelEmitter::startReduction(const StagePlan &plan) {
+  if (accumulators.empty())
+    prefetchMatrices();
   ReductionOpInterface op = getReduction(plan);
   ArrayRef<LoopNode *> inner =
       ArrayRef(plan.path).drop_front(plan.reductionDepth);
@@ -206,8 +209,11 @@ void KernelEmitter::accumulate(const StagePlan &plan,
   SmallVector<Bound> bounds = simplifyBounds(point.reductionBounds);
   if (llvm::any_of(bounds, std::mem_fn(&Bound::isAlwaysFalse)))
     return;
-  Addend addend{getItem(plan.stage.getOp(), point.domain), bounds,
-                reducesLanes(plan) ? indexer.getLaneCount() : 1};
+  Value sum = sumOnTensorCores(plan);
+  Addend addend =
+      sum ? Addend{{{sum}}, {}, 1}
+          : Addend{getItem(plan.stage.getOp(), point.domain), bounds,
+                   reducesLanes(plan) ? indexer.getLaneCount() : 1};
   accumulators[&plan]
       .pending[getResultIndices(plan, getIndices(plan), context)]
       .push_back(addend);
@@ -233,7 +239,18 @@ auto KernelEmitter::buildStates(const StagePlan &plan, ArrayRef<Addend> addends)
         input = b.getLane(input, lane);
     }
   }
-  return op.buildStates(b, items, indexer.indexType);
+  if (kernel.getScheduler() != kProductSchedulerName ||
+      !Product::match(plan.stage.getOp(), sizes))
+    return op.buildStates(b, items, indexer.indexType);
+  // In a chain, unlike in a tree, each term is one fused multiply-add.
+  Value sum;
+  for (const Item &item : items) {
+    Value term = item.inputs[0];
+    Value before = sum ? sum : getIdentities(op)[0];
+    sum = b.select(item.valid, sum ? b.combine(Combiner::Add, sum, term) : term,
+                   before);
+  }
+  return {sum};
 }
 
 void KernelEmitter::flushAccumulators() {

@@ -47,6 +47,11 @@ Value expandFloat8Cast(ScalarBuilder &b, Operation *op, int64_t capability);
 Value expandFloat8Pairs(ScalarBuilder &b, Value x, VectorType type,
                         bool saturates, int64_t capability);
 
+/// If `wide` is converted from a vector of bytes, its lanes less a small
+/// integer as 16-bit floats; else null.
+Value convertBytes(ScalarBuilder &b, Value wide, VectorType type,
+                   int64_t less = 0);
+
 /// Replaces the maths on vectors that a GPU can do on two lanes at once.
 void packLanes(gpu::GPUFuncOp function, int64_t capability);
 

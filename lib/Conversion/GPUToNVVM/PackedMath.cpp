@@ -93,6 +93,26 @@ static Value matchSaturation(Value x, FloatType type) {
   return lower.getLhs();
 }
 
+/// Bytes that are converted and then lose a zero point need one subtraction.
+static Value convertLessZeroPoint(ScalarBuilder &b, arith::TruncFOp rounding) {
+  auto type = dyn_cast<VectorType>(rounding.getType());
+  auto difference = rounding.getIn().getDefiningOp<arith::SubFOp>();
+  if (!type || !isa<Float16Type, BFloat16Type>(type.getElementType()) ||
+      !difference || rounding.getRoundingmode())
+    return nullptr;
+  auto widening = difference.getLhs().getDefiningOp<arith::ExtFOp>();
+  auto conversion =
+      widening ? widening.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+  std::optional<APFloat> zero = getConstant(difference.getRhs());
+  APSInt integer(/*BitWidth=*/8);
+  bool isExact = false;
+  if (!conversion || conversion.getType() != type || !zero ||
+      zero->convertToInteger(integer, APFloat::rmTowardZero, &isExact) !=
+          APFloat::opOK)
+    return nullptr;
+  return convertBytes(b, conversion.getIn(), type, integer.getExtValue());
+}
+
 static Value pack(ScalarBuilder &b, arith::TruncFOp rounding,
                   int64_t capability) {
   Value x = rounding.getIn();
@@ -108,6 +128,8 @@ static Value pack(ScalarBuilder &b, arith::TruncFOp rounding,
   }
   if (!isa<Float16Type, BFloat16Type>(element))
     return nullptr;
+  if (Value result = convertBytes(b, x, type))
+    return result;
   if (Value result = computeNarrowly(b, x.getDefiningOp(), type))
     return result;
   return b.make<LLVM::FPTruncOp>(type, x);
@@ -117,12 +139,17 @@ void fuser::packLanes(gpu::GPUFuncOp function, int64_t capability) {
   if (capability < kPackedCapability)
     return;
   ScalarBuilder b(function.front());
-  function.walk([&](arith::TruncFOp rounding) {
-    b.setInsertionPoint(rounding);
-    b.setLoc(rounding.getLoc());
-    if (Value packed = pack(b, rounding, capability))
-      rounding.replaceAllUsesWith(packed);
-  });
+  auto replaceRoundings = [&](function_ref<Value(arith::TruncFOp)> replace) {
+    function.walk([&](arith::TruncFOp rounding) {
+      b.setInsertionPoint(rounding);
+      b.setLoc(rounding.getLoc());
+      if (Value packed = rounding->use_empty() ? nullptr : replace(rounding))
+        rounding.replaceAllUsesWith(packed);
+    });
+  };
+  replaceRoundings(
+      [&](arith::TruncFOp op) { return convertLessZeroPoint(b, op); });
+  replaceRoundings([&](arith::TruncFOp op) { return pack(b, op, capability); });
   // What only the replaced ops read need not be taken apart into lanes.
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa_and_present<arith::ArithDialect>(op->getDialect()) &&

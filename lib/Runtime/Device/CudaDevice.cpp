@@ -8,6 +8,7 @@
 
 #include "fuser/Runtime/Device.h"
 #include "fuser/Runtime/Error.h"
+#include "fuser/Support/DependentLaunch.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -31,6 +32,8 @@ using llvm::Twine;
 static constexpr uint64_t kPoolReserve = uint64_t{256} << 20;
 /// The median of so many runs repeats to about one percent.
 static constexpr size_t kRatedRuns = 21;
+/// Graphs have edges for dependent launches from CUDA 12.3 on.
+static constexpr int kFirstWithEarlyStartsInGraphs = 12030;
 
 namespace {
 
@@ -104,7 +107,8 @@ Result sequence(Fns &&...calls) {
 
 class CudaKernel final : public DeviceKernel {
 public:
-  CudaKernel(const Gpu &gpu, llvm::StringRef name) : gpu(gpu), name(name) {}
+  CudaKernel(const Gpu &gpu, llvm::StringRef name, bool waits)
+      : gpu(gpu), name(name), waits(waits) {}
 
   Error initialize(Module module);
   Error launch(const Launch &launch) override;
@@ -119,6 +123,8 @@ private:
 
   const Gpu &gpu;
   std::string name;
+  /// Whether its code waits for the kernel before it.
+  bool waits;
   Function function = nullptr;
   KernelResources resources;
   std::atomic<bool> inGraph = false;
@@ -126,7 +132,8 @@ private:
 
 class CudaModule final : public DeviceModule {
 public:
-  CudaModule(const Gpu &gpu, Module module) : gpu(gpu), module(module) {}
+  CudaModule(const Gpu &gpu, Module module, bool waits)
+      : gpu(gpu), module(module), waits(waits) {}
   ~CudaModule() override;
 
   Expected<DeviceKernel *> getKernel(llvm::StringRef name) override;
@@ -134,6 +141,7 @@ public:
 private:
   const Gpu &gpu;
   Module module;
+  bool waits;
   std::mutex mutex;
   llvm::StringMap<std::unique_ptr<CudaKernel>> kernels;
 };
@@ -237,11 +245,17 @@ Error CudaKernel::launch(const Launch &launch) {
 
   Result result = gpu.run(launch.stream, [&] {
     // The default stream cannot be captured.
-    if (launch.stream && !inGraph.load(std::memory_order_relaxed)) {
-      CaptureStatus status = CaptureStatus::None;
+    CaptureStatus status = CaptureStatus::None;
+    if (launch.stream)
       gpu.driver.cuStreamIsCapturing(launch.stream, &status);
-      if (status != CaptureStatus::None)
-        inGraph = true;
+    if (status != CaptureStatus::None) {
+      inGraph = true;
+      // Outside a graph, kernels that are short enough to gain wait for the
+      // host anyway. A cooperative grid needs all of the chip at once.
+      if (waits && !launch.cooperative &&
+          gpu.driver.version >= kFirstWithEarlyStartsInGraphs)
+        attributes[config.numAttributes++] = {LaunchAttribute::MayStartEarly,
+                                              {1}};
     }
     return gpu.driver.cuLaunchKernelEx(
         &config, function, const_cast<void **>(launch.arguments.data()),
@@ -297,7 +311,7 @@ Expected<DeviceKernel *> CudaModule::getKernel(llvm::StringRef name) {
   std::scoped_lock lock(mutex);
   if (auto found = kernels.find(name); found != kernels.end())
     return found->second.get();
-  auto kernel = std::make_unique<CudaKernel>(gpu, name);
+  auto kernel = std::make_unique<CudaKernel>(gpu, name, waits);
   if (Error error = kernel->initialize(module))
     return error;
   return (kernels[name] = std::move(kernel)).get();
@@ -421,7 +435,8 @@ CudaDevice::load(llvm::StringRef image) {
       [&] { return driver.cuModuleLoadData(&module, copy.c_str()); });
   if (Error error = driver.check(result, "load a module"))
     return error;
-  return std::make_unique<CudaModule>(gpu, module);
+  return std::make_unique<CudaModule>(gpu, module,
+                                      image.contains(kWaitsSymbol));
 }
 
 Expected<void *> CudaDevice::allocate(size_t size, Stream stream) {

@@ -96,7 +96,7 @@ inline bool isDefaultStream(void *stream) {
 }
 
 struct LaunchAttribute {
-  enum Id : int { Cooperative = 2, ClusterSize = 4 } id;
+  enum Id : int { Cooperative = 2, ClusterSize = 4, MayStartEarly = 6 } id;
   alignas(8) unsigned value[16];
 };
 

@@ -16,6 +16,7 @@ const Scheduler &getOuterReductionScheduler();
 const Scheduler &getOuterPersistentScheduler();
 const Scheduler &getInnerOuterScheduler();
 const Scheduler &getOrderedScheduler();
+const Scheduler &getProductScheduler();
 
 inline constexpr int64_t kWarp = 32;
 /// Eight warps: enough to hide a barrier, and eight such blocks fill an SM.

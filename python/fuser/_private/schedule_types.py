@@ -69,6 +69,7 @@ class SchedulerType(enum.Enum):
     inner_persistent = ("inner_persistent",)
     outer_persistent = ("outer_persistent",)
     inner_outer_persistent = ("inner_outer",)
+    product = ("product",)
     sort = ("sort",)
     fallback = ("fallback",)
     # nvFuser's others, which take no kernel here.

@@ -14,7 +14,7 @@ from torch import fx
 
 from fuser._private.torch_backend.nodes import UPDATE, may_alias_input
 
-_PURE_NAMESPACES = ("aten", "prims")
+_PURE_NAMESPACES = ("aten", "fuser", "prims")
 _ATEN_EFFECTS = ("aten::_print", "aten::record_stream")
 _STREAM_METHODS = ("query", "record_event", "synchronize", "wait_event", "wait_stream")
 

@@ -19,6 +19,7 @@ from fuser._private import pass_context
 from fuser._private.definition import FusionDefinition
 from fuser._private.errors import FuserError
 from fuser._private.torch_backend import (
+    attention,
     batches,
     biases,
     effects,
@@ -26,6 +27,7 @@ from fuser._private.torch_backend import (
     layouts,
     matmuls,
     partition,
+    products,
     simplify,
 )
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
@@ -171,6 +173,11 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
         simplify.prepare(graph)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
+    if kind != "backward":
+        # These may add guards, for which a backward graph is too late.
+        attention.take_few_queries(graph, device_type)
+        products.take_few_rows(graph, device_type)
+        products.separate(graph)
     matmuls.pad_to_alignment(graph, device_type)
     biases.sum_padded_gradients(graph)
     if kind == "inference":

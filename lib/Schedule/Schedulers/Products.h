@@ -1,0 +1,70 @@
+// Sees a fusion as products of a few rows with large matrices.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#ifndef FUSER_LIB_SCHEDULE_SCHEDULERS_PRODUCTS_H
+#define FUSER_LIB_SCHEDULE_SCHEDULERS_PRODUCTS_H
+
+// A block owns some columns of every product, for all of the rows. It streams
+// its part of each matrix once, and recomputes the rows, which are small. So
+// the fusion may also hold a reduction of each row before the products, such as
+// a norm's, and anything after them that stays with one element of the results.
+
+#include "Common.h"
+#include "fuser/Analysis/Products.h"
+
+namespace mlir::fuser {
+
+class Products {
+public:
+  enum class Role : uint8_t { RowReduction, Product, Output };
+
+  /// A reduction, or an output that is none.
+  struct Member {
+    Operation *node;
+    Role role;
+    /// The axes of its domain that number its results, by batch, then by row
+    /// and then by column; and the axes that it reduces.
+    SmallVector<int64_t> kept, reduced;
+    /// Null for a row's reduction.
+    Expr columns;
+  };
+
+  explicit Products(const Fusion &fusion);
+
+  /// Why the fusion is no such thing; empty if it is.
+  std::string objection;
+  SmallVector<Member> members;
+  /// What all of the products share, and the most columns that one has.
+  Expr batch, rows, depth, columns;
+  int64_t count = 0;
+  bool suitsTensorCores = true;
+  /// Whether the matrices are contiguous along the summed axis.
+  bool isInner = true;
+  /// The elements that 16 bytes of a matrix stand for, if it is packed too.
+  int64_t lanes = 1;
+
+  bool reducesRows() const { return !rowReductions.empty(); }
+  /// Starts a member's schedule with a loop for each of the batch, the rows,
+  /// the columns and what is reduced. Those of extent 1 may be missing.
+  Recipe flatten(Schedule &schedule, const Member &member) const;
+
+private:
+  void addProduct(Operation *node, const Product &product);
+  void inspectMatrix(Operation *node, const Product &product);
+  void addRowReduction(Operation *node);
+  void addOutput(Operation *node);
+  /// Visits the reductions' elements that an element of `tensor` is made from.
+  void walkReductions(Value tensor, ArrayRef<Expr> index,
+                      function_ref<void(Operation *, ArrayRef<Expr>)> visit);
+  void requireOwnRow(Operation *reader, Value tensor, ArrayRef<Expr> index,
+                     Expr row);
+  void refuse(Operation *node, const Twine &why);
+
+  const Fusion &fusion;
+  DenseMap<Operation *, Product> products;
+  DenseSet<Operation *> rowReductions;
+};
+
+} // namespace mlir::fuser
+
+#endif // FUSER_LIB_SCHEDULE_SCHEDULERS_PRODUCTS_H

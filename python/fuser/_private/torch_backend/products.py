@@ -1,0 +1,223 @@
+# Takes the matrix products that only wait for memory away from cuBLAS.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""A product of a few rows reads its matrix once and does little with it. As a sum in a
+fusion it can be as quick as a copy, and the ops around it come for free."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+from fuser._private import builder, dtypes
+from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.nodes import (
+    insert_before,
+    is_narrow,
+    is_plain,
+    replace,
+    tensors_of,
+    value_of,
+)
+from fuser._private.torch_backend.registry import (
+    LOWERINGS,
+    REDUCTIONS,
+    VIEWS,
+    Context,
+    lowers,
+)
+from fuser._private.values import Tensor, publish
+
+aten = torch.ops.aten
+_TYPES = (torch.bfloat16, torch.float16, torch.float32)
+# With more rows, an SM cannot multiply as quickly as it reads.
+_ROWS_ON_TENSOR_CORES, _ROWS_ON_CUDA_CORES = 16, 4
+# Where a vector spans columns, each of its lanes has a sum for each row.
+_ROWS_ACROSS_COLUMNS = 2
+# A matrix takes whole vectors along its contiguous axis, and at least a cache line.
+_LANES, _LEAST_SIZE = 8, 64
+# A smaller product takes only the time of its launch, whoever computes it.
+_LEAST_ELEMENTS = 2**16
+# A launch has no more blocks along the batch.
+_MOST_BATCHES = 65535
+
+_library = torch.library.Library("fuser", "FRAGMENT")
+_library.define(
+    "product(Tensor rows, Tensor matrix, Tensor? bias, ScalarType dtype) -> Tensor"
+)
+#: `rows @ matrix + bias` for equal batch axes, summed in float32 and rounded once.
+PRODUCT = torch.ops.fuser.product.default
+
+
+def _multiply(rows: Any, matrix: Any, bias: Any, dtype: torch.dtype) -> Any:
+    total = rows.float() @ matrix.float()
+    return (total if bias is None else total + bias).to(dtype).contiguous()
+
+
+def _trace(rows: Any, matrix: Any, bias: Any, dtype: torch.dtype) -> Any:
+    return rows.new_empty((*rows.shape[:-1], matrix.shape[-1]), dtype=dtype)
+
+
+_library.impl("product", _multiply, "CompositeExplicitAutograd")
+torch.library.register_fake(PRODUCT, _trace, lib=_library)
+
+
+@lowers("fuser::product", REDUCTIONS)
+def _lower(c: Context, rows: Tensor, matrix: Tensor, bias: Any, dtype: Any) -> Any:
+    def term(a: Any, b: Any) -> Any:
+        a, b = (x.to(dtypes.compute_type(x.dtype)) for x in (a, b))
+        return a.op("arith.mulf", b, flags="contract")
+
+    last = matrix.ndim - 1
+    columns = c.ops.permute(matrix, [*range(last - 1), last, last - 1])
+    factors = c.unsqueeze(rows, -2)._value, c.unsqueeze(columns, -3)._value
+    total = c.ops.sum(publish(builder.apply(term, *factors)), [-1])
+    return total if bias is None else total + bias
+
+
+def is_at_most(size: int | torch.SymInt, limit: int) -> bool:
+    """Only a yes adds a guard, since PyTorch's kernels serve any size."""
+    hint = size if isinstance(size, int) else size.node.hint
+    return hint is not None and hint <= limit and guard_or_false(size <= limit)
+
+
+def _has_tensor_cores(x: torch.Tensor) -> bool:
+    return is_narrow(x) and (
+        x.is_cpu or torch.cuda.get_device_capability(x.device)[0] >= 8
+    )
+
+
+def suits(rows: int | torch.SymInt, matrix: torch.Tensor, leeway: int = 1) -> bool:
+    """Whether a fusion multiplies so many rows by the matrix as quickly as it reads it.
+
+    With `leeway`, it may take so many times as long.
+    """
+    if not is_plain(matrix) or matrix.dtype not in _TYPES:
+        return False
+    sizes, strides = layouts.example_of(matrix)
+    if 0 in sizes or 1 not in strides[-2:] or min(sizes[-2:]) < _LEAST_SIZE:
+        return False
+    is_inner = strides[-2] == 1
+    if sizes[-2 if is_inner else -1] % _LANES or max(strides[-2:]) % _LANES:
+        return False
+    limit = leeway * (_ROWS_ON_CUDA_CORES if is_inner else _ROWS_ACROSS_COLUMNS)
+    if is_inner and _has_tensor_cores(matrix):
+        limit = _ROWS_ON_TENSOR_CORES
+    batches = matrix.shape[:-2].numel()
+    return is_at_most(rows, limit) and is_at_most(batches, _MOST_BATCHES)
+
+
+def _pays(rows: int | torch.SymInt, matrix: torch.Tensor) -> bool:
+    elements = torch.Size(layouts.example_of(matrix)[0]).numel()
+    return elements >= _LEAST_ELEMENTS and suits(rows, matrix)
+
+
+def transposed(place: fx.Node, x: fx.Node) -> fx.Node:
+    last = value_of(x).ndim - 1
+    order = [*range(last - 1), last, last - 1]
+    return insert_before(place, aten.permute.default, x, order)
+
+
+def _take(node: fx.Node) -> fx.Node | None:
+    """The same result from a product of ours, if that is quicker."""
+    *biases, left, right = node.args
+    bias = biases[0] if biases else None
+    a, b, dtype = value_of(left), value_of(right), value_of(node).dtype
+    if node.kwargs or any(
+        not is_plain(x) or x.dtype is not dtype or x.device != a.device
+        for x in map(value_of, node.args)
+    ):
+        return None
+    if b.ndim > 1 and _pays(a.shape[-2], b):
+        return insert_before(node, PRODUCT, left, right, bias, dtype)
+    if bias or not _pays(b.shape[-1] if b.ndim > 1 else 1, a.mT):
+        return None
+    # A few columns are a few rows of the transposed product.
+    if b.ndim == 1:
+        row = insert_before(node, aten.unsqueeze.default, right, 0)
+        result = insert_before(node, PRODUCT, row, transposed(node, left), None, dtype)
+        result = insert_before(node, aten.squeeze.dim, result, 0)
+    else:
+        factors = transposed(node, right), transposed(node, left)
+        result = transposed(node, insert_before(node, PRODUCT, *factors, None, dtype))
+    dense = torch.contiguous_format
+    return insert_before(node, aten.clone.default, result, memory_format=dense)
+
+
+def take_few_rows(graph: fx.Graph, device_type: str) -> None:
+    for op in (aten.mm, aten.addmm, aten.bmm, aten.mv):
+        for node in graph.find_nodes(op="call_function", target=op.default):
+            if value_of(node).device.type == device_type and (ours := _take(node)):
+                replace(node, ours)
+
+
+def stored(place: fx.Node, x: fx.Node) -> fx.Node:
+    """`x` through a view that only PyTorch knows, so that a fusion ends there."""
+    with place.graph.inserting_before(place):
+        node = place.graph.call_function(aten.lift_fresh.default, (x,))
+    node.meta.update(val=value_of(x), stack_trace=place.stack_trace)
+    return node
+
+
+class _Separator:
+    """Every block of a product computes all of its rows anew, so those should be cheap.
+    What one product hands to the next is therefore finished and stored by the first."""
+
+    def __init__(self) -> None:
+        # The nodes that follow from a product element by element, with the bytes of
+        # that product's elements; and those that follow from a reduction of these.
+        self._following: dict[fx.Node, int] = {}
+        self._reduced: set[fx.Node] = set()
+
+    def _is_worth_storing(self, node: fx.Node) -> bool:
+        return (
+            node in self._following
+            and node.target not in VIEWS
+            and tensors_of(node)[0].element_size() <= self._following[node]
+            and any(
+                x.target not in REDUCTIONS or x.target is PRODUCT for x in node.users
+            )
+        )
+
+    def _store_behind(self, product: fx.Node) -> None:
+        pending = list(product.args[:2])
+        while pending:
+            node = pending.pop()
+            if (
+                node.target is PRODUCT
+                and node in self._following
+                or self._is_worth_storing(node)
+            ):
+                view = stored(node.next, node)
+                for user in list(node.users):
+                    if user is not view and user.op != "output":
+                        user.replace_input_with(node, view)
+            elif node in self._following or node in self._reduced:
+                pending += node.all_input_nodes
+            self._following.pop(node, None)
+            self._reduced.discard(node)
+
+    def visit(self, node: fx.Node) -> None:
+        operands = node.all_input_nodes
+        widths = [self._following[x] for x in operands if x in self._following]
+        if node.target is PRODUCT:
+            self._store_behind(node)
+            self._following[node] = value_of(node).element_size()
+        elif node.target in LOWERINGS or node.target is operator.getitem:
+            if not self._reduced.isdisjoint(operands) or (
+                widths and node.target in REDUCTIONS
+            ):
+                self._reduced.add(node)
+            elif widths:
+                self._following[node] = max(widths)
+
+
+def separate(graph: fx.Graph) -> None:
+    """Ends a fusion between consecutive products. A model's layers then share theirs."""
+    if graph.find_nodes(op="call_function", target=PRODUCT):
+        separator = _Separator()
+        for node in list(graph.nodes):
+            separator.visit(node)

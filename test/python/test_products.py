@@ -1,0 +1,232 @@
+# Products of a few rows, and attention for a few queries, under torch.compile.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import fuser
+import pytest
+import torch
+import torch.nn.functional as F
+from fuser._private.torch_backend import products
+from fuser._private.torch_backend.fusion import Fusion
+from support import as_list, assert_matches, widen
+
+BF, HALF, F32 = torch.bfloat16, torch.float16, torch.float32
+
+
+@pytest.fixture(autouse=True)
+def small_products_too(monkeypatch):
+    monkeypatch.setattr(products, "_LEAST_ELEMENTS", 0)
+
+
+def integers(*shape, dtype=BF):
+    """Their sums of products are exact in any order."""
+    return torch.randint(-2, 3, shape).to(dtype)
+
+
+class Compiled:
+    """Notes the schedulers and the PTX of the fusions that its last call ran."""
+
+    def __init__(self, device, function, dynamic=False):
+        self._device = device
+        self._function, self.reports = device.compile(function, dynamic=dynamic)
+        self._calls = []
+
+    def __call__(self, *inputs):
+        def record(fusion):
+            def call(*arguments):
+                self._calls.append((fusion.definition, arguments))
+                return fusion.program(arguments)
+
+            return call
+
+        self._calls.clear()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Fusion, "function", property(record))
+            results = self._function(*map(self._device.put, inputs))
+        return [x.cpu() for x in as_list(results)]
+
+    @property
+    def schedulers(self):
+        plans = [fd.explain(inputs) for fd, inputs in self._calls]
+        return [segment["scheduler"] for plan in plans for segment in plan.segments]
+
+    def ptx(self, chip="sm_90"):
+        return "".join(fd.ptx(inputs, chip) for fd, inputs in self._calls)
+
+
+def check_exactly(device, function, *inputs, schedulers=("product",)):
+    compiled = Compiled(device, function)
+    for got, want in zip(compiled(*inputs), as_list(function(*inputs)), strict=True):
+        assert torch.equal(got, want)
+        assert got.stride() == want.stride()
+    assert compiled.schedulers == list(schedulers)
+    assert not compiled.reports[0].left
+    return compiled
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "dtype", "is_inner"),
+    [
+        (1, 1096, 67, BF, True),
+        (1, 72, 130, HALF, True),
+        (3, 264, 67, HALF, True),
+        (13, 1096, 70, BF, True),
+        (3, 200, 65, F32, True),
+        (1, 1001, 72, BF, False),
+        (2, 4500, 64, HALF, False),
+    ],
+    ids=str,
+)
+def test_a_product_with_its_bias(device, rows, depth, columns, dtype, is_inner):
+    x, bias = integers(rows, depth, dtype=dtype), integers(columns, dtype=dtype)
+    weight = integers(columns, depth, dtype=dtype)
+    weight = weight if is_inner else weight.T.contiguous().T
+    compiled = check_exactly(
+        device, lambda x, w, b: F.linear(x, w, b).relu(), x, weight, bias
+    )
+    if is_inner and dtype is not F32 and depth > 256:
+        assert "mma.sync" in compiled.ptx()
+
+
+def test_vectors_batches_and_few_columns(device):
+    def function(matrix, vector, columns, rows, matrices):
+        return matrix @ vector, (matrix * 2) @ columns, rows @ matrices.mT
+
+    shapes = (70, 128), (128,), (128, 3), (3, 2, 64), (3, 65, 64)
+    inputs = [integers(*shape) for shape in shapes]
+    check_exactly(device, function, *inputs, schedulers=["product"] * 3)
+
+
+def rms_norm(x, weight):
+    wide = x.float()
+    return (wide * (wide.square().mean(-1, True) + 1e-6).rsqrt()).to(x.dtype) * weight
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_block_of_a_decoder_takes_a_launch_for_each_input(device, rows):
+    def block(x, norm, gate, up, down, query, key):
+        h = rms_norm(x, norm)
+        x = x + F.linear(F.silu(F.linear(h, gate)) * F.linear(h, up), down)
+        h = rms_norm(x, norm)
+        return F.linear(h, query).view(rows, 1, 2, -1).transpose(1, 2), F.linear(h, key)
+
+    shapes = (96, 256), (96, 256), (256, 96), (128, 256), (64, 256)
+    inputs = [torch.randn(rows, 1, 256), torch.randn(256)]
+    inputs = [x.to(BF) for x in inputs + [torch.randn(s) / 16 for s in shapes]]
+    compiled = Compiled(device, block)
+    for got, want in zip(compiled(*inputs), block(*inputs), strict=True):
+        torch.testing.assert_close(got, want, rtol=2**-6, atol=2**-5)
+    assert compiled.schedulers == ["product"] * 3
+
+
+@pytest.mark.parametrize("dtype", [BF, HALF], ids=str)
+@pytest.mark.parametrize("rows", [1, 8])
+def test_weights_of_four_bits(device, rows, dtype):
+    def function(x, packed, scales):
+        w = torch.stack([packed & 15, packed >> 4], -1).view(64, -1, 128).to(dtype) - 8
+        return F.linear(x, (w * scales).view(64, -1))
+
+    packed = torch.randint(256, (64, 576), dtype=torch.uint8)
+    inputs = integers(rows, 1152, dtype=dtype), packed, integers(64, 9, 1, dtype=dtype)
+    ptx = check_exactly(device, function, *inputs).ptx()
+    assert "cvt.rn.f32.u" not in ptx and "ld.global.nc.b8" not in ptx
+
+
+@pytest.mark.parametrize("dtype", [BF, HALF], ids=str)
+def test_every_byte_converts_exactly(device, dtype):
+    def function(signed, unsigned):
+        return [
+            *(
+                x.to(dtype)
+                for x in (signed, unsigned, unsigned >> 1, (signed & 15) - 8)
+            ),
+            *(x.to(dtype) - 127 for x in (signed, unsigned, unsigned & 127)),
+        ]
+
+    unsigned = torch.arange(4096).to(torch.uint8)
+    inputs = unsigned.to(torch.int8), unsigned
+    compiled = check_exactly(device, function, *inputs, schedulers=["pointwise"] * 2)
+    assert "cvt.rn" not in compiled.ptx()
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn], ids=str)
+def test_weights_of_eight_bits(device, dtype):
+    inputs = integers(2, 528), integers(72, 528, dtype=dtype), integers(72)
+    check_exactly(device, lambda x, w, s: F.linear(x, w.to(BF)) * s, *inputs)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_what_is_not_finite_stays_in_its_row_and_column(device, rows):
+    x, weight = integers(rows, 264), integers(67, 264)
+    weight[0, 0], weight[66, 263], x[1:2, 0] = torch.nan, torch.inf, torch.inf
+    (got,) = Compiled(device, lambda x, w: F.linear(x, w))(x, weight)
+    assert_matches(got, F.linear(x.double(), weight.double()))
+
+
+def test_dynamic_sizes_go_back_to_pytorch_with_many_rows(device):
+    compiled = Compiled(device, lambda x, w: F.linear(x, w) * 2, dynamic=True)
+    for batch, rows, depth, columns in (2, 3, 64, 72), (3, 5, 136, 67), (6, 3, 64, 72):
+        x, weight = integers(batch, rows, depth), integers(columns, depth)
+        assert torch.equal(compiled(x, weight)[0], F.linear(x, weight) * 2)
+        assert compiled.schedulers == ["product" if batch * rows <= 16 else "pointwise"]
+
+
+def test_a_chip_without_the_tensor_cores(sim):
+    with fuser.Simulator(chip="sm_75"):
+        inputs = integers(3, 264, dtype=HALF), integers(67, 264, dtype=HALF)
+        compiled = check_exactly(sim, lambda x, w: F.linear(x, w), *inputs)
+    assert "mma" not in compiled.ptx("sm_75")
+
+
+def test_only_prefetches_come_before_the_wait_for_the_last_kernel(sim):
+    inputs = integers(1, 256), integers(64, 256)
+    compiled = check_exactly(sim, lambda x, w: F.linear(x - x.max(), w), *inputs)
+    before, after = compiled.ptx().split("griddepcontrol.wait")
+    # The driver's compiler would move loads up past a wait that is in no loop.
+    assert after.index("bra") < after.index("ld.global")
+    assert "prefetch.global.L2" in before
+    assert "ld.global" not in before and "st.global" not in before
+    assert "griddepcontrol" not in compiled.ptx("sm_80")
+
+
+def test_kernels_that_overlap_in_a_graph_see_each_others_writes(cuda):
+    def step(x, weight):
+        weight.copy_(weight.roll(1, 0))
+        return F.linear(x, weight).clamp(-2, 2).cumsum(1).remainder(3)
+
+    x, weight = integers(2, 2048).cuda(), integers(2048, 2048).cuda()
+    compiled, _ = cuda.compile(step)
+    compiled(x, weight.clone())
+    graph, ours, y = torch.cuda.CUDAGraph(), weight.clone(), x
+    with torch.cuda.graph(graph):
+        for _ in range(20):
+            y = compiled(y, ours)
+    for _ in range(5):
+        graph.replay()
+        want = x
+        for _ in range(20):
+            want = step(want, weight)
+        assert torch.equal(y, want)
+
+
+@pytest.mark.parametrize(
+    ("heads", "queries", "keys", "launches"),
+    [(8, 1, 200, 2), (4, 3, 67, 2), (4, 1, 2100, 3)],
+)
+def test_attention(device, heads, queries, keys, launches):
+    def attend(q, k, v, mask):
+        k, v = (
+            x[:, :, None].expand(-1, -1, heads // 2, -1, -1).flatten(1, 2)
+            for x in (k, v)
+        )
+        y = F.scaled_dot_product_attention(q, k, v, mask)
+        return y.transpose(1, 2).reshape(2, queries, -1)
+
+    q = torch.randn(2, queries, heads, 64).transpose(1, 2)
+    inputs = [x.to(BF) for x in (q, *torch.randn(2, 2, 2, keys, 64))]
+    # For cuDNN, PyTorch masks with a finite value, and so has no empty sequence.
+    lengths = torch.tensor([device.name == "cuda", keys - 9]).view(2, 1, 1, 1)
+    inputs.append(torch.arange(keys) < lengths)
+    compiled = Compiled(device, attend)
+    assert_matches(compiled(*inputs)[0], attend(*map(widen, inputs)))
+    assert compiled.schedulers.count("product") == 2
+    assert len(compiled.schedulers) <= launches + 1
