@@ -27,7 +27,7 @@ Group = list[fx.Node]
 # A chore that moves away from its neighbour misses it in L2. Past this much traffic,
 # that costs more than the launch that is saved.
 _SMALL_BYTES = 24 << 20
-# Longer groups are parts of layers, whose repeats compile once if they stay apart.
+# Equal groups compile once if they stay apart, which matters more for longer ones.
 _MAX_NODES = 48
 # The memory that a batch may keep alive for longer than its chores would alone.
 _MAX_HELD_BYTES = 64 << 20
@@ -98,10 +98,15 @@ def _find_chores(
             for node in nodes
             if node.target is not UPDATE and any(place[x] != number for x in node.users)
         ]
-        has_neighbours = any(_owner(x).op != "placeholder" for x in read) or any(
+        follows = any(_owner(x).op != "placeholder" for x in read if tensors_of(x))
+        leads = any(
             place[x] != number and x.op != "output" for n in nodes for x in n.users
         )
-        if has_neighbours and _bytes(read + made) > _SMALL_BYTES:
+        # What lies between two ops is a part of a layer. It has no room to move, and
+        # the layer's repeats compile once as long as it stays apart.
+        if follows and leads:
+            continue
+        if (follows or leads) and _bytes(read + made) > _SMALL_BYTES:
             continue
         yield _Chore(
             nodes,
