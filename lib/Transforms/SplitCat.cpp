@@ -15,11 +15,12 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 /// Inside a kernel, each element costs a load and a choice for every piece.
-/// Past this many, that takes longer than storing the result and reading it
-/// again.
+/// From so many pieces on, that is slower than separate copies; slower than
+/// those and another pass to read them; and too much code at any size.
+static constexpr size_t kMinStoredPieces = 8, kMinRereadPieces = 16;
 static constexpr size_t kMaxFusedPieces = 32;
-/// From this many on, it takes longer than a copy.
-static constexpr size_t kMinStoredPieces = 6;
+/// Fewer elements take about as long as the launch of another pass.
+static constexpr int64_t kMinRereadElements = 1 << 20;
 /// A piece with shorter runs would write mostly parts of 32-byte sectors.
 static constexpr int64_t kMinRunBytes = 64;
 
@@ -106,9 +107,12 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
   if (!isEarly || count > kMaxFusedPieces)
     return isEarly;
   int64_t shortest = kMinRunBytes / getElementBytes(cat.getType());
-  return isOnlyReturned &&
-         (!areInterleaved ||
-          bucket.isAtLeast(getRun(cat), shortest * int64_t(count)));
+  if (areInterleaved &&
+      !bucket.isAtLeast(getRun(cat), shortest * int64_t(count)))
+    return false;
+  return isOnlyReturned ||
+         (count >= kMinRereadPieces &&
+          bucket.isAtLeast(sizes.getElementCount(cat), kMinRereadElements));
 }
 
 /// One question covers all the pieces. With one for each, a list of ragged

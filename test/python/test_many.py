@@ -109,12 +109,12 @@ def test_parameters_that_do_not_fit_take_more_launches(sim):
 
 CATS = {
     "aligned": ([(n, 8) for n in range(1, 9)], 0),
-    "ragged": ([(n,) for n in (5, 0, 1, 700, 3, 64, 9)], 0),
-    "odd widths": ([(3, 33 + 2 * n) for n in range(7)], 1),
-    "round widths": ([(3, 32 + 8 * n) for n in range(7)], 1),
-    "middle": ([(2, 1, 1 + n % 3, 32) for n in range(6)], 2),
+    "ragged": ([(n,) for n in (5, 0, 1, 700, 3, 64, 9, 2)], 0),
+    "odd widths": ([(3, 33 + 2 * n) for n in range(8)], 1),
+    "round widths": ([(3, 32 + 8 * n) for n in range(8)], 1),
+    "middle": ([(2, 1, 1 + n % 3, 32) for n in range(8)], 2),
     "narrow": ([(5, 1)] * 34, 1),
-    "empty": ([(0, 70)] * 6, 1),
+    "empty": ([(0, 70)] * 8, 1),
 }
 
 
@@ -153,7 +153,7 @@ def test_pieces_of_every_origin(device):
         pieces = [x, x, y.t(), x * 2, x.sort(1)[0], x.cumsum(0), x[:1], x.flip(0)]
         pieces += [x.amax(0, keepdim=True), torch.ones_like(x), x.softmax(1)] * 3
         whole = torch.cat(pieces * 2)
-        return whole, whole.clone(), whole.sum(0), torch.cat([whole] * 6, 1)
+        return whole, whole.clone(), whole.sum(0), torch.cat([whole] * 8, 1)
 
     inputs = tensors([(5, 40), (40, 6)])
     compiled, _ = device.compile(function)
@@ -167,7 +167,7 @@ def test_pieces_of_every_origin(device):
 def test_long_cat_has_eagers_strides(device, axis):
     inputs = [
         x.contiguous(memory_format=torch.channels_last)
-        for x in tensors([(2, 20, 3, 2)] * 7)
+        for x in tensors([(2, 20, 3, 2)] * 8)
     ]
     compiled, _ = device.compile(lambda *xs: torch.cat(xs, axis))
     got, want = compiled(*map(device.put, inputs)), torch.cat(inputs, axis)

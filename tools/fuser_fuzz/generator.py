@@ -400,7 +400,7 @@ class _Generator:
         parts = [x, *parts[: self.rng.randint(1, 2)]]
         if self.chance(0.2):
             # Each piece of a long one is a problem of its own.
-            count = self.rng.choice([7, 34])
+            count = self.rng.choice([9, 34])
             self.check_size([*self.extents(x), self.fixed(count)])
             parts = self.rng.choices(parts, k=count)
         return self.op("cat", self.rng.sample(parts, len(parts)), axis)

@@ -45,7 +45,7 @@ func.func @total(%x: tensor<?xf32> {fuser.example = #long}) -> tensor<f32> {
 func.func @join(%x: !matrix {fuser.example = #wide}, %y: !matrix {fuser.example = #wide},
                 %z: !matrix {fuser.example = #wide}) -> !matrix {
   %negated = arith.negf %x : !matrix
-  %joined = fuser.cat %x, %y, %negated, %z, %y, %x axis 1
-      : (!matrix, !matrix, !matrix, !matrix, !matrix, !matrix) -> !matrix
+  %joined = fuser.cat %x, %y, %negated, %z, %y, %x, %z, %z axis 1
+      : (!matrix, !matrix, !matrix, !matrix, !matrix, !matrix, !matrix, !matrix) -> !matrix
   return %joined : !matrix
 }

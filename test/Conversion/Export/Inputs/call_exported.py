@@ -65,6 +65,6 @@ assert call("total", 0, x) == x.size
 print("long cat", flush=True)
 for rows, widths in (16, [256] * 3), (3, [5, 70, 1]):
     x, y, z = (random(rows, width) + n for n, width in enumerate(widths))
-    expected = np.hstack([x, y, -x, z, y, x])
+    expected = np.hstack([x, y, -x, z, y, x, z, z])
     np.testing.assert_array_equal(call("join", 2, x, y, z), expected)
 print("done")
