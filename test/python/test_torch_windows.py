@@ -33,18 +33,21 @@ def step(function, inputs, grads=None):
 def check(device, function, *inputs, exact=False, dynamic=False, scale=8, left=()):
     """Compares with eager, gradients included, and returns the backend's reports."""
     compiled, reports = device.compile(function, dynamic=dynamic)
-    inputs = [device.put(x) for x in inputs]
-    got, grads = step(compiled, inputs)
+    placed = [device.put(x.detach()) for x in inputs]
+    got, grads = step(compiled, placed)
+    first = as_list(function(*placed))[0]
+    assert got[0].stride() == first.stride()
+    # Some of CUDA's kernels for channels-last pools disagree with all of the others.
+    grads = [grad.cpu() for grad in grads]
     eager, _ = step(function, inputs, grads)
     wide = [x.detach().float() if x.dtype is BF16 else x for x in inputs]
     expected = eager if exact else step(function, wide, grads)[0]
     for y, same, want in zip(got, eager, expected, strict=True):
         assert (y.dtype, y.shape) == (same.dtype, same.shape)
         if exact:
-            torch.testing.assert_close(y, want, rtol=0, atol=0, equal_nan=True)
+            torch.testing.assert_close(y.cpu(), want, rtol=0, atol=0, equal_nan=True)
         else:
             assert_matches(y, want, scale)
-    assert got[0].stride() == eager[0].stride()
     assert {str(op) for report in reports for op, _ in report.left} == set(left)
     return reports
 
@@ -58,7 +61,7 @@ def each_format(test):
 def test_max_pools(device, dtype, last, dynamic):
     x = image(2, 8, 7, 16, dtype=dtype, last=last).round()
     x[0, 1, 2:4, 3] = math.nan
-    x[1, 2, :4, :5] = -math.inf if device.name == "sim" or not last else -9
+    x[1, 2, :4, :5] = -math.inf
 
     def pools(a, b, c):
         return (
@@ -96,6 +99,24 @@ def test_a_max_pool_saves_one_byte_for_each_window(device, fuses):
     y = compiled(x)
     saved = [(x.dtype, x.shape) for x in y.grad_fn.saved_tensors]
     assert saved == [(torch.uint8, y.shape)]
+
+
+def test_averages_and_borders_save_nothing(device):
+    compiled, _ = device.compile(
+        lambda x: F.avg_pool2d(F.pad(x * 2, (1, 1, 1, 1), "reflect"), 3)
+    )
+    y = compiled(device.put(image(2, 8, 8, 8, last=True)).requires_grad_())
+    assert not y.grad_fn.saved_tensors
+
+
+def test_a_pool_keeps_no_order_with_other_ops(device):
+    """It may share a fusion with a value of which an earlier view is returned."""
+
+    def pool(x):
+        scale = x.amax((2, 3), keepdim=True)
+        return scale.squeeze(), F.max_pool2d(x * scale, 2)
+
+    check(device, pool, image(2, 3, 4, 4))
 
 
 @each_format
@@ -177,7 +198,6 @@ def test_depthwise_convolutions(device, dynamic):
 
     shapes = (2, 4, 16), (4, 1, 4), (4,), (2, 3, 5, 8), (3, 1, 2, 3)
     inputs = [image(*shape).round() for shape in shapes]
-    inputs[1], inputs[4] = map(torch.nn.Parameter, map(device.put, inputs[1::3]))
     check(device, convolve, *inputs, exact=True, dynamic=dynamic)
 
 

@@ -54,7 +54,7 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
         continue;
       found.insert(moving[0]);
       bytes = std::max(bytes, getElementBytes(read.tensor.getType()));
-      sourceCount = sizes.getElementCount(read.tensor);
+      noteStep(read.index[i], probe.point[moving[0]]);
     }
   }
   hasInnerAxis = found.erase(inner);
@@ -62,6 +62,21 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
     periods.clear();
   outerAxes = llvm::filter_to_vector(axes, [&](int64_t axis) {
     return found.contains(axis) || periods.contains(axis);
+  });
+}
+
+void Windows::noteStep(Expr index, Expr variable) {
+  auto visit = [&](Expr sum) {
+    for (const Term &term : sum.getTerms())
+      shrinks |= term.coefficient > 1 &&
+                 llvm::is_contained(term.factors, variable.getAtom());
+  };
+  visit(index);
+  index.walk([&](const Atom &atom) {
+    if (!atom.lhs || !atom.lhs.contains(variable))
+      return;
+    visit(atom.lhs);
+    grows |= atom.kind == Atom::Quotient;
   });
 }
 
@@ -93,20 +108,32 @@ void Windows::tile(Heuristics &heuristics, function_ref<bool()> isLarge,
   if (!isLarge())
     return;
 
+  rows = getRows(lanes, bucket);
+  // Two columns see both phases of a step of 2, which are then constants.
+  if (grows && outerAxes.size() > 1 && 2 * rows * taps * lanes <= kMaxElements)
+    columns = 2;
+}
+
+int64_t Windows::getRows(int64_t lanes, Bucket &bucket) const {
   // With a step of 1, each further row costs only one row of loads.
-  Expr count = extents[inner].getContext().getProduct(extents);
-  bool shrinks = isAtMost(count * 2, sourceCount);
-  bool grows = isAtMost(sourceCount * 2, count);
   int64_t wanted = shrinks || grows ? 2 : 4;
   // Short vectors need more rows for as many bytes in flight.
   wanted *= std::max<int64_t>(kMaxAccessBytes / (lanes * bytes), 1);
-  int64_t most = kMaxElements / (taps * lanes) / (shrinks ? 2 : 1);
-  while (2 * rows <= std::min({wanted, most, kMaxRows}) &&
-         !bucket.isAtMost(extents[outerAxes.front()], rows))
+  int64_t most =
+      std::min(kMaxElements / (taps * lanes) / (shrinks ? 2 : 1), kMaxRows);
+  Expr extent = extents[outerAxes.front()];
+  int64_t rows = 1;
+  while (2 * rows <= std::min(wanted, most) && !bucket.isAtMost(extent, rows))
     rows *= 2;
-  // Two columns see both phases of a step of 2, which are then constants.
-  if (grows && outerAxes.size() > 1 && 2 * rows <= most)
-    columns = 2;
+  if (bucket.isMultiple(extent, rows) || grows)
+    return rows;
+  // A row that may be spare has conditions of its own, and shares fewer loads.
+  if (std::optional<int64_t> known = extent.getConstant())
+    for (int64_t count = std::min(2 * rows - 1, most);
+         2 * count > rows && count > 1; --count)
+      if (*known % count == 0)
+        return count;
+  return std::min(rows, kMaxRows / 2);
 }
 
 void Windows::adjust(Heuristics &heuristics, function_ref<bool()> isLarge,

@@ -25,6 +25,8 @@ struct Windows {
   SmallVector<int64_t> outerAxes;
 
 private:
+  void noteStep(Expr index, Expr variable);
+  int64_t getRows(int64_t lanes, Bucket &bucket) const;
   void findPeriods(const Probe &probe, ArrayRef<int64_t> axes, Expr index);
   void tile(Heuristics &heuristics, function_ref<bool()> isLarge,
             Bucket &bucket) const;
@@ -38,9 +40,10 @@ private:
   int64_t taps = 0;
   /// The taps whose lanes each have an index of their own, from data.
   int64_t gathers = 0;
-  /// The element size of the widest tapped tensor, and its number of elements.
+  /// The element size of the widest tapped tensor.
   int64_t bytes = 1;
-  Expr sourceCount;
+  /// Whether neighbours' windows are several elements apart, or are the same.
+  bool shrinks = false, grows = false;
 };
 
 } // namespace mlir::fuser

@@ -17,11 +17,13 @@ from fuser._private.torch_backend.windows import (  # noqa: F401
     resampling,
     searching,
     sequences,
+    unread,
 )
-from fuser._private.torch_backend.windows.sequences import DECOMPOSITIONS
 from fuser._private.torch_backend.windows.whole_ops import tracing_whole
 
 __all__ = ["DECOMPOSITIONS", "prepare", "tracing_whole"]
+
+DECOMPOSITIONS = sequences.DECOMPOSITIONS | unread.DECOMPOSITIONS
 
 
 def prepare(joint: fx.Graph) -> None:

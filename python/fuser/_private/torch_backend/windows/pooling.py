@@ -208,7 +208,7 @@ def _average_backward(
     cover = Cover(windows, [x.size(w.axis) for w in windows])
     divisors = _divisors(grad, windows, cover.lengths, counts_padding, divisor)
     shares = builder.apply(lambda g, n: wide(g).over(n), grad, divisors)
-    shares = in_memory_order(shares, c.result)
+    shares = in_memory_order(shares, c.traced[0])
     return publish(cover.gather(shares, lambda offset: offset < NOWHERE))
 
 
@@ -233,7 +233,7 @@ def _register(n: int) -> None:
     def max_pool_backward(c: Context, grad: Any, x: Any, *args: Any) -> Any:
         *window, indices = args
         each = windows(x, *window)
-        return _from_indices(tapped(grad, c.result), x._value, each, indices._value)
+        return _from_indices(tapped(grad, c.traced[0]), x._value, each, indices._value)
 
     @lowers(f"adaptive_max_pool{n}d.default")
     def adaptive_max_pool(c: Context, x: Any, output_size: Any) -> Any:
@@ -244,7 +244,7 @@ def _register(n: int) -> None:
     def adaptive_max_pool_backward(
         c: Context, grad: Any, x: Any, indices: Tensor
     ) -> Any:
-        grad, x = tapped(grad, c.result), x._value
+        grad, x = tapped(grad, c.traced[0]), x._value
         return _from_indices(grad, x, _need_tiles(x, grad.sizes[-n:]), indices._value)
 
     @lowers(f"avg_pool{n}d.default")
@@ -285,11 +285,11 @@ def _register(n: int) -> None:
 
     @lowers(f"_adaptive_avg_pool{n}d_backward.default")
     def adaptive_avg_pool_backward(c: Context, grad: Any, x: Any) -> Any:
-        grad, x = tapped(grad, c.result), x._value
+        grad, x = tapped(grad, c.traced[0]), x._value
         if tiles := _tiles(x, grad.sizes[-n:]):
             return _average_backward(c, grad, x, tiles)
         each = bands.averaging(x, grad.sizes[-n:])
-        return publish(bands.apply_transposed(grad, each, c.result))
+        return publish(bands.apply_transposed(grad, each, c.traced[0]))
 
 
 for _n in (2, 3):

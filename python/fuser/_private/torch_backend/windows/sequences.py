@@ -13,7 +13,11 @@ from typing import Any
 import torch
 from torch import fx
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import (
+    guard_int,
+    guard_or_false,
+    statically_known_true,
+)
 
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import layouts
@@ -91,6 +95,14 @@ def _with_dense_rows(op: Any, place: int, *args: Any) -> Any:
     `place` is that of the input among the arguments, and the weight follows it.
     """
     x, weight, _, *how = args[place:][:9]
+    if (
+        isinstance(how[-1], int)
+        and how[-1] > 1
+        and guard_or_false(weight.shape[1] == 1)
+    ):
+        # The taps are written out. Filters do not change their size between calls.
+        for size in weight.shape:
+            guard_int(size)
     if x.ndim != 3 or not is_plain(x) or layouts.example_of(x)[1][-1] == 1:
         return NotImplemented
     try:
