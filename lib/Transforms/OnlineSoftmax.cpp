@@ -126,6 +126,9 @@ static void rewrite(Match match) {
                 [&](LaneBuilder &b, ValueRange x) {
                   Value scale =
                       b.apply<math::ExpOp>(b.apply<arith::SubFOp>(x[1], x[2]));
+                  if (match.isCoarse)
+                    scale.getDefiningOp<math::ExpOp>().setFastmath(
+                        arith::FastMathFlags::afn);
                   return SmallVector{b.apply<arith::MulFOp>(x[0], scale)};
                 });
   sum.getResult(0).setType(match.sum.getType(0));

@@ -43,6 +43,8 @@ public:
     check(llvm::handleErrors(
         runPasses(module.get(),
                   [&](OpPassManager &pm) {
+                    if (!whole)
+                      pm.addPass(createFuserRelaxPrecision());
                     pm.addPass(createFuserLegalizeTopk());
                     if (!whole) {
                       pm.addPass(createFuserOnlineSoftmax());
