@@ -1,4 +1,4 @@
-// The passes on tensor IR.
+// The passes that rewrite tensor IR, or the inside of kernels.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #ifndef FUSER_TRANSFORMS_PASSES_H

@@ -147,8 +147,10 @@ LogicalResult Planner::holdColumns() {
 /// flight. That takes 128 of them, so an SM runs 512 threads.
 void Planner::readTwice() {
   bool isLarge = bucket.isAtLeast(rows.count * rows.width, kManyElements);
-  int64_t blocksPerSM = isLarge ? 1 : kBlocksPerSM;
-  takeAcross(std::min(kMaxAcross / blocksPerSM * narrowness, kWarp));
+  takeAcross(std::min(kMaxAcross / (isLarge ? 1 : 2) * narrowness, kWarp));
+  // The blocks of a single strip would have too many partial results to read.
+  int64_t blocksPerSM =
+      isLarge && bucket.isAtMost(rows.count, across * lanes) ? 1 : kBlocksPerSM;
   depth = kOuterBlock / blocksPerSM / across;
   unroll = getLongUnroll();
   split(blocksPerSM);

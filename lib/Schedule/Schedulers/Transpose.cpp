@@ -11,6 +11,7 @@
 // Only the tiles of a long reduction are on the serial loop and on grid_y.
 
 #include "Inner.h"
+#include "NamedLoops.h"
 #include "Tiling.h"
 
 #include "fuser/Analysis/LoopNest.h"
@@ -48,40 +49,6 @@ static constexpr std::array kLaneNames = {"write_lanes", "read_lanes"};
 
 namespace {
 
-/// Names a stage's loops, so that one recipe serves stages that lack some.
-class NamedLoops {
-public:
-  /// A loop that the stage does not have is `kNone`, and so are its parts.
-  using Name = int;
-  static constexpr Name kNone = 0;
-
-  /// Starts with a loop for each digit.
-  NamedLoops(Schedule &schedule, StageOp stage, const Spelling &spelling);
-
-  SmallVector<Name> get(ArrayRef<Expr> digits) const {
-    return llvm::map_to_vector(
-        digits, [&](Expr digit) { return byDigit.lookup(digit); });
-  }
-  Name merge(ArrayRef<Name> parts);
-  std::pair<Name, Name> split(Name name, int64_t factor);
-  /// Puts the loops in this order, and gives them these types.
-  void arrange(ArrayRef<std::pair<Name, ParallelType>> loops);
-  int64_t find(Name name) const {
-    return llvm::find(names, name) - names.begin();
-  }
-
-  Recipe recipe;
-  /// The axes of extent 1 that iterate, and those that reduce.
-  SmallVector<Name> keptUnits, reducedUnits;
-
-private:
-  void moveToEnd(Name name);
-
-  SmallVector<Name> names;
-  DenseMap<Expr, Name> byDigit;
-  Name next = kNone + 1;
-};
-
 /// The parameters, made to divide one another where the loops rely on it.
 struct Shape {
   Shape(const Tiling &tiling, const Heuristics &heuristics);
@@ -90,65 +57,6 @@ struct Shape {
 };
 
 } // namespace
-
-NamedLoops::NamedLoops(Schedule &schedule, StageOp stage,
-                       const Spelling &spelling)
-    : recipe(schedule, stage) {
-  for (auto [axis, kind] :
-       llvm::zip_equal(spelling, stage.getOp().getIterKinds())) {
-    if (axis.empty())
-      (kind == IterKind::Reduction ? reducedUnits : keptUnits)
-          .push_back(names.emplace_back(next++));
-    for (auto [number, digit] : llvm::enumerate(axis)) {
-      if (ArrayRef<Expr> low = ArrayRef(axis).drop_front(number + 1);
-          !low.empty())
-        recipe.then([&] {
-          return schedule.split(
-              stage, static_cast<int64_t>(names.size()),
-              getDigitCount(low, schedule.getSizes().getContext()));
-        });
-      byDigit[digit] = names.emplace_back(next++);
-    }
-  }
-}
-
-void NamedLoops::moveToEnd(Name name) {
-  recipe.move(find(name), -1);
-  llvm::erase(names, name);
-  names.push_back(name);
-}
-
-auto NamedLoops::merge(ArrayRef<Name> parts) -> Name {
-  auto present =
-      llvm::filter_to_vector(parts, [](Name name) { return name != kNone; });
-  if (present.size() <= 1)
-    return present.empty() ? kNone : present.front();
-  for (Name name : present)
-    moveToEnd(name);
-  for (size_t left = present.size(); left > 1; --left) {
-    recipe.then([&] { return recipe.schedule.merge(recipe.stage, -2); });
-    names.pop_back();
-  }
-  return names.back();
-}
-
-auto NamedLoops::split(Name name, int64_t factor) -> std::pair<Name, Name> {
-  if (name == kNone || factor == 1)
-    return {name, kNone};
-  recipe.peel(find(name), factor, ParallelType::Serial);
-  names.insert(names.begin() + find(name) + 1, next);
-  return {name, next++};
-}
-
-void NamedLoops::arrange(ArrayRef<std::pair<Name, ParallelType>> loops) {
-  for (auto [name, type] : loops) {
-    if (name == kNone)
-      continue;
-    moveToEnd(name);
-    if (type != ParallelType::Serial)
-      recipe.parallelize(-1, type);
-  }
-}
 
 Shape::Shape(const Tiling &tiling, const Heuristics &heuristics)
     : x(heuristics.at("threads")), splits(heuristics.at("splits")) {
