@@ -18,8 +18,8 @@ using namespace mlir::fuser;
 static constexpr int64_t kInstructionsPerByte = 10;
 /// It issues so many in the 2 us that another launch takes.
 static constexpr int64_t kInstructionsPerLaunch = int64_t{1} << 26;
-/// A load, with its address and its predicate.
-static constexpr int64_t kLoad = 4;
+/// One lane's share of a load, its address and its predicate.
+static constexpr int64_t kLoad = 2;
 /// Fewer instructions than this hide behind the traffic of any kernel.
 static constexpr int64_t kHidden = 32;
 /// A loop of unknown length, which must never run more often than it has to.
@@ -29,8 +29,8 @@ static constexpr int64_t kTooLong = 256;
 
 static int64_t countScalarInstructions(Operation *op) {
   return TypeSwitch<Operation *, int64_t>(op)
-      .Case<arith::ConstantOp, arith::BitcastOp, arith::NegFOp, math::AbsFOp,
-            YieldOp>([](auto) { return 0; })
+      .Case<arith::ConstantOp, arith::BitcastOp, arith::ExtFOp, arith::NegFOp,
+            math::AbsFOp, YieldOp>([](auto) { return 0; })
       .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
           [](auto op) {
             return matchPattern(op.getRhs(), m_Constant()) ? 4 : 24;
@@ -57,7 +57,7 @@ static int64_t countInstructions(Operation *op) {
         return count;
       })
       .Case<PadOp, CatOp>([](auto op) { return op->getNumOperands(); })
-      .Case([](GatherOp) { return kLoad; })
+      .Case([](GatherOp) { return 2 * kLoad; })
       .Case([](RandomOp) { return 24; })
       .Case([](ReduceRangeOp) { return kLoop; })
       .Default([](Operation *) { return 0; });
@@ -152,8 +152,10 @@ Value Recomputation::findSharedValue(TensorOpInterface op) {
   for (auto [tensor, places] : work.places) {
     if (places == 1 || tensor.getDefiningOp()->hasTrait<View>())
       continue;
+    // It would be written and read, and as much again hides behind the traffic
+    // that the kernel has anyway.
     int64_t traffic =
-        2 * kInstructionsPerByte * getElementBytes(tensor.getType());
+        4 * kInstructionsPerByte * getElementBytes(tensor.getType());
     if ((places - 1) * (getBound(tensor) - kLoad) <= traffic)
       continue;
     Work own = measure(getProducer(tensor));

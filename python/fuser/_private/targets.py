@@ -37,6 +37,12 @@ def _is_free(*shape: Size) -> bool:
     return isinstance(count, int) and count <= _FREE_WORK
 
 
+def lay(x: TensorValue, axis: int, rank: int) -> TensorValue:
+    """A list along one axis of this rank. What has the rank already stays."""
+    others = [other for other in range(rank) if other != axis]
+    return x if x.rank == rank else builder.broadcast(x, others)
+
+
 def gather(x: TensorValue, index: TensorValue, axis: int) -> TensorValue:
     """Off `axis`, `index` broadcasts to the shape of `x`."""
     index = builder.stretch(index, with_size(x.sizes, axis, index.size(axis)))
@@ -91,6 +97,8 @@ class Targets:
     positions: TensorValue
     axis: int
     extent: Size
+    #: The same targets as a plain list, whose tables these share.
+    listed: Targets | None = None
 
     def __post_init__(self) -> None:
         self.graph = self.positions.graph
@@ -99,6 +107,15 @@ class Targets:
         self.places = with_size(self.positions.sizes, self.axis, self.extent)
         message = "an indexed write takes {0} updates along its axis; the limit is {1}"
         sizes.check(self.graph, self.count, "le", 2**31 - 1, message)
+
+    def spread(self, axis: int, rank: int) -> Targets:
+        """Those of a list, for updates of this rank that lie along `axis`."""
+        if rank == 1:
+            return self
+        return Targets(lay(self.positions, axis, rank), axis, self.extent, self)
+
+    def _lay(self, tables: Sequence[TensorValue]) -> list[TensorValue]:
+        return [lay(table, self.axis, self.positions.rank) for table in tables]
 
     @functools.cached_property
     def is_wanted(self) -> TensorValue:
@@ -118,8 +135,10 @@ class Targets:
         return builder.retype(moved, x.sizes)
 
     @functools.cached_property
-    def _sorted(self) -> tuple[TensorValue, TensorValue]:
+    def _sorted(self) -> Sequence[TensorValue]:
         """The positions plus 1 in rising order, and the update behind each."""
+        if self.listed:
+            return self._lay(self.listed._sorted)
         # A radix sort takes a pass for each byte of its keys.
         known = self.extent if isinstance(self.extent, int) else math.inf
         narrow = (DataType.Byte, DataType.UInt16, DataType.UInt32)
@@ -189,8 +208,10 @@ class Targets:
     # Writes that combine.
 
     @functools.cached_property
-    def _runs(self) -> tuple[TensorValue, ...]:
+    def _runs(self) -> Sequence[TensorValue]:
         """For each place, where its run among the sorted updates begins and ends."""
+        if self.listed:
+            return self._lay(self.listed._runs)
         keys = builder.broadcast(self._sorted[0], [0])
         before, after = (
             builder.broadcast(self._shifted(self._sorted[0], steps), [0])

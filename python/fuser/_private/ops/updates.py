@@ -36,27 +36,29 @@ def locate(
 ) -> Targets:
     """The places that `indices` name, numbered row-major over the indexed axes.
 
-    The updates lie along the first of those axes.
+    The updates lie along the first of those axes. The indices and the mask have the
+    rank of `arg`, or are all lists.
     """
-    axis = min(indices)
+    first = next(iter(indices.values()))
+    axis = min(indices) if first.rank > 1 else 0
+    columns = tuple((index, arg.size(indexed)) for indexed, index in indices.items())
 
     def make() -> Targets:
         total: Any = None
-        for indexed, index in indices.items():
-            extent, index = arg.size(indexed), as_indices(index.unexpanded)
+        for index, extent in columns:
+            index = as_indices(index.unexpanded)
             if mask:
                 index = apply(lambda m, i: select(m, i, 0), mask, index)
             position = targets.checked(index, axis, extent)
             total = position if total is None else _append(total, position, extent)
         if mask:
             total = apply(lambda m, i: select(m, i, -1), mask, total)
-        count = next(iter(indices.values())).size(axis)
-        total = builder.stretch(total, with_size(total.sizes, axis, count))
-        return Targets(total, axis, sizes.product(arg.size(a) for a in indices))
+        total = builder.stretch(total, with_size(total.sizes, axis, first.size(axis)))
+        return Targets(total, axis, sizes.product(extent for _, extent in columns))
 
     # Writes with the same indices share their sort.
-    key = tuple((a, index, arg.size(a)) for a, index in indices.items())
-    return arg.graph.once((locate, key, mask), make)
+    places = arg.graph.once((locate, columns, axis, mask), make)
+    return places if first.rank > 1 else places.spread(min(indices), arg.rank)
 
 
 def _append(outer: TensorValue, inner: TensorValue, extent: Size) -> TensorValue:
@@ -92,7 +94,7 @@ def replace(
     updates: TensorValue,
     mask: TensorValue | None = None,
 ) -> TensorValue:
-    """`arg` with its updates. All operands have its rank; see `locate`."""
+    """`arg` with its updates. See `locate` for the indices and the mask."""
     places = locate(arg, indices, mask)
     result = _along_one_axis(arg, indices, updates, places.replace)
     return _offer_in_place(result, arg, indices, updates, mask)
@@ -109,7 +111,9 @@ def _offer_in_place(
         places = locate(arg, indices, mask)
         shape = places.positions.sizes
         spelled = {
-            axis: builder.stretch(as_indices(index.unexpanded), shape)
+            axis: builder.stretch(
+                targets.lay(as_indices(index.unexpanded), places.axis, arg.rank), shape
+            )
             for axis, index in indices.items()
         }
         return places.replace_in_place(arg, spelled, updates)
@@ -255,13 +259,7 @@ def _slices(
     for number, (found, wanted) in enumerate(zip(src.sizes, shape)):
         message = f"axis {number} of the values has size {{0}}, but must have {{1}}"
         sizes.check(arg.graph, found, "eq", wanted, message)
-
-    def lay(x: TensorValue) -> TensorValue:
-        others = [other for other in range(arg.rank) if other != axis]
-        key = (_slices, x, axis, arg.rank)
-        return arg.graph.once(key, lambda: builder.broadcast(x, others))
-
-    return {axis: lay(index)}, src, lay(mask) if mask else None
+    return {axis: index}, src, mask
 
 
 @indexing

@@ -158,10 +158,9 @@ def _index_put(
     source = shapes.permute(source, [*order[:first], at, *order[first:]])
     source = builder.broadcast(source, list(given)[1:])
 
-    def lay(index: TensorValue) -> TensorValue:
-        flat = shapes.reshape(shapes.expand(index, shape), [count])
-        return builder.broadcast(flat, [a for a in range(x.ndim) if a != first])
-
-    laid = {axis: lay(index) for axis, index in wrapped.items()}
+    lists = {
+        axis: shapes.reshape(shapes.expand(index, shape), [count])
+        for axis, index in wrapped.items()
+    }
     write = updates.combine if accumulate else updates.replace
-    return publish(write(x._value, laid, source))
+    return publish(write(x._value, lists, source))
