@@ -156,6 +156,8 @@ class Targets:
     @functools.cached_property
     def _winners(self) -> TensorValue:
         """For each place, 1 more than the number of its last update, or else 0."""
+        if self.listed:
+            return lay(self.listed._winners, self.axis, self.positions.rank)
         numbers = apply(lambda i: i + 1, self._numbers(self.positions.sizes))
         table = self._full(0, _WORD, self.places)
         return put(table, {self.axis: self.positions}, numbers, self.is_wanted, "max")

@@ -33,8 +33,10 @@ def _as_list(c: Context, index: Tensor) -> Any:
 
 def _wrapped(c: Context, index: Tensor, size: Any) -> Any:
     """A negative index counts from the end."""
-    index = c.cast(index, DataType.Int)
-    return c.ops.where(index < 0, index + size, index)
+    wide, graph = c.cast(index, DataType.Int), index._value.graph
+    # Two caches that are written at the same slots then share their tables.
+    key = (_wrapped, index._value, sizes.of_scalar(size._value))
+    return graph.once(key, lambda: c.ops.where(wide < 0, wide + size, wide))
 
 
 @lowers("scatter.src scatter.value")
