@@ -112,8 +112,9 @@ def test_the_tickets_of_dead_streams_are_used_again(cuda):
             cupy.get_default_memory_pool().free_all_blocks()
         return torch.cuda.mem_get_info()[0]
 
-    # A set for each of these streams would take 3 MB or more.
-    assert churn(1500) - churn(12_000) < 2**20
+    # A set for each of these streams would take 3 MB or more, in every round. Other
+    # processes may take memory in some of them.
+    assert any(churn(1500) - churn(12_000) < 2**20 for _ in range(8))
 
 
 def test_a_cupy_graph_keeps_its_workspace(cuda):

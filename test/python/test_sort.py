@@ -239,3 +239,17 @@ def test_full_sizes(cuda, rows, n, k, pattern):
     want = x.cuda().sort(descending=True, stable=True).indices[:, : k or n].cpu()
     assert torch.equal(indices, want)
     assert torch.equal(bits(values), bits(x).gather(1, want))
+
+
+@pytest.mark.parametrize("n", [4500, 17001])
+@pytest.mark.parametrize("descending", [False, True])
+def test_wide_integers_that_agree_in_their_leading_bytes(device, n, descending):
+    x = torch.randint(256, (5, n))
+    x[1] += 2**40
+    x[2, -1] = 2**17
+    x[3, n // 2] = -1
+    x[4] = 7
+    fd = define(order(None, descending=descending), x[:1])
+    assert algorithms(device, fd, x[:1]) == {"radix"}
+    for rows in (*x.split(1), x):
+        assert_first(device.run(fd, rows), rows, n, descending=descending)

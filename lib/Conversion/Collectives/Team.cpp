@@ -179,7 +179,7 @@ Val arriveLast(DeviceBuilder &b, Buffer ticket, Val expected) {
 GridBarrier::GridBarrier(DeviceBuilder &b, const BlockTeam &blocks)
     : b(b), members(blocks.member.extent),
       counters(blocks.getTickets(
-          onHost(b, [&] { return blocks.hostTeams.like(4); }))) {
+          onHost(b, [&] { return blocks.hostTeams.like(2 * kTurns); }))) {
   b.getLaunch()->setAttr(FuserDialect::kCooperative, b.getUnitAttr());
 }
 

@@ -86,8 +86,10 @@ class GridBarrier {
 public:
   GridBarrier(DeviceBuilder &b, const BlockTeam &blocks);
 
-  /// Waits for the team, and makes its writes visible. `turn` is 0 and 1 in
-  /// turn.
+  static constexpr int64_t kTurns = 3;
+
+  /// Waits for the team, and makes its writes visible. `turn` is below
+  /// `kTurns`, and never the same twice in a row.
   void sync(Val turn) const;
 
 private:

@@ -23,6 +23,7 @@ public:
   unsigned getBits() const { return element.getIntOrFloatBitWidth(); }
   /// The width of a key's type.
   unsigned getWidth() const { return std::max(getBits(), 32U); }
+  bool isWideInteger() const { return element.isInteger(64); }
 
   /// The key that no other follows.
   Val getLast(DeviceBuilder &b) const;

@@ -9,7 +9,8 @@
 // one pass it counts the digits of its stretch, learns from all the blocks'
 // counts where its share of each digit starts, and then moves its elements
 // there a tile at a time. A tile is first ordered in shared memory, so that the
-// stores are runs of consecutive addresses.
+// stores are runs of consecutive addresses. Wide integers are mostly indices,
+// so their leading bytes get no pass where all keys of the row agree in them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -46,6 +47,7 @@ private:
   void prefetchTile(const Buffer &copy, Val tile, unsigned width) const;
   Vals readKeys(ArrayRef<Val> indices);
   Vals readTile(Val tile);
+  Val findLastPass();
   Val countDigits();
   Val findStart(Val count);
   Vals rankInWarp(ArrayRef<Val> keys);
@@ -54,7 +56,7 @@ private:
   const KeyedRow &row;
   DeviceBuilder &b;
   int64_t warps, tileSize, passes;
-  Val lane, warp, begin, end, pass;
+  Val lane, warp, begin, end, pass, last;
   Pairs copies, from, to, staged;
   Buffer counters, offsets;
   std::optional<GridBarrier> barrier;
@@ -66,9 +68,9 @@ RadixSort::RadixSort(const KeyedRow &row)
       tileSize(row.threads * row.items),
       passes(llvm::divideCeilSigned(row.codec.getBits(), kDigitBits)),
       lane(row.thread % kWarpSize), warp(row.thread / kWarpSize) {
-  auto [first, last] = row.getShare(divideUp(row.length, kWarpSize));
+  auto [first, stop] = row.getShare(divideUp(row.length, kWarpSize));
   begin = first * kWarpSize;
-  end = umin(last * kWarpSize, row.length);
+  end = umin(stop * kWarpSize, row.length);
 
   // The first pass reads the source and the last writes the result.
   Val size = onHost(b, [&] {
@@ -86,7 +88,8 @@ RadixSort::RadixSort(const KeyedRow &row)
 }
 
 void RadixSort::run() {
-  b.forRange(b.i32(0), passes, 1, [&](Val index) {
+  last = row.codec.isWideInteger() ? findLastPass() : b.i32(passes - 1);
+  b.forRange(b.i32(0), last + 1, 1, [&](Val index) {
     pass = index;
     Val length = row.length.resize(64);
     from = copies + ((pass + 1) % 2) * length;
@@ -99,7 +102,7 @@ void RadixSort::run() {
                [&](Val tile) { moveTile(tile, start, keys); });
     if (!barrier)
       return b.syncBlock();
-    b.ifThen(row.repeated ? b.boolean(true) : pass != passes - 1,
+    b.ifThen(row.repeated ? b.boolean(true) : pass != last,
              [&] { barrier->sync(b.i32(1)); });
   });
 }
@@ -170,6 +173,43 @@ Vals RadixSort::readTile(Val tile) {
   return b.ifElse(
       tile < end, [&] { return readKeys(getTileIndices(tile)); },
       Vals(row.items, row.codec.getLast(b)));
+}
+
+/// The highest byte in which any two keys of the row differ, or else 0.
+Val RadixSort::findLastPass() {
+  pass = b.i32(0);
+  b.ifThen(row.thread < passes, [&] { counters.store(row.thread, b.i32(0)); });
+  b.syncBlock();
+  Val differences = row.codec.getLast(b).like(0);
+  b.forRange(begin, end, tileSize, &differences, [&](Val tile) {
+    Val first = row.codec.encode(row.readOne(tile.like(0)));
+    Vals indices = getTileIndices(tile);
+    for (auto [index, key] : llvm::zip_equal(indices, readKeys(indices)))
+      differences = differences | choose(index < end, key ^ first, 0);
+  });
+  Val own = b.i32(0);
+  for (int64_t byte : llvm::seq<int64_t>(1, passes))
+    own = choose((differences >> (byte * kDigitBits)) != 0, b.i32(byte), own);
+  counters.increment(own);
+
+  auto getHighestCounted = [&] {
+    b.syncBlock();
+    Val highest = b.i32(0);
+    for (int64_t byte : llvm::seq<int64_t>(1, passes))
+      highest = choose(counters.load(b.i32(byte)) != 0, b.i32(byte), highest);
+    b.syncBlock();
+    return highest;
+  };
+  Val highest = getHighestCounted();
+  if (!barrier)
+    return highest;
+  const Coordinate &block = row.blocks.member;
+  Buffer all = row.blocks.getWorkspace(32, row.blocks.hostMembers);
+  b.ifThen(row.thread == 0, [&] { all.store(block.index, highest); });
+  barrier->sync(b.i32(2));
+  b.forRange(row.thread, block.extent, row.threads,
+             [&](Val other) { counters.increment(all.load(other)); });
+  return getHighestCounted();
 }
 
 /// How many of this block's keys have this thread's digit.
@@ -329,7 +369,7 @@ void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
     to.positions.store(rank, position);
   };
   b.ifElse(
-      pass == passes - 1, [&] { return forEachStaged(writeResult); },
+      pass == last, [&] { return forEachStaged(writeResult); },
       [&] { return forEachStaged(writeCopy); });
 }
 

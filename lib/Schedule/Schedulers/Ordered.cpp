@@ -184,8 +184,15 @@ void Planner::planRadixSort() {
   threads = large.getScratchBytes(keyBytes) <= device.getSharedPerBlock()
                 ? large.threads
                 : kRadixDigits;
-  shareRows(roundUpLength(rows.length, 16384), device.getMultiprocessors(),
-            /*isCooperative=*/true);
+  int64_t length = roundUpLength(rows.length, 16384);
+  // A few rows that would occupy only a few SMs are cut into smaller tiles.
+  constexpr int64_t kFewKeys = 1 << 18, kFewRows = 4;
+  if (length <= kFewKeys && bucket.isAtMost(rows.count, kFewRows) &&
+      !sizes.getFunction()->hasAttr(FuserDialect::kGeneric)) {
+    threads = kRadixDigits;
+    items = length < kFewKeys ? 4 : 8;
+  }
+  shareRows(length, device.getMultiprocessors(), /*isCooperative=*/true);
 }
 
 void Planner::planScanOrScatter() {

@@ -10,7 +10,10 @@
 #include "Common.h"
 #include "Windows.h"
 
+#include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
+#include "fuser/Dialect/FuserOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -39,6 +42,28 @@ static Windows findWindows(const Fusion &fusion) {
   const Windows *found = llvm::find_if(
       all, [](const Windows &windows) { return !windows.outerAxes.empty(); });
   return found == all.end() ? all.front() : *found;
+}
+
+/// The lanes of a fusion that reduces ranges, if it does. Those loops wait for
+/// one load after another, so a thread takes as much of a row as it can. Where
+/// each element has a range of its own, lanes would only wait for the longest.
+static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
+                                            Bucket &bucket) {
+  std::optional<int64_t> lanes;
+  for (Operation *node : fusion.getNodes()) {
+    auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
+    if (!range)
+      continue;
+    Expr width = fusion.sizes.getContext().getProduct(
+        fusion.sizes.getShape(range.getBegin())
+            .drop_front(range.getAxis() + 1));
+    bool isShared =
+        isa_and_present<ExpandOp>(getProducer(range.getBegin()).getOperation());
+    if (!isShared || width.is(1))
+      return 1;
+    lanes = bucket.getFactor(width, bucket.isAtLeast(width, kBlock) ? 16 : 8);
+  }
+  return lanes;
 }
 
 namespace {
@@ -79,7 +104,8 @@ struct PointwiseScheduler final : Scheduler {
     }
     llvm::append_range(streams, loaded);
 
-    int64_t lanes = getLanes(streams);
+    std::optional<int64_t> rangeLanes = getRangeLanes(fusion, bucket);
+    int64_t lanes = rangeLanes.value_or(getLanes(streams));
     bool isRound = true;
     for (auto &[probe, inner] : probes) {
       if (inner == kNoAxis)
@@ -99,7 +125,8 @@ struct PointwiseScheduler final : Scheduler {
       return bucket.isAtLeast(count,
                               device.getMultiprocessors() * kManyElementsPerSM);
     };
-    if (isRound && bytes > 0 && bytes < kBytesPerThread && isLarge())
+    if (isRound && !rangeLanes && bytes > 0 && bytes < kBytesPerThread &&
+        isLarge())
       unroll = std::min<int64_t>(kBytesPerThread / bytes, 4);
     Heuristics heuristics{{"lanes", lanes},
                           {"threads", kBlock / 2},

@@ -9,10 +9,14 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// A block can write so many elements for a row, however short the row is.
-static constexpr int64_t kMaxSmallWidth = 1024;
 /// A warp's threads hold so many elements in one vector each.
 static constexpr int64_t kMaxGroup = 256;
+
+/// How many elements the threads that reduce a row can write for it, if that is
+/// more than they reduce. A short row has few threads.
+static int64_t getMostWritten(Expr width) {
+  return 8 * std::clamp<int64_t>(width.getRange().max, 8, 128);
+}
 
 static Expr getProduct(ArrayRef<Expr> shape, ArrayRef<int64_t> axes,
                        const Sizes &sizes) {
@@ -271,7 +275,8 @@ void Rows::addOutput(Operation *node) {
     member.columns.clear();
   } else if (!place->repeat.is(1) && own.getRange().min < 1) {
     return refuse(node, "may be empty, and then has no rows to follow");
-  } else if (!isAtMost(own, width) && own.getRange().max > kMaxSmallWidth) {
+  } else if (!isAtMost(own, width) &&
+             own.getRange().max > getMostWritten(width)) {
     return refuse(node, "may have more elements in a row than are reduced");
   }
   isPersistent |= found != places.end() && !own.is(1);
