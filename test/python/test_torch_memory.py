@@ -294,3 +294,12 @@ def test_control_flow_runs_uncaptured(cuda):
             compiled(x), (torch.sin if sign > 0 else torch.cos)(x.double() * 2) + 1
         )
     torch.compiler.reset()
+
+
+def test_a_scatter_into_an_expanded_tensor_is_dense(device):
+    def function(x, y):
+        return torch.slice_scatter(x.expand(2, 2, 2), y[:1], 0, 0, 1).sub_(y)
+
+    x, y = device.put(torch.randn(2, 1)), device.put(torch.randn(2, 2, 2).mT)
+    result = device.compile(function)[0](x, y)
+    torch.testing.assert_close(result, function(x, y), check_stride=True)

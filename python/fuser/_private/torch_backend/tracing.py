@@ -124,6 +124,14 @@ def _with_eager_strides(
     return torch.ops.prims.copy_strided(result, strides)
 
 
+def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Eager gives a dense result for an expanded `x`. Its model keeps the strides."""
+    steps = zip(*layouts.example_of(x))
+    if any(size > 1 and stride == 0 for size, stride in steps):
+        return op(x.clone(), *args, **kwargs)
+    return NotImplemented
+
+
 def _is_pointwise(op: Any) -> bool:
     name = op.overloadpacket.__name__
     return torch.Tag.pointwise in op.tags or name in _UNTAGGED.split()
@@ -138,4 +146,6 @@ def table() -> dict[Any, Decomposition]:
     }
     for op in filter(_is_pointwise, {*result, *LOWERINGS}):
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
+    for op in (aten.diagonal_scatter, aten.select_scatter, aten.slice_scatter):
+        result[op.default] = functools.partial(_scatter_into_copy, op.default)
     return result
