@@ -37,6 +37,7 @@ _USUAL_TYPES = [DataType.Float] * 4 + [
     DataType.Half,
     DataType.Double,
 ]
+_WRITES = ("index_copy", "index_reduce", "scatter_reduce")
 _INDEX_TYPES = (DataType.Int, DataType.Int, DataType.Int32)
 _PATTERNS = [*data.PATTERNS, "whole", "whole", "whole", "normal", "normal", "special"]
 # The framework runs these, between kernels.
@@ -554,10 +555,6 @@ class _Generator:
             index = self.input([extents[axis]], rng.choice(_INDEX_TYPES), below=below)
             if (axis, len(extents)) == (0, 2):
                 return self.op("embedding_fwd", index, x)
-            if (axis, len(extents)) == (0, 3) and dtypes.is_float(self.dtype(x)):
-                self.check_size([below, *extents])
-                rows = self.input(extents, self.dtype(x))
-                return self.op("index_put_accumulate", x, index, rows)
             return self.op(name, x, index, axis)
         if name != "take_along_axis" and self.chance(0.2):
             extents = [tuple(m - m // 3 for m in n) for n in extents]
@@ -566,6 +563,19 @@ class _Generator:
             return self.op(name, x, index, axis)
         source = self.input(extents, self.dtype(x)) if self.chance(0.8) else 1
         return self.op(name, x, index, source, axis)
+
+    def write(self, x: Ref) -> Ref:
+        rng, axis, extents = self.rng, self.axis(x), self.extents(x)
+        name, below = rng.choice(_WRITES), extents[axis]
+        extents[axis] = below if self.chance(0.4) else self.small_extent()
+        self.check_size([below, *extents])
+        shape = extents if name == "scatter_reduce" else [extents[axis]]
+        index = self.input(shape, rng.choice(_INDEX_TYPES), below=below)
+        updates = self.input(extents, self.dtype(x))
+        if name == "index_copy":
+            return self.op(name, x, index, updates, axis)
+        reduce = rng.choice(("sum", "sum", "prod", "amax", "amin"))
+        return self.op(name, x, index, updates, axis, reduce)
 
     # The whole.
 
@@ -581,7 +591,7 @@ class _Generator:
             self.norm,
             self.norm,
         ]
-        order = [self.sort, self.sort, self.sort, self.scan, self.index]
+        order = [self.sort, self.sort, self.sort, self.scan, self.index, self.write]
         rows.append(self.sum_exponentials)
         order.append(self.sort_and_cut)
         rare = [self.triangle, self.sum_both_ways]
@@ -675,4 +685,4 @@ def generate(seed: int, elements: int, many_rows: bool = False) -> tuple[Case, b
         case = dataclasses.replace(case, is_generic=is_generic)
     if not is_large and rng.random() < 0.7:
         case = dataclasses.replace(case, misfit=_misfit(case, rng))
-    return case, is_scheduled and not case.ops & {*_DELEGATED, "index_put_accumulate"}
+    return case, is_scheduled and not case.ops & {*_DELEGATED, *_WRITES}

@@ -58,6 +58,12 @@ def _kept(x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
     return x.moved(lambda v: np.expand_dims(v, tuple(dims))) if keepdim else x
 
 
+def _along(index: Estimate, x: Estimate, dim: int) -> Estimate:
+    """A list, repeated to the shape of `x`."""
+    shape = (-1, *[1] * (len(x.shape) - dim - 1))
+    return index.moved(lambda v: np.broadcast_to(v.reshape(shape), x.shape))
+
+
 def _restored(x: Estimate, dim: int) -> Estimate:
     return x.moved(lambda v: np.moveaxis(v, -1, dim))
 
@@ -573,15 +579,29 @@ class Reference(bits.Reference, windows.Reference):
         y = self._affine(y, [channel], weight, bias)
         return y, *(self.squeeze(s, dims) for s in statistics)
 
-    def index_put_accumulate(
-        self, acc: Estimate, index: Estimate, value: Estimate
+    def scatter_reduce(
+        self, x: Estimate, index: Estimate, src: Estimate, dim: int, reduce: str
     ) -> Estimate:
-        hits = np.arange(acc.shape[0])[:, None] == index.value
-        hits = hits.reshape(*hits.shape, *[1] * (len(acc.shape) - 1))
-        is_hit = estimate.given(hits, DataType.Bool)
-        terms = [_kept(acc, [1], True), self.where(is_hit, _kept(value, [0], True), 0)]
-        terms = [cast(term, dtypes.compute_type(acc.dtype)) for term in terms]
-        return cast(self.sum(self.cat(terms, 1), [1]), terms[0].dtype)
+        """Each place folds its own value and all updates, or identities in place."""
+        places = np.indices(x.shape, sparse=True)[dim]
+        hits = np.expand_dims(places, dim + 1) == np.expand_dims(index.value, dim)
+        own, others = _kept(x, [dim + 1], True), _kept(src, [dim], True)
+        fold = {"sum": self.sum, "prod": self.prod, "amax": self.max, "amin": self.min}
+        idle = {"sum": 0, "prod": 1}.get(reduce, own)
+        terms = [own, self.where(estimate.given(hits, DataType.Bool), others, idle)]
+        terms = [cast(term, dtypes.compute_type(x.dtype)) for term in terms]
+        total = fold[reduce](self.cat(terms, dim + 1), [dim + 1], False)
+        return cast(total, terms[0].dtype)
+
+    def index_reduce(
+        self, x: Estimate, index: Estimate, src: Estimate, dim: int, reduce: str
+    ) -> Estimate:
+        return self.scatter_reduce(x, _along(index, src, dim), src, dim, reduce)
+
+    def index_copy(
+        self, x: Estimate, index: Estimate, src: Estimate, dim: int
+    ) -> Estimate:
+        return self.scatter(x, _along(index, src, dim), src, dim)
 
     def linear(self, x: Estimate, weight: Estimate) -> Estimate:
         if x.dtype is not weight.dtype or x.dtype not in (
@@ -671,4 +691,5 @@ def _may_narrow(node: Node) -> bool:
     if not isinstance(node, Step):
         return False
     types = (x for x in node.arguments if isinstance(x, DataType))
-    return node.op == "scatter" or any(dtypes.compute_type(t) is not t for t in types)
+    is_write = node.op.startswith(("scatter", "index_copy", "index_reduce"))
+    return is_write or any(dtypes.compute_type(t) is not t for t in types)

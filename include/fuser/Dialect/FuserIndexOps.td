@@ -23,7 +23,7 @@ def Fuser_PlaceOp : Fuser_Op<"place",
   // The effect keeps two equal ops, which serve two writes, from being merged.
   let results = (outs Res<Fuser_Tensor, "", [MemAlloc]>:$result);
   let assemblyFormat = [{
-    $updates `at` `[` $indices `]` `axes` $axes (`if` $mask^)? attr-dict
+    $updates `at` ` ` `[` $indices `]` `axes` $axes (`if` $mask^)? attr-dict
     `:` functional-type(operands, $result)
   }];
   let hasVerifier = 1;

@@ -35,7 +35,7 @@ _EXACT = {
 # These have too, except that a zero may have either sign.
 _EITHER_ZERO = {
     *"""amax amin clamp clamp_max clamp_min cummax cummin fmax fmin fmod kthvalue nanmedian hardtanh max max_pool2d_with_indices
-    maximum median min minimum relu remainder sgn sign topk""".split()  # noqa: SIM905
+    maximum median min minimum relu remainder scatter_reduce sgn sign topk""".split()  # noqa: SIM905
 }
 # These take a difference of terms near 1, so their error does not shrink with the result.
 _CANCELLING = {

@@ -149,6 +149,7 @@ INDEXING = _lines("""
 {x}.scatter({dim}, {places}, {constant})
 {x}.scatter_add({dim}, {picks}, {same})
 {x}.index_add({dim}, {indices}, {same}.index_select({dim}, {indices}))
+{x}.scatter_reduce({dim}, {picks}, {same}, "amax", include_self={flag})
 {x}.index_fill({dim}, {indices}, {constant})
 F.embedding({indices} % {x}.shape[0], {x})
 """)
