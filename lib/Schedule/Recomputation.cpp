@@ -23,7 +23,7 @@ static constexpr int64_t kLoad = 2;
 /// Fewer instructions than this hide behind the traffic of any kernel.
 static constexpr int64_t kHidden = 32;
 /// A loop of unknown length, which must never run more often than it has to.
-static constexpr int64_t kLoop = 1 << 12;
+static constexpr int64_t kLoop = 1 << 10;
 /// Past this, the unrolled copies of an element are slow to compile.
 static constexpr int64_t kTooLong = 256;
 
@@ -101,16 +101,23 @@ auto Recomputation::measure(TensorOpInterface op) const -> Work {
 bool Recomputation::isWorthStoring(Value tensor, Expr reads) {
   if (!isInlined(tensor) || getBound(tensor) <= kHidden)
     return false;
+  Expr count = sizes.getElementCount(tensor);
+  auto isCheap = [&](int64_t instructions) {
+    return isAtMost(reads, count) || !bucket.knows(reads) ||
+           bucket.isAtMost(reads, kInstructionsPerLaunch /
+                                      llvm::bit_ceil<uint64_t>(instructions));
+  };
+  // To measure at each link of a chain would take quadratic time.
+  if (getBound(tensor) < kLoop && isCheap(getBound(tensor)))
+    return false;
   Work work = measure(getProducer(tensor));
+  bounds[tensor.getDefiningOp()] = work.instructions;
   if (work.instructions >= kLoop)
     return true;
   // What follows from a row's reduction is computed once by each of its
   // threads.
-  Expr count = sizes.getElementCount(tensor);
   if (work.instructions <= kHidden || work.followsCollective ||
-      isAtMost(reads, count) || !bucket.knows(reads) ||
-      bucket.isAtMost(reads, kInstructionsPerLaunch /
-                                 llvm::bit_ceil<uint64_t>(work.instructions)))
+      isCheap(work.instructions))
     return false;
   // Coarse steps keep the variants few.
   SmallVector<int64_t> steps;
@@ -145,12 +152,17 @@ Value Recomputation::findSharedValue(TensorOpInterface op) {
   auto branches = llvm::count_if(op->getOperands(), [&](Value operand) {
     return isInlined(operand) && shifted.contains(operand.getDefiningOp());
   });
-  if (branches == 0 || op->getNumOperands() < 2 || bounds[op] <= 2 * kHidden)
+  auto computed = llvm::count_if(
+      op->getOperands(), [&](Value operand) { return isInlined(operand); });
+  if (branches == 0 || computed < 2 || bounds[op] <= 2 * kHidden)
     return nullptr;
   Work work = measure(op);
   bounds[op] = work.instructions;
   for (auto [tensor, places] : work.places) {
-    if (places == 1 || tensor.getDefiningOp()->hasTrait<View>())
+    // Slices that share out a tensor compute no element twice.
+    if (places == 1 || tensor.getDefiningOp()->hasTrait<View>() ||
+        isAtMost(sizes.getElementCount(op->getResult(0)) * places,
+                 sizes.getElementCount(tensor)))
       continue;
     // It would be written and read, and as much again hides behind the traffic
     // that the kernel has anyway.
