@@ -32,7 +32,7 @@ SmallVector<const StagePlan *> LoopNest::findReaders(Value argument) const {
   for (const StagePlan &plan : stages)
     if (llvm::any_of(plan.stage.getOp()->getOperands(), readsArgument))
       readers.insert(&plan);
-  return llvm::filter_to_vector(readers, std::mem_fn(&StagePlan::isComputed));
+  return llvm::to_vector(readers);
 }
 
 void LoopNest::delayUpdates() {
@@ -40,7 +40,7 @@ void LoopNest::delayUpdates() {
     if (writer.isBuffered)
       return;
     for (const StagePlan *reader : findReaders(argument))
-      if (reader != &writer)
+      if (reader != &writer && reader->isComputed())
         writer.producers.insert_range(reader->producers);
   });
 }
@@ -95,13 +95,18 @@ LogicalResult LoopNest::checkUpdate(Value argument,
 
   for (const StagePlan *reader : findReaders(argument)) {
     // Only the thread that stores such an element computes it.
-    if (reader == &writer && !writer.isBuffered &&
-        !isCollective(writer.stage.getOp()))
+    bool readsRows = isCollective(reader->stage.getOp());
+    if (!readsRows &&
+        (reader == &writer ? !writer.isBuffered : !reader->isComputed()))
       continue;
     std::string name = reader->stage.getName().str(), why;
-    bool isCache =
-        sources.contains(reader) && !isCollective(reader->stage.getOp());
-    if (std::optional<ParallelType> idle = findIdleCoordinate(*reader))
+    bool isCache = sources.contains(reader) && !readsRows;
+    if (readsRows && !reader->isBuffered &&
+        llvm::any_of(reader->stage->getUsers(), [](Operation *user) {
+          return isa<StageOp>(user->getParentOp());
+        }))
+      why = name + " is computed again wherever it is read";
+    else if (std::optional<ParallelType> idle = findIdleCoordinate(*reader))
       why = name + " has no axis on " + stringifyParallelType(*idle).str() +
             ", and so reads it more than once";
     else if (!isCache && !(haveSameLoops(*reader, writer) &&

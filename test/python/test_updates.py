@@ -249,3 +249,18 @@ def test_an_optimizer_step_moves_each_tensor_once(sim):
     step(*theirs)
     for got, want in zip(ours, theirs):
         assert_matches(got, want)
+
+
+def test_a_reduction_that_is_recomputed_sees_the_old_values(device):
+    class Cached(FusionDefinition):
+        def definition(self):
+            self.x = self.define_tensor([-1, -1], False, torch.float32)
+            self.add_output(self.ops.softmax(self.x, 0) + 1, self.x)
+
+        def schedule(self):
+            self.sched.cache_after(self.x)
+
+    x = torch.randn(5, 3)
+    ours = device.put(x.clone())
+    Cached().execute([ours])
+    assert_matches(ours.cpu(), x.double().softmax(0) + 1)

@@ -147,7 +147,7 @@ private:
   // Updates.cpp.
   void forEachUpdate(
       function_ref<void(Value argument, StagePlan &writer)> visit) const;
-  /// The computed stages that load an argument.
+  /// The stages that load an argument, themselves or through recomputed ones.
   SmallVector<const StagePlan *> findReaders(Value argument) const;
   /// Makes each update wait for whatever its argument's readers wait for.
   void delayUpdates();
