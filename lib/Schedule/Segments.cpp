@@ -208,6 +208,31 @@ std::string Segmenter::join(size_t number, Operation *root,
   return "";
 }
 
+/// Whether all of a tensor's elements are one number in memory.
+static bool isOneNumber(Value tensor, const SizeAnalysis &sizes) {
+  if (llvm::all_of(sizes.getShape(tensor), [](Expr n) { return n.is(1); }))
+    return true;
+  Operation *op = tensor.getDefiningOp();
+  return op && op->hasTrait<View>() && isOneNumber(op->getOperand(0), sizes);
+}
+
+/// Whether a number, or those that follow from it, go into many larger tensors.
+static bool isWidelyRead(Value number, const SizeAnalysis &sizes) {
+  llvm::SetVector<Value> numbers;
+  numbers.insert(number);
+  size_t readers = 0;
+  for (size_t next = 0; next < numbers.size(); ++next)
+    for (Operation *user : numbers[next].getUsers()) {
+      if (!isa<TensorOpInterface>(user))
+        continue;
+      if (isOneNumber(user->getResult(0), sizes))
+        numbers.insert(user->getResult(0));
+      else if (++readers > kMaxSiblings)
+        return true;
+    }
+  return false;
+}
+
 /// The segments that share a tensor with a root. One number that many problems
 /// read, as an optimizer's do, makes no relation between them.
 llvm::SetVector<size_t> Segmenter::findRelated(Operation *root,
@@ -217,13 +242,14 @@ llvm::SetVector<size_t> Segmenter::findRelated(Operation *root,
                   !isCollective(cast<TensorOpInterface>(root));
   auto add = [&](Value tensor) {
     if (auto found = holders.find(tensor);
-        found != holders.end() &&
-        (isSingle || !sizes.getElementCount(tensor).is(1)))
+        found != holders.end() && (isSingle || !isOneNumber(tensor, sizes)))
       related.insert_range(
           llvm::reverse(found->second.getArrayRef().take_back(kMaxSiblings)));
   };
   for (Value leaf : cone.leaves) {
-    if (auto home = homes.find(leaf.getDefiningOp()); home != homes.end())
+    if (auto home = homes.find(leaf.getDefiningOp());
+        home != homes.end() &&
+        (isSingle || !isOneNumber(leaf, sizes) || !isWidelyRead(leaf, sizes)))
       related.insert(home->second);
     add(leaf);
   }

@@ -201,6 +201,20 @@ def test_an_optimizer_is_one_fusion(device, step, dynamic):
     assert len(reports[0].fusions) == 1
 
 
+@pytest.mark.parametrize("static", [False, True])
+def test_problems_that_share_a_number_stay_apart(device, static):
+    def build(ops, norms, *xs):
+        scale = 1 / ops.sum(norms * norms, [0])
+        return [x * scale for x in xs]
+
+    inputs = tensors([20, *[24, 2000] * 10])
+    fd = define(build, *inputs, static=static)
+    for got, x in zip(device.run(fd, *inputs), inputs[1:], strict=True):
+        assert_matches(got, x.double() / inputs[0].double().square().sum())
+    _, scaling = device.kernels(fd, *inputs)
+    assert scaling.name.endswith("_x20")
+
+
 def train(device, depth):
     """The fusions of a step under autocast, whose gradients must be eager's."""
     layers = [torch.nn.Linear(8, 8, bias=False) for _ in range(depth)]
