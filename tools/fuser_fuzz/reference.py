@@ -598,6 +598,11 @@ class Reference(bits.Reference, windows.Reference):
     ) -> Estimate:
         return self.scatter_reduce(x, _along(index, src, dim), src, dim, reduce)
 
+    def index_put_accumulate(
+        self, acc: Estimate, index: Estimate, value: Estimate
+    ) -> Estimate:
+        return self.index_reduce(acc, index, value, 0, "sum")
+
     def index_copy(
         self, x: Estimate, index: Estimate, src: Estimate, dim: int
     ) -> Estimate:
