@@ -143,12 +143,30 @@ static std::optional<std::pair<Expr, Expr>> resolve(Expr dividend,
   return std::pair(quotient + inner->first, inner->second);
 }
 
+/// The quotient of a clamped index, as a clamped quotient. That is one value
+/// for all the indices that share it, whether or not they are in range.
+static Expr divideClamped(Expr dividend, Expr divisor) {
+  const Atom *atom = dividend.getAtom();
+  std::optional<int64_t> unit = divisor.getConstant();
+  if (!atom || atom->kind != Atom::Clamped || !unit)
+    return {};
+  Expr extent = divideExactly(atom->rhs, divisor);
+  int64_t least = atom->lhs.getRange().min;
+  if (!extent || least < INT32_MIN / 2)
+    return {};
+  int64_t below = std::min<int64_t>(llvm::divideFloorSigned(least, *unit), 0);
+  return clamped(divide(atom->lhs - below * *unit, divisor).first + below,
+                 extent);
+}
+
 std::pair<Expr, Expr> fuser::divide(Expr dividend, Expr divisor) {
   ExprContext &context = dividend.getContext();
   if (divisor.is(0))
     return {divisor, divisor};
   if (auto resolved = resolve(dividend, divisor))
     return *resolved;
+  if (Expr quotient = divideClamped(dividend, divisor))
+    return {quotient, context.getAtom(Atom::Remainder, dividend, divisor)};
   // One size must have one quotient, whether or not its sum was grouped.
   if (Expr terms = ungroup(dividend);
       terms != dividend && dividend.isInvariant())

@@ -20,7 +20,14 @@ from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.ops import indexing, reductions, shapes
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.windows.taps import MAX_TAPS, positions, total, wide
+from fuser._private.torch_backend.windows.taps import (
+    MAX_TAPS,
+    Shifts,
+    positions,
+    read_shifted,
+    total,
+    wide,
+)
 from fuser._private.values import ScalarValue, Size, TensorValue
 
 
@@ -36,18 +43,19 @@ class Terms:
 class Stencil(NamedTuple):
     """The taps of a band, and their weights, which are all 1 if there are none."""
 
-    read: Callable[[TensorValue], list[TensorValue]]
+    shifts: Shifts
     weights: Sequence[TensorValue]
 
 
-def combine(x: TensorValue, stencils: Sequence[Stencil]) -> TensorValue:
-    """One formula for several axes. It sums along the last of them first."""
-    taps = [x]
-    widths: list[int] = []
-    for stencil in stencils:
-        groups = [stencil.read(tap) for tap in taps]
-        taps = [tap for group in groups for tap in group]
-        widths.append(len(groups[0]))
+def apply_stencils(x: TensorValue, stencils: Sequence[Stencil]) -> TensorValue:
+    taps = read_shifted(x, [s.shifts for s in stencils])
+    return combine(taps, [(len(s.shifts.starts), s.weights) for s in stencils])
+
+
+def combine(
+    taps: Sequence[TensorValue], axes: Sequence[tuple[int, Sequence[TensorValue]]]
+) -> TensorValue:
+    """One formula for several axes, each with its number of taps and their weights."""
 
     def dot(values: Sequence[Element], weights: Sequence[Element]) -> Element:
         if not weights:
@@ -59,13 +67,13 @@ def combine(x: TensorValue, stencils: Sequence[Stencil]) -> TensorValue:
 
     def formula(*given: Element) -> Element:
         values, rest = list(map(wide, given[: len(taps)])), list(given[len(taps) :])
-        for stencil, width in zip(stencils[::-1], widths[::-1]):
-            weights = [rest.pop() for _ in stencil.weights][::-1]
+        for width, own in reversed(axes):
+            weights = [rest.pop() for _ in own][::-1]
             starts = range(0, len(values), width)
             values = [dot(values[start : start + width], weights) for start in starts]
         return values[0]
 
-    weights = (weight for stencil in stencils for weight in stencil.weights)
+    weights = (weight for _, own in axes for weight in own)
     return taps[0] if len(taps) == 1 else builder.apply(formula, *taps, *weights)
 
 
@@ -243,7 +251,7 @@ def _chain(
         s for band in bands if unrolls and (s := band.stencil(x.rank, transposes))
     ]
     if len(stencils) == len(bands):
-        x = combine(x, stencils)
+        x = apply_stencils(x, stencils)
     else:
         for band in bands if transposes else reversed(bands):
             x = (band.transposed if transposes else band.forward)(x, unrolls)

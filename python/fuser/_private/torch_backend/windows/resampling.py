@@ -14,13 +14,15 @@ import numpy as np
 from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
-from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
+from fuser._private.ops.windows import merge_axes
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import bands, whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.bands import Band, Stencil, Terms
 from fuser._private.torch_backend.windows.taps import (
+    Shifts,
     along,
     phases,
+    read_shifted,
     sizes_of,
     tapped,
     total,
@@ -44,15 +46,10 @@ class Grid(NamedTuple):
     offset: int
     period: int
 
-    def read(self, x: TensorValue, axis: int, count: Size, turns: int) -> list[Any]:
-        """The elements from that index on, or the nearest that exist."""
-        whole, part = divmod(self.offset, self.period)
-        taps = []
-        for first in range(whole, whole + turns):
-            tap = extend(x, {axis: (-first, max(first, 0) + 2)}, "edge")
-            tap = repeat_interleave(tap, self.period, axis)
-            taps.append(builder.window(tap, {axis: (part, count, self.step)}))
-        return taps
+    def shifts(self, axis: int, count: Size, turns: int) -> Shifts:
+        """So many indices from that one on."""
+        starts = [self.offset + turn * self.period for turn in range(turns)]
+        return Shifts(axis, starts, count, self.step, self.period)
 
     def at(self, i: Element) -> Element:
         whole, part = divmod(self.offset, self.period)
@@ -151,12 +148,11 @@ class Resampling(Band):
         offset = math.floor(ahead * step - back * period) - self._lead * period
         return Grid(step, offset, period)
 
-    def _stencil(self, read: Any, i: TensorValue) -> Stencil:
-        weights = [
+    def _weights_of(self, i: TensorValue) -> list[TensorValue]:
+        return [
             self.map(lambda terms, i, k=k: self._weights(terms, i)[k], i)
             for k in range(self.width * (self.width > 1))
         ]
-        return Stencil(read, weights)
 
     def _readers(self, grid: Grid) -> Grid:
         """`first_reader`, for a `start` that is this grid."""
@@ -180,8 +176,8 @@ class Resampling(Band):
             rows = sizes.add(sizes.floor_divide(self.count, grid.period), 1)
             i = merge_axes(phases(self.scale.graph, rows, grid.period), 0)
             i = along(builder.window(i, {0: (0, self.count, 1)}), axis, rank)
-            return self._stencil(
-                lambda x: grid.read(x, axis, self.count, self.width), i
+            return Stencil(
+                grid.shifts(axis, self.count, self.width), self._weights_of(i)
             )
         if not grid or grid.step > 1 or not isinstance(depth, int):
             return None
@@ -192,25 +188,24 @@ class Resampling(Band):
                 readers.offset, readers.offset + depth * (self.width > 1)
             )
         ]
-        return Stencil(lambda x: readers.read(x, axis, self.length, depth), weights)
+        return Stencil(readers.shifts(axis, self.length, depth), weights)
 
     def forward(self, x: TensorValue, unrolls: bool) -> TensorValue:
-        def gather(x: TensorValue) -> list[TensorValue]:
-            start = self.map(self.start, i)
-            return [self.read(x, start, turn) for turn in range(self.width)]
-
+        if stencil := self.stencil(x.rank, transposes=False):
+            return bands.apply_stencils(x, [stencil])
         i = self.numbers(self.count, self.axis, x.rank)
-        stencil = self.stencil(x.rank, transposes=False) or self._stencil(gather, i)
-        return bands.combine(x, [stencil])
+        start = self.map(self.start, i)
+        taps = [self.read(x, start, turn) for turn in range(self.width)]
+        return bands.combine(taps, [(self.width, self._weights_of(i))])
 
     def transposed(self, x: TensorValue, unrolls: bool) -> TensorValue:
         grid, depth = self._grid(), self.depth
         if not grid or not isinstance(depth, int) or depth > _MAX_DEPTH:
             return super().transposed(x, unrolls)
         if stencil := self.stencil(x.rank, transposes=True):
-            return bands.combine(x, [stencil])
+            return bands.apply_stencils(x, [stencil])
         readers, j = self._readers(grid), self.numbers(self.length, self.axis, x.rank)
-        taps = readers.read(x, self.axis, self.length, depth)
+        taps = read_shifted(x, [readers.shifts(self.axis, self.length, depth)])
         return self.weigh(j, builder.apply(readers.at, j), taps, self.reader_share)
 
 

@@ -95,6 +95,37 @@ def phases(graph: Graph, count: Size, period: int) -> TensorValue:
 
 
 @dataclasses.dataclass(frozen=True)
+class Shifts:
+    """For each start, the `count` indices `(start + i * step) // period` of an axis."""
+
+    axis: int
+    starts: Sequence[int]
+    count: Size
+    step: int = 1
+    period: int = 1
+
+
+def read_shifted(x: TensorValue, each: Sequence[Shifts]) -> list[TensorValue]:
+    """A tap for each choice of starts, with the nearest element for one that is missing.
+
+    The taps share only views, so a value too dear to compute for each is stored as it
+    is, with its aligned rows.
+    """
+    for shifts in each:
+        x = repeat_interleave(x, shifts.period, shifts.axis)
+
+    def read(*starts: int) -> TensorValue:
+        widths, parts = {}, {}
+        for s, start in zip(each, starts):
+            end = sizes.add(sizes.mul(s.count, s.step), start)
+            widths[s.axis] = (-start, sizes.sub(end, x.size(s.axis)))
+            parts[s.axis] = (0, s.count, s.step)
+        return builder.window(extend(x, widths, "edge"), parts)
+
+    return [read(*starts) for starts in itertools.product(*(s.starts for s in each))]
+
+
+@dataclasses.dataclass(frozen=True)
 class Window:
     """Element `k` of window `i` is at `i * step + k * dilation - padding`."""
 
@@ -124,19 +155,14 @@ class Window:
             reach = min(reach, self.padding) + self.step - 1
         return sizes.floor_divide(sizes.maximum(sizes.add(length, reach), 0), self.step)
 
-    def covering(self, x: TensorValue, turn: int, length: Size) -> TensorValue:
-        """For each element, the value in `x` of the `turn`th last window over it."""
-        before = turn * self.dilation
-        if self.step == 1:
-            before -= self.padding
-            after = sizes.sub(sizes.sub(length, x.size(self.axis)), before)
-            return extend(x, {self.axis: (before, after)}, "edge")
-        x = extend(x, {self.axis: (before, self.depth + 1)}, "edge")
-        x = repeat_interleave(x, self.step, self.axis)
-        return builder.window(x, {self.axis: (self.padding, length, 1)})
+    def covering(self, length: Size) -> Shifts:
+        """The windows that may cover each element, from the first to the last."""
+        gap = self.dilation * self.step
+        starts = [self.padding - turn * gap for turn in range(self.depth)[::-1]]
+        return Shifts(self.axis, starts, length, period=self.step)
 
     def places(self, like: TensorValue, turn: int, length: Size) -> TensorValue:
-        """Where each element is in that window: `size` or more if it is not in it."""
+        """Where each element is in the `turn`th last of those: `size` or more if outside."""
         graph, count, before = like.graph, like.size(self.axis), turn * self.dilation
         nowhere = builder.constant(graph, NOWHERE)
         if self.step == 1:
@@ -201,11 +227,7 @@ class Cover:
 
     def read(self, x: TensorValue) -> list[TensorValue]:
         """The windows' values, from the first to the last in row-major order."""
-        taps = [x]
-        for w, length in zip(self.windows, self.lengths):
-            turns = range(w.depth)[::-1]
-            taps = [w.covering(tap, turn, length) for tap in taps for turn in turns]
-        return taps
+        return read_shifted(x, list(map(Window.covering, self.windows, self.lengths)))
 
     def gather(
         self, shares: TensorValue, admits: Callable[..., Element], *others: TensorValue
