@@ -27,7 +27,7 @@ def Fuser_TicketsOp : Fuser_Op<"tickets"> {
   let summary = "Counters in device memory, which hold zero";
   let description = [{
     No launch that may run at the same time has the same counters. A kernel
-    must leave them at zero, so two of these ops may give the same memory.
+    must leave them at zero, for the next call.
   }];
   let arguments = (ins Index:$count);
   let results = (outs Res<Fuser_Words<"::mlir::ShapedType::kDynamic", "?">,
