@@ -10,6 +10,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
+import torch
 from torch import fx
 
 from fuser._private.torch_backend import effects
@@ -94,21 +95,43 @@ def _assign_levels(
     return level
 
 
+def _is_read_transposed_too(node: fx.Node, supported: Container[fx.Node]) -> bool:
+    """Whether fusible ops read both a reshape and a transpose of it. One kernel can
+    serve both from one read, if it is given the tensor and not its views."""
+    aten = torch.ops.aten
+    views = {
+        x.target
+        for x in node.users
+        if x in supported and all(reader in supported for reader in x.users)
+    }
+    return aten.view.default in views and bool(
+        views & {aten.t.default, aten.permute.default}
+    )
+
+
 def find_groups(
     graph: fx.Graph, supported: Container[fx.Node], before: Dependencies
 ) -> list[list[fx.Node]]:
     """Views stay in the graph too, since PyTorch makes them for its own readers."""
     nodes = list(graph.nodes)
     fusible: set[fx.Node] = set()
+    twice = {x for x in nodes if _is_read_transposed_too(x, supported)}
+    inside = {
+        x
+        for node in twice
+        for x in node.users
+        if x.target in VIEWS and all(reader in supported for reader in x.users)
+    }
     for node in nodes:
         follows = node.target in VIEWS or node.target is operator.getitem
+        follows &= node not in inside
         if node in supported and (not follows or node.args[0] in fusible):
             fusible.add(node)
     level = _assign_levels(nodes, fusible, before)
 
     # A view is worth fusing only between two ops of one fusion.
     for node in nodes:
-        if node in fusible and node.target in VIEWS:
+        if node in fusible and node.target in VIEWS and node not in inside:
             source = node.args[0]
             if source not in fusible or level[source] != level[node]:
                 fusible.remove(node)
