@@ -311,8 +311,11 @@ States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
 States WelfordOp::buildCombine(LaneBuilder &b, ValueRange lhs, ValueRange rhs) {
   Type real = getElementTypeOrSelf(lhs[0]);
   Value count = b.apply<arith::AddIOp>(lhs[2], rhs[2]);
-  Value weight = divideLoosely(b, toReal(b, rhs[2], real, false),
-                               toReal(b, count, real, true));
+  Value weight = applyWith<arith::DivFOp>(
+      b,
+      (*this)->hasAttr(FuserDialect::kCoarse) ? arith::FastMathFlags::afn
+                                              : arith::FastMathFlags::arcp,
+      toReal(b, rhs[2], real, false), toReal(b, count, real, true));
   // Joining an empty state must change nothing, however division rounds.
   Value isFirst = b.compare(arith::CmpIPredicate::eq, count, rhs[2]);
   weight = b.select(isFirst, b.constant(real, 1), weight);

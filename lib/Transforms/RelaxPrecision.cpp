@@ -111,6 +111,9 @@ struct RelaxPrecision : fuser::impl::FuserRelaxPrecisionBase<RelaxPrecision> {
     Tolerance tolerance;
     function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
       tolerance.visit(op);
+      if (isa<WelfordOp>(op) && tolerance.isTolerant(op->getResult(0)) &&
+          tolerance.isTolerant(op->getResult(1)))
+        op->setAttr(FuserDialect::kCoarse, UnitAttr::get(op->getContext()));
       if (!hasCoarseForm(op) || !isa<MapOp>(op->getParentOp()) ||
           !(isNarrowFloat(op->getResult(0)) ||
             tolerance.isTolerant(op->getResult(0))))

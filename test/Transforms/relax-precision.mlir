@@ -59,3 +59,13 @@ func.func @asks_for_precision(%x: tensor<8xf32>) -> tensor<8xbf16>
   %narrow = arith.truncf %e : tensor<8xf32> to tensor<8xbf16>
   return %narrow : tensor<8xbf16>
 }
+
+// CHECK-LABEL: @statistics(
+// CHECK: fuser.welford {{.*}}fuser.coarse
+// CHECK-NOT: fuser.coarse
+func.func @statistics(%x: tensor<8xf32>, %y: tensor<8xf32>) -> (tensor<bf16>, tensor<f32>) {
+  %a:3 = fuser.welford %x axes [0] : (tensor<8xf32>) -> (tensor<f32>, tensor<f32>, tensor<i64>)
+  %narrow = arith.truncf %a#0 : tensor<f32> to tensor<bf16>
+  %b:3 = fuser.welford %y axes [0] : (tensor<8xf32>) -> (tensor<f32>, tensor<f32>, tensor<i64>)
+  return %narrow, %b#1 : tensor<bf16>, tensor<f32>
+}
