@@ -303,3 +303,54 @@ def test_a_scatter_into_an_expanded_tensor_is_dense(device):
     x, y = device.put(torch.randn(2, 1)), device.put(torch.randn(2, 2, 2).mT)
     result = device.compile(function)[0](x, y)
     torch.testing.assert_close(result, function(x, y), check_stride=True)
+
+
+@torch.library.custom_op("fuser_tests::bump", mutates_args=["x"])
+def bump(x: torch.Tensor, by: torch.Tensor) -> None:
+    MAILBOX.setdefault("bumped", []).append(x.data_ptr())
+    x[1:] += by.flatten()[0]
+    x[:1] += by.flatten()[-1]
+
+
+def bump_twice(cache, x):
+    before = cache * 2
+    bump(cache, x + 1)
+    between = cache.sum()
+    bump(cache[:2], x)
+    return before, between, cache + x
+
+
+def bump_and_scale(cache, x):
+    bump(cache, x)
+    seen = cache.clone()
+    cache.mul_(3)
+    return seen
+
+
+def bump_beside_a_copy(cache, x):
+    old = cache.clone()
+    bump(cache, old)
+    return old + cache
+
+
+def bump_equal_temporaries(cache, x):
+    a, b = cache + x, cache + x
+    bump(a, x)
+    c = a + b
+    bump(b, a)
+    bump(b, x)
+    return a, b, c
+
+
+@pytest.mark.parametrize(
+    "function", [bump_twice, bump_and_scale, bump_beside_a_copy, bump_equal_temporaries]
+)
+def test_a_custom_op_that_mutates(device, function):
+    check(device, function, lambda: [torch.randn(4, 3), torch.randn(3)])
+
+
+def test_a_custom_op_gets_the_input_that_it_mutates(device):
+    cache, x = device.put(torch.randn(4, 3)), device.put(torch.randn(3))
+    MAILBOX["bumped"] = []
+    device.compile(bump_twice)[0](cache, x)
+    assert MAILBOX["bumped"] == [cache.data_ptr()] * 2

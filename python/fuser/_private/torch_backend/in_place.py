@@ -41,12 +41,12 @@ _MOST_WRITES = 4
 _LARGE_ELEMENTS = 2**20
 
 
-def _readers(x: fx.Node) -> Iterator[fx.Node]:
+def readers(x: fx.Node) -> Iterator[fx.Node]:
     """The users of `x` and of its views."""
     for user in x.users:
         yield user
         if user.target is not UPDATE and may_alias_input(user):
-            yield from _readers(user)
+            yield from readers(user)
 
 
 def _is_partial(node: fx.Node) -> bool:
@@ -105,14 +105,14 @@ def _can_write_in_turn(update: fx.Node, writes: list[fx.Node]) -> bool:
         return False
     for old, write in zip([target, *writes], writes):
         if describe(value_of(old).shape) != describe(value_of(write).shape) or any(
-            place[x] > place[write] for x in _readers(old) if x is not update
+            place[x] > place[write] for x in readers(old) if x is not update
         ):
             return False
     # A result has memory of its own, and `as_strided` would see the input's layout.
     return not any(
         x.op == "output" or "as_strided" in str(x.target)
         for write in writes
-        for x in _readers(write)
+        for x in readers(write)
     )
 
 

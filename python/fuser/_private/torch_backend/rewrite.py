@@ -26,6 +26,7 @@ from fuser._private.torch_backend import (
     in_place,
     layouts,
     matmuls,
+    mutating_ops,
     partition,
     products,
     simplify,
@@ -184,6 +185,7 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)
     in_place.shrink_updates(graph, device_type)
+    mutating_ops.spare_copies(graph)
 
 
 def rewrite(
