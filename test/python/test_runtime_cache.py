@@ -67,12 +67,18 @@ def test_guards_choose_among_the_entries_on_disk():
 def test_the_modules_of_many_kernels_share_an_entry(cache):
     arrays = [np.arange(n + 2, dtype=np.float32) for n in range(10)]
     with fuser.FusionDefinition() as fd:
-        for n, x in enumerate(arrays):
-            fd.add_output(fd.ops.sum(fd.from_pytorch(x) + n, [0]))
+        # Kernels that depend on one another cannot share a launch.
+        total = 0
+        for x in arrays:
+            total = fd.ops.sum(fd.from_pytorch(x) + total, [0])
+            fd.add_output(total)
     assert len(fd.explain(arrays).kernels) == 10
+    totals = [0]
+    for x in arrays:
+        totals.append((x + totals[-1]).sum())
     disk_hits = fuser.cache_info().disk_hits
     for _ in range(2):
-        assert fd.execute(arrays) == [(x + n).sum() for n, x in enumerate(arrays)]
+        assert fd.execute(arrays) == pytest.approx(totals[1:], rel=1e-6)
         fuser.clear_cache()
     assert len(entries(cache)) == 1
     assert fuser.cache_info().disk_hits == disk_hits + 1

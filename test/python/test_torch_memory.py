@@ -354,3 +354,31 @@ def test_a_custom_op_gets_the_input_that_it_mutates(device):
     MAILBOX["bumped"] = []
     device.compile(bump_twice)[0](cache, x)
     assert MAILBOX["bumped"] == [cache.data_ptr()] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "strides"),
+    [
+        (lambda x: (x * 3).zero_().add_(1), (2, 3), (1, 2)),
+        (torch.neg, (2, 2, 1), (2, 0, 4)),
+        (torch.clone, (2, 2, 2, 1), (1, 4, 0, 2)),
+        (lambda x: torch.slice_scatter(x, x[::2], step=2) + 1, (2, 0, 2), (9, 2, 0)),
+    ],
+)
+def test_the_strides_of_results_of_rare_layouts(device, function, shape, strides):
+    x = device.put(torch.randn(16)).as_strided(shape, strides)
+    result, expected = device.compile(function)[0](x), function(x)
+    assert torch.equal(result, expected)
+    assert not x.numel() or result.squeeze().stride() == expected.squeeze().stride()
+
+
+def test_a_gradient_needs_the_old_values_of_an_updated_input(device):
+    def function(x):
+        y = x.relu()
+        x.mul_(2)
+        return 1 / (y + 1)
+
+    x, gradients = device.put(torch.randn(4, 3)).requires_grad_(), []
+    for run in (device.compile(function)[0], function):
+        gradients += torch.autograd.grad(run(x.clone()).sum(), x)
+    torch.testing.assert_close(*gradients)

@@ -50,7 +50,8 @@ def _floor_divide(wide: Any, a: Any, b: Any) -> torch.Tensor:
         return x * (1 / b) if is_number else x / b
 
     is_number, a, b = not torch.is_tensor(b), wide(a), wide(b)
-    rest = a.fmod(b)
+    # In float32, the CPU's remainder is NaN where the quotient overflows.
+    rest = a.double().fmod(b.double()).to(a)
     quotient = over_b(a - rest) - ((rest != 0) & ((rest < 0) != (b < 0))).to(a)
     # The floor is rounded to the result's type before it is corrected.
     whole = wide(quotient.floor())
@@ -113,6 +114,10 @@ def as_on_cuda(op: Any, args: Any, kwargs: Any) -> Any:
         results = [as_on_cuda(each.Tensor, (x, args[1]), {}) for x in args[0]]
         return None if is_update else results
     is_on_gpu = any(torch.is_tensor(x) and x.is_cuda for x in args)
+    if op is torch.ops.aten.pow.Tensor_Scalar and args[1] == 3 and not is_on_gpu:
+        cube = op(*args)
+        x = args[0].to(cube.dtype)
+        return cube.copy_(x * x * x)
     if name not in FORMULAS or "out" in kwargs or is_on_gpu:
         return op(*args, **kwargs)
     # The op itself gives the errors, the type and the strides.

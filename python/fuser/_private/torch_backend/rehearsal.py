@@ -63,14 +63,16 @@ def _stand_in(name: str, x: Any, on_cpu: bool) -> Any:
         return max(min(x, _SIZE_LIMITS[name]), 0) if name in _SIZE_LIMITS else x
     sizes, strides = layouts.example_of(x)
     shape = [min(size, _LARGEST) for size in sizes]
-    stored = [size if stride else min(size, 1) for size, stride in zip(shape, strides)]
-    result = torch.empty_permuted(
-        stored,
-        layouts.axes_by_stride(sizes, strides),
-        dtype=x.dtype,
-        device="cpu" if on_cpu else x.device,
-    )
-    return result.fill_(name not in _INDICES).expand(shape)
+    options = {"dtype": x.dtype, "device": "cpu" if on_cpu else x.device}
+    order = layouts.axes_by_stride(sizes, strides)
+    if layouts.has_order(x, order):
+        result = torch.empty_permuted(shape, order, **options)
+        return result.fill_(name not in _INDICES)
+    # Eager compares the strides of all axes, so these compare as the true ones do.
+    ranks = sorted({0, *strides})
+    steps = [stride and 2 ** min(ranks.index(stride), 16) for stride in strides]
+    storage = torch.full([sum(steps) + 1], name not in _INDICES, **options)
+    return storage.as_strided(shape, steps)
 
 
 def _run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_cpu: bool) -> Any:

@@ -35,6 +35,17 @@ def _depends_on_plan(node: fx.Node) -> bool:
     )
 
 
+def _old_values(joint: fx.Graph) -> list[fx.Node]:
+    """Tracing reads an input that is overwritten only through a copy of it."""
+    return [
+        copy
+        for copy in joint.find_nodes(op="call_function", target=aten.clone.default)
+        if (x := copy.args[0]).op == "placeholder"
+        and not copy.kwargs
+        and all(user is copy or not tensors_of(user) for user in x.users)
+    ]
+
+
 def split_passes(
     device_type: str, joint: fx.GraphModule, *args: Any, **kwargs: Any
 ) -> Any:
@@ -46,7 +57,8 @@ def split_passes(
     simplify.prepare(joint.graph)
     windows.prepare(joint.graph)
     masks.recompute_after_norms(joint.graph)
-    for node in filter(_depends_on_plan, joint.graph.nodes):
+    sums = filter(_depends_on_plan, joint.graph.nodes)
+    for node in (*sums, *_old_values(joint.graph)):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     with config.patch(cse=False):
         return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -126,8 +126,8 @@ def _with_eager_strides(
 
 def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
     """Eager gives a dense result for an expanded `x`. Its model keeps the strides."""
-    steps = zip(*layouts.example_of(x))
-    if any(size > 1 and stride == 0 for size, stride in steps):
+    sizes, strides = layouts.example_of(x)
+    if 0 not in sizes and any(n > 1 and not step for n, step in zip(sizes, strides)):
         return op(x.clone(), *args, **kwargs)
     return NotImplemented
 
@@ -146,6 +146,8 @@ def table() -> dict[Any, Decomposition]:
     }
     for op in filter(_is_pointwise, {*result, *LOWERINGS}):
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
+    # Its own model forgets the order of the operand's axes.
+    result[aten.zero.default] = torch.zeros_like
     for op in (aten.diagonal_scatter, aten.select_scatter, aten.slice_scatter):
         result[op.default] = functools.partial(_scatter_into_copy, op.default)
     return result
