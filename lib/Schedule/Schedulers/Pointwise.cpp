@@ -45,10 +45,11 @@ static Windows findWindows(const Fusion &fusion) {
 }
 
 /// The lanes of a fusion that reduces ranges, if it does. Those loops wait for
-/// one load after another, so a thread takes as much of a row as it can. Where
+/// one load after another, so a thread takes a wide vector of one row. Where
 /// each element has a range of its own, lanes would only wait for the longest.
 static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
                                             Bucket &bucket) {
+  constexpr int64_t kRangeLanes = 8;
   std::optional<int64_t> lanes;
   for (Operation *node : fusion.getNodes()) {
     auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
@@ -61,7 +62,7 @@ static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
         isa_and_present<ExpandOp>(getProducer(range.getBegin()).getOperation());
     if (!isShared || width.is(1))
       return 1;
-    lanes = bucket.getFactor(width, bucket.isAtLeast(width, kBlock) ? 16 : 8);
+    lanes = bucket.getFactor(width, kRangeLanes);
   }
   return lanes;
 }
@@ -132,7 +133,8 @@ struct PointwiseScheduler final : Scheduler {
                           {"threads", kBlock / 2},
                           {"unroll", repeatsRows ? 1 : unroll},
                           {"rows", repeatsRows ? unroll : 1}};
-    findWindows(fusion).adjust(heuristics, isLarge, bucket);
+    if (!rangeLanes)
+      findWindows(fusion).adjust(heuristics, isLarge, bucket);
     // Shorter vectors have questions of their own.
     if (int64_t fewer = heuristics["lanes"]; fewer < lanes)
       for (auto &[probe, inner] : probes)
