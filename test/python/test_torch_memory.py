@@ -382,3 +382,21 @@ def test_a_gradient_needs_the_old_values_of_an_updated_input(device):
     for run in (device.compile(function)[0], function):
         gradients += torch.autograd.grad(run(x.clone()).sum(), x)
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("updates", [False, True])
+def test_overlapping_inputs_whose_sizes_change(device, updates):
+    def function(whole, part):
+        doubled = whole * 2
+        if updates:
+            part[part > -2] = 0.7
+        return doubled
+
+    compiled, reports = device.compile(function)
+    for shape in [(4, 4, 3), (5, 5, 4)]:
+        x = device.put(torch.randn(shape)).requires_grad_()
+        ours, theirs = x.clone(), x.clone()
+        result = compiled(ours, ours[..., 1::2])
+        assert torch.equal(result, function(theirs, theirs[..., 1::2]))
+        assert torch.equal(ours, theirs)
+    assert len(reports) == (1 if updates else 2)

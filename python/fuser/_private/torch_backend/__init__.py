@@ -102,6 +102,11 @@ class Backend:
         if call := effects.find_untraceable(module.graph):
             _log.warning("a graph that calls %s() stays with PyTorch", call.target)
             return effects.among_streams(module.forward, module.graph)
+        if effects.updates_dynamic_overlap(module.graph, example_inputs):
+            _log.warning(
+                "a dynamic graph that updates overlapping inputs stays with PyTorch"
+            )
+            return effects.among_streams(module.forward, module.graph)
         device_type = "cpu" if chosen.device == "sim" else "cuda"
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None
 

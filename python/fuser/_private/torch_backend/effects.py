@@ -6,13 +6,15 @@ Nothing says what an op from outside ATen touches, so each divides its graph in 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch._subclasses import FakeTensor
 
-from fuser._private.torch_backend.nodes import UPDATE, may_alias_input
+from fuser._private.torch_backend.nodes import UPDATE, is_plain, may_alias_input
 
 _PURE_NAMESPACES = ("aten", "fuser", "prims")
 _ATEN_EFFECTS = ("aten::_print", "aten::record_stream")
@@ -58,6 +60,27 @@ def find_untraceable(graph: fx.Graph) -> fx.Node | None:
         if node.op == "call_method" and node.target in _STREAM_METHODS:
             return node
     return None
+
+
+def updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
+    """Whether Dynamo's graph has symbolic sizes, and updates an input that overlaps
+    another. AOTAutograd merges such inputs, and then confuses the sizes."""
+    traced = [
+        node.meta.get("example_value") for node in graph.find_nodes(op="placeholder")
+    ]
+    if not any(isinstance(x, torch.SymInt) for x in traced):
+        return False
+    sharers = defaultdict(list)
+    for fake, real in zip(traced, inputs):
+        if isinstance(fake, FakeTensor) and is_plain(fake) and not fake.is_inference():
+            sharers[fake.untyped_storage()].append((real, fake._version))
+    return any(
+        torch._C._dynamo.guards.compute_overlapping_tensors(
+            [real for real, _ in group], symbolic=False
+        )
+        for group in sharers.values()
+        if len(group) > 1 and any(version for _, version in group)
+    )
 
 
 def _object(index: int) -> Any:
