@@ -392,7 +392,7 @@ def test_overlapping_inputs_whose_sizes_change(device, updates):
             part[part > -2] = 0.7
         return doubled
 
-    compiled, reports = device.compile(function)
+    compiled, reports = device.compile(function, dynamic=None)
     for shape in [(4, 4, 3), (5, 5, 4)]:
         x = device.put(torch.randn(shape)).requires_grad_()
         ours, theirs = x.clone(), x.clone()
