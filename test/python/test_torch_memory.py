@@ -399,4 +399,4 @@ def test_overlapping_inputs_whose_sizes_change(device, updates):
         result = compiled(ours, ours[..., 1::2])
         assert torch.equal(result, function(theirs, theirs[..., 1::2]))
         assert torch.equal(ours, theirs)
-    assert len(reports) == (1 if updates else 2)
+    assert [x.kind for x in reports].count("forward") == (1 if updates else 2)

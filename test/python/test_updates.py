@@ -264,3 +264,14 @@ def test_a_reduction_that_is_recomputed_sees_the_old_values(device):
     ours = device.put(x.clone())
     Cached().execute([ours])
     assert_matches(ours.cpu(), x.double().softmax(0) + 1)
+
+
+@pytest.mark.parametrize("count", [0, 50, 20000])
+def test_a_histogram_of_experts(device, count):
+    experts = torch.randint(-2, 70, (count, 2)).float()
+    experts[:1, 0] = float("nan")
+    compiled, reports = device.compile(lambda x: torch.histc(x, 64, 0, 63))
+    inside = experts[(experts >= 0) & (experts < 64)].long()
+    counts = compiled(device.put(experts)).cpu()
+    assert torch.equal(counts, inside.bincount(minlength=64).float())
+    assert not count or not reports[0].left

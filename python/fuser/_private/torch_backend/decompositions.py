@@ -192,6 +192,22 @@ def _take(x: torch.Tensor, index: torch.Tensor) -> Any:
     return x.view(-1)[index.reshape(-1)].view(index.shape)
 
 
+def _histc(x: torch.Tensor, bins: int = 100, low: Any = 0, high: Any = 0) -> Any:
+    """With given bounds, as a router counts its experts. The bins are CUDA's."""
+    numbers = (bins, low, high)
+    if x.dtype not in (torch.float32, torch.int32, torch.int64) or not (
+        all(isinstance(n, int) for n in numbers) and low < high and bins > 0
+    ):
+        return NotImplemented
+    flat = x.reshape(-1) if x.is_floating_point() else x.reshape(-1).long()
+    is_inside = (flat >= low) & (flat <= high)
+    scaled = (torch.where(is_inside, flat, low) - low) * bins
+    width = scaled.new_full([], high - low)
+    index = scaled.div(width, rounding_mode="trunc").long().clamp_max(bins - 1)
+    counts = index.new_zeros([bins]).index_add(0, index, is_inside.long())
+    return counts.to(x.dtype)
+
+
 def _split_with_sizes(x: torch.Tensor, sizes: Sequence[int], dim: int = 0) -> Any:
     ends = list(itertools.accumulate(sizes))
     return [aten.slice(x, dim, start, end) for start, end in zip([0, *ends], ends)]
@@ -249,6 +265,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.split.Tensor] = _split
     result[aten.unsafe_split.Tensor] = _split
     result[aten.take.default] = _take
+    result[aten.histc.default] = _histc
     result[aten.unbind.int] = _unbind
     # PyTorch's partitioner saves a tensor rather than repeat this.
     result[aten.transpose.int] = _transpose
