@@ -57,10 +57,11 @@ SmallVector<Layout, 0> AssembleOp::getPieceLayouts(const Sizes &sizes) {
   // it moves, a piece is in runs, one for each of that axis's steps.
   Expr step = sizes.getContext().getConstant(1);
   ArrayRef<int64_t> outside = getOrder();
-  for (; outside.back() != getAxisAttr().getInt(); outside.consume_back())
+  for (; outside.back() != getAxisAttr().getInt();
+       outside = outside.drop_back())
     step = step * shape[outside.back()];
   do
-    outside.consume_back();
+    outside = outside.drop_back();
   while (!outside.empty() && shape[outside.back()].is(1));
 
   Layout common = getLayout();
