@@ -105,8 +105,11 @@ LogicalResult Schedule::tryOnCopy(KernelOp kernel,
   llvm::SaveAndRestore<std::vector<std::string> *> quiet(trace, nullptr);
   llvm::SaveAndRestore<int64_t> names(nextNumber);
   Operation *before = kernel->getPrevNode();
-  LogicalResult result =
-      trial(cast<KernelOp>(OpBuilder(kernel).clone(*kernel)));
+  auto copy = cast<KernelOp>(OpBuilder(kernel).clone(*kernel));
+  // The users of a result decide its layout.
+  kernel->replaceAllUsesWith(copy);
+  LogicalResult result = trial(copy);
+  copy->replaceAllUsesWith(kernel);
   // The trial may have computed sizes too.
   while (kernel->getPrevNode() != before) {
     kernel->getPrevNode()->walk([&](Operation *op) {

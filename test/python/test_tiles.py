@@ -274,3 +274,11 @@ def test_an_indexed_write_of_a_transposed_value(device):
     device.compile(write)[0](*ours)
     write(*inputs)
     assert torch.equal(ours[0].cpu(), inputs[0])
+
+
+def test_a_transpose_that_only_the_stride_order_asks_for(device):
+    x = torch.randn(4, 4, 16, 1, 1)
+    with fuser.FusionDefinition() as fd:
+        t = fd.define_tensor([-1, -1, -1, 1, 1], False, x.dtype)
+        fd.add_output(fd.ops.permute(t, [3, 1, 0, 2, 4]), [2, 1, 0, 4, 3])
+    assert torch.equal(device.run(fd, x)[0], x.permute(3, 1, 0, 2, 4))
