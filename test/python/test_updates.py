@@ -275,3 +275,14 @@ def test_a_histogram_of_experts(device, count):
     counts = compiled(device.put(experts)).cpu()
     assert torch.equal(counts, inside.bincount(minlength=64).float())
     assert not count or not reports[0].left
+
+
+def test_a_reduction_of_an_indexed_sum(device):
+    def build(ops, x, index, updates):
+        total = ops.index_reduce(x, index, updates, 0)
+        return total - ops.max(total, [0], True)
+
+    x, index, updates = torch.randn(4), torch.tensor([3, 3]), torch.randn(2)
+    total = x.double().index_add(0, index, updates.double())
+    (result,) = device.run(define(build, x, index, updates), x, index, updates)
+    assert_matches(result, total - total.max())

@@ -16,7 +16,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import bits, data, estimate, folds, pointwise, windows
+from fuser_fuzz import bits, data, estimate, folds, pointwise, updates, windows
 from fuser_fuzz.case import Case, Node, Ref, ScalarInput, Step, TensorInput
 from fuser_fuzz.estimate import Estimate, Values, cast
 
@@ -58,12 +58,6 @@ def _kept(x: Estimate, dims: Axes, keepdim: bool) -> Estimate:
     return x.moved(lambda v: np.expand_dims(v, tuple(dims))) if keepdim else x
 
 
-def _along(index: Estimate, x: Estimate, dim: int) -> Estimate:
-    """A list, repeated to the shape of `x`."""
-    shape = (-1, *[1] * (len(x.shape) - dim - 1))
-    return index.moved(lambda v: np.broadcast_to(v.reshape(shape), x.shape))
-
-
 def _restored(x: Estimate, dim: int) -> Estimate:
     return x.moved(lambda v: np.moveaxis(v, -1, dim))
 
@@ -90,7 +84,7 @@ def _philox(seed: int, offset: int, count: int) -> Values:
     return np.stack([a, b, c, d], -1).ravel()[:count]
 
 
-class Reference(bits.Reference, windows.Reference):
+class Reference(bits.Reference, updates.Reference, windows.Reference):
     """The methods take what the generator passes, with no negative axes."""
 
     def __init__(self, is_coarse: bool = False) -> None:
@@ -578,35 +572,6 @@ class Reference(bits.Reference, windows.Reference):
         y, *statistics = self._standardized(x, dims, eps)
         y = self._affine(y, [channel], weight, bias)
         return y, *(self.squeeze(s, dims) for s in statistics)
-
-    def scatter_reduce(
-        self, x: Estimate, index: Estimate, src: Estimate, dim: int, reduce: str
-    ) -> Estimate:
-        """Each place folds its own value and all updates, or identities in place."""
-        places = np.indices(x.shape, sparse=True)[dim]
-        hits = np.expand_dims(places, dim + 1) == np.expand_dims(index.value, dim)
-        own, others = _kept(x, [dim + 1], True), _kept(src, [dim], True)
-        fold = {"sum": self.sum, "prod": self.prod, "amax": self.max, "amin": self.min}
-        idle = {"sum": 0, "prod": 1}.get(reduce, own)
-        terms = [own, self.where(estimate.given(hits, DataType.Bool), others, idle)]
-        terms = [cast(term, dtypes.compute_type(x.dtype)) for term in terms]
-        total = fold[reduce](self.cat(terms, dim + 1), [dim + 1], False)
-        return cast(total, terms[0].dtype)
-
-    def index_reduce(
-        self, x: Estimate, index: Estimate, src: Estimate, dim: int, reduce: str
-    ) -> Estimate:
-        return self.scatter_reduce(x, _along(index, src, dim), src, dim, reduce)
-
-    def index_put_accumulate(
-        self, acc: Estimate, index: Estimate, value: Estimate
-    ) -> Estimate:
-        return self.index_reduce(acc, index, value, 0, "sum")
-
-    def index_copy(
-        self, x: Estimate, index: Estimate, src: Estimate, dim: int
-    ) -> Estimate:
-        return self.scatter(x, _along(index, src, dim), src, dim)
 
     def linear(self, x: Estimate, weight: Estimate) -> Estimate:
         if x.dtype is not weight.dtype or x.dtype not in (

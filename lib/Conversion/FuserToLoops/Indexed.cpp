@@ -47,9 +47,13 @@ Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
 
   Type element = getElementTypeOrSelf(source);
   Value identity = b.constant(getIdentity(kind, element));
-  Value initial = indexer.lane
-                      ? b.spread(identity, indexer.getVectorType(element))
-                      : identity;
+  index[axis] = context.getConstant(0);
+  bool hasLanes = isa<VectorType>(count.getType()) ||
+                  (indexer.lane && llvm::any_of(index, [&](Expr part) {
+                     return part.contains(indexer.lane);
+                   }));
+  Value initial =
+      hasLanes ? b.spread(identity, indexer.getVectorType(element)) : identity;
   Value longest = getGreatest(b, count);
   auto loop = scf::ForOp::create(b, zero, longest,
                                  b.integer(type, kRangeUnroll), initial);
