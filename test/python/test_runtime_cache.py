@@ -70,15 +70,15 @@ def test_the_modules_of_many_kernels_share_an_entry(cache):
         # Kernels that depend on one another cannot share a launch.
         total = 0
         for x in arrays:
-            total = fd.ops.sum(fd.from_pytorch(x) + total, [0])
+            total = fd.ops.max(fd.from_pytorch(x) + total, [0])
             fd.add_output(total)
     assert len(fd.explain(arrays).kernels) == 10
     totals = [0]
     for x in arrays:
-        totals.append((x + totals[-1]).sum())
+        totals.append((x + totals[-1]).max())
     disk_hits = fuser.cache_info().disk_hits
     for _ in range(2):
-        assert fd.execute(arrays) == pytest.approx(totals[1:], rel=1e-6)
+        assert fd.execute(arrays) == totals[1:]
         fuser.clear_cache()
     assert len(entries(cache)) == 1
     assert fuser.cache_info().disk_hits == disk_hits + 1
