@@ -99,13 +99,8 @@ class Backend:
         from torch._dynamo.backends.common import aot_autograd
 
         chosen = Options.parse(mode, options or {})
-        if call := effects.find_untraceable(module.graph):
-            _log.warning("a graph that calls %s() stays with PyTorch", call.target)
-            return effects.among_streams(module.forward, module.graph)
-        if effects.updates_dynamic_overlap(module.graph, example_inputs):
-            _log.warning(
-                "a dynamic graph that updates overlapping inputs stays with PyTorch"
-            )
+        if what := effects.describe_untraceable(module.graph, example_inputs):
+            _log.warning("%s stays with PyTorch", what)
             return effects.among_streams(module.forward, module.graph)
         device_type = "cpu" if chosen.device == "sim" else "cuda"
         recorder = cuda_graphs.Recorder() if chosen.cuda_graphs else None

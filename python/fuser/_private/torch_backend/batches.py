@@ -18,6 +18,7 @@ from fuser._private.torch_backend import partition
 from fuser._private.torch_backend.nodes import (
     UPDATE,
     may_alias_input,
+    number_nodes,
     outside_inputs,
     tensors_of,
 )
@@ -130,7 +131,7 @@ def gather(
     waiting = {c.place: c for c in sorted(chores, key=lambda c: (c.deadline, c.place))}
     # A chore in a batch runs just before the batch's deadline.
     moved: dict[int, float] = {}
-    position = {node: number for number, node in enumerate(graph.nodes)}
+    position = number_nodes(graph)
     batches = []
     while waiting:
         first = next(iter(waiting.values()))

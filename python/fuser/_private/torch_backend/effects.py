@@ -14,7 +14,12 @@ import torch
 from torch import fx
 from torch._subclasses import FakeTensor
 
-from fuser._private.torch_backend.nodes import UPDATE, is_plain, may_alias_input
+from fuser._private.torch_backend.nodes import (
+    UPDATE,
+    is_plain,
+    may_alias_input,
+    number_nodes,
+)
 
 _PURE_NAMESPACES = ("aten", "fuser", "prims")
 _ATEN_EFFECTS = ("aten::_print", "aten::record_stream")
@@ -37,7 +42,7 @@ def restore_updates(graph: fx.Graph) -> None:
 
     Tracing puts the updates last, which is too late for an event that announces them.
     """
-    place = {node: number for number, node in enumerate(graph.nodes)}
+    place = number_nodes(graph)
     barriers = list(filter(is_barrier, graph.nodes))
     if not barriers:
         return
@@ -54,15 +59,7 @@ def restore_updates(graph: fx.Graph) -> None:
             crossed[0].prepend(update)
 
 
-def find_untraceable(graph: fx.Graph) -> fx.Node | None:
-    """A stream's method in Dynamo's graph. AOTAutograd would call it only once."""
-    for node in graph.nodes:
-        if node.op == "call_method" and node.target in _STREAM_METHODS:
-            return node
-    return None
-
-
-def updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
+def _updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
     """Whether Dynamo's graph has symbolic sizes, and updates an input that overlaps
     another. AOTAutograd merges such inputs, and then confuses the sizes."""
     traced = [
@@ -81,6 +78,17 @@ def updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
         for group in sharers.values()
         if len(group) > 1 and any(version for _, version in group)
     )
+
+
+def describe_untraceable(graph: fx.Graph, inputs: Sequence[Any]) -> str | None:
+    """Says what Dynamo's graph is, if AOTAutograd would change its meaning."""
+    for node in graph.nodes:
+        # It would call a stream's method only once.
+        if node.op == "call_method" and node.target in _STREAM_METHODS:
+            return f"a graph that calls {node.target}()"
+    if _updates_dynamic_overlap(graph, inputs):
+        return "a dynamic graph that updates overlapping inputs"
+    return None
 
 
 def _object(index: int) -> Any:

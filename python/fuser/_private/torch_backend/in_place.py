@@ -18,6 +18,7 @@ from fuser._private.torch_backend.nodes import (
     erase_if_unused,
     insert_before,
     may_alias_input,
+    number_nodes,
     value_of,
 )
 
@@ -98,7 +99,7 @@ def _write(write: fx.Node, target: fx.Node) -> None:
 
 def _can_write_in_turn(update: fx.Node, writes: list[fx.Node]) -> bool:
     target = update.args[0]
-    place = {node: number for number, node in enumerate(update.graph.nodes)}
+    place = number_nodes(update.graph)
     count = value_of(target).numel()
     is_large = not isinstance(count, int) or count >= _LARGE_ELEMENTS * len(writes)
     if len(writes) > _MOST_WRITES and not is_large:

@@ -10,7 +10,12 @@ from __future__ import annotations
 import torch
 from torch import fx
 
-from fuser._private.torch_backend.nodes import describe, erase_if_unused, tensors_of
+from fuser._private.torch_backend.nodes import (
+    describe,
+    erase_if_unused,
+    number_nodes,
+    tensors_of,
+)
 
 aten = torch.ops.aten
 _COMPARISONS = (aten.le.Scalar, aten.lt.Scalar, aten.ge.Scalar, aten.gt.Scalar)
@@ -56,7 +61,7 @@ def _ops_since_norm(result: fx.Node, normalized: set[fx.Node]) -> set[fx.Node]:
 def recompute_after_norms(graph: fx.Graph) -> None:
     statistics = graph.find_nodes(op="call_function", target=aten.var_mean.correction)
     normalized = {_uncast(node.all_input_nodes[0]) for node in statistics}
-    position = {node: number for number, node in enumerate(graph.nodes)}
+    position = number_nodes(graph)
     for mask in list(position) if normalized else ():
         is_backward = mask.meta.get("partitioner_tag") == "is_backward"
         if mask.target not in _COMPARISONS or not is_backward:

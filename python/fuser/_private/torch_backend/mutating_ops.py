@@ -11,7 +11,12 @@ import torch
 from torch import fx
 
 from fuser._private.torch_backend.in_place import readers
-from fuser._private.torch_backend.nodes import UPDATE, may_alias_input, value_of
+from fuser._private.torch_backend.nodes import (
+    UPDATE,
+    may_alias_input,
+    number_nodes,
+    value_of,
+)
 
 _WRAPPER = torch.ops.higher_order.auto_functionalized_v2
 
@@ -24,7 +29,7 @@ def _has_own_memory(x: fx.Node) -> bool:
 
 def _take_over(call: fx.Node, base: fx.Node, clones: list[fx.Node]) -> bool:
     """Whether the op may change `base`. If that is an input, this rewires the graph."""
-    place = {node: number for number, node in enumerate(call.graph.nodes)}
+    place = number_nodes(call.graph)
     update = next((x for x in base.users if x.target is UPDATE), None)
     others = [x for x in readers(base) if x is not update]
     given: list[fx.Node] = []

@@ -46,6 +46,11 @@ def writes(node: fx.Node) -> bool:
     return hasattr(node.target, "_schema") and node.target._schema.is_mutable
 
 
+def number_nodes(graph: fx.Graph) -> dict[fx.Node, int]:
+    """Each node's place in the graph's present order."""
+    return {node: number for number, node in enumerate(graph.nodes)}
+
+
 def may_alias_input(node: fx.Node) -> bool:
     schema = getattr(node.target, "_schema", None)
     is_alias = schema and any(result.alias_info for result in schema.returns)

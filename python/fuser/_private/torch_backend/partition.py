@@ -95,18 +95,18 @@ def _assign_levels(
     return level
 
 
-def _is_read_transposed_too(node: fx.Node, supported: Container[fx.Node]) -> bool:
-    """Whether fusible ops read both a reshape and a transpose of it. One kernel can
-    serve both from one read, if it is given the tensor and not its views."""
+def _crossed_views(node: fx.Node, supported: Container[fx.Node]) -> list[fx.Node]:
+    """Its views, if fusible ops read both a reshape and a transpose of it. One kernel
+    can serve both from one read, if it is given the tensor and not its views."""
     aten = torch.ops.aten
-    views = {
-        x.target
+    views = [
+        x
         for x in node.users
-        if x in supported and all(reader in supported for reader in x.users)
-    }
-    return aten.view.default in views and bool(
-        views & {aten.t.default, aten.permute.default}
-    )
+        if x.target in VIEWS and all(reader in supported for reader in x.users)
+    ]
+    kinds = {x.target for x in views if x in supported}
+    is_transposed = kinds & {aten.t.default, aten.permute.default}
+    return views if is_transposed and aten.view.default in kinds else []
 
 
 def find_groups(
@@ -115,13 +115,7 @@ def find_groups(
     """Views stay in the graph too, since PyTorch makes them for its own readers."""
     nodes = list(graph.nodes)
     fusible: set[fx.Node] = set()
-    twice = {x for x in nodes if _is_read_transposed_too(x, supported)}
-    inside = {
-        x
-        for node in twice
-        for x in node.users
-        if x.target in VIEWS and all(reader in supported for reader in x.users)
-    }
+    inside = {x for node in nodes for x in _crossed_views(node, supported)}
     for node in nodes:
         follows = node.target in VIEWS or node.target is operator.getitem
         follows &= node not in inside
