@@ -43,6 +43,7 @@ foreach(dir
     Support
     Dialect
     Analysis
+    ExternalModels
     Transforms
     Schedule
     TransformOps

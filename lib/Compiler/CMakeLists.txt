@@ -11,6 +11,7 @@ fuser_add_library(FuserCompiler
   LINK FuserConversionReductions FuserConversionSort FuserDialect FuserExport
        FuserGPUToNVVM FuserToGPU FuserToLoops FuserSchedule FuserTransforms
        FuserConversionFuserToLinalg FuserConversionLinalgToFuser
+       FuserExternalModels MLIRFuncInlinerExtension
        MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTransforms
   LLVM_COMPONENTS BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo

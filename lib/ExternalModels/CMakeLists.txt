@@ -1,0 +1,3 @@
+fuser_add_library(FuserExternalModels
+  SOURCES Inlining.cpp
+  LINK FuserDialect MLIRTransformUtils)
