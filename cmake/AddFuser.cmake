@@ -76,7 +76,7 @@ function(fuser_add_tool name)
   fuser_set_compile_options(${name})
   fuser_link_libraries(${name}
     LINK ${ARG_LINK} LLVM_COMPONENTS ${ARG_LLVM_COMPONENTS})
-  if(CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/tools/${name}")
+  if(CMAKE_CURRENT_SOURCE_DIR STREQUAL "${PROJECT_SOURCE_DIR}/programs/${name}")
     install(TARGETS ${name})
   endif()
 endfunction()

@@ -1,15 +1,16 @@
 add_subdirectory(Device)
+add_subdirectory(Execution)
+add_subdirectory(Cache)
 
+# Finds or compiles the variant of a program that suits a call.
 fuser_add_library(FuserRuntime
   SOURCES
-    Argument.cpp Autotune.cpp BuildId.cpp Call.cpp CallBinding.cpp
-    Compilation.cpp DiskCache.cpp Executor.cpp Fork.cpp Interrupt.cpp
-    Overlap.cpp Parallel.cpp PlanEncoding.cpp PlanEvaluation.cpp
-    PlanTranslation.cpp Program.cpp ProgramCache.cpp Report.cpp
-    ScalarTranslation.cpp Signature.cpp TestBench.cpp Tunings.cpp Variant.cpp
+    Compilation.cpp Fork.cpp Interrupt.cpp Parallel.cpp PlanTranslation.cpp
+    Program.cpp ProgramCache.cpp Report.cpp ScalarTranslation.cpp Signature.cpp
   LINK
-    FuserCompiler FuserDevice FuserDialect FuserSupport
+    FuserCache FuserCompiler FuserDialect FuserExecution
     MLIRArithDialect MLIRAsmParser MLIRBytecodeWriter MLIRFuncDialect
     MLIRGPUDialect MLIRMathDialect MLIRMemRefDialect MLIRParser
-  LLVM_COMPONENTS Support
 )
+
+add_subdirectory(Autotune)

@@ -4,7 +4,7 @@
 #ifndef FUSER_RUNTIME_COMPILATION_H
 #define FUSER_RUNTIME_COMPILATION_H
 
-#include "Plan.h"
+#include "Execution/Plan.h"
 #include "fuser/Compiler/OwnedModule.h"
 #include "fuser/Compiler/Pipeline.h"
 #include "fuser/Runtime/Error.h"

@@ -4,7 +4,7 @@
 #ifndef FUSER_RUNTIME_PLANTRANSLATION_H
 #define FUSER_RUNTIME_PLANTRANSLATION_H
 
-#include "Plan.h"
+#include "Execution/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fuser::runtime {

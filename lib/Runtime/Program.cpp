@@ -3,9 +3,9 @@
 
 #include "fuser/Runtime/Program.h"
 
+#include "Cache/Tunings.h"
 #include "Compilation.h"
-#include "Tunings.h"
-#include "Variant.h"
+#include "Execution/Variant.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/DiskCache.h"
 #include "fuser/Runtime/Executor.h"

@@ -4,7 +4,7 @@
 #ifndef FUSER_RUNTIME_SCALARTRANSLATION_H
 #define FUSER_RUNTIME_SCALARTRANSLATION_H
 
-#include "Plan.h"
+#include "Execution/Plan.h"
 #include "mlir/IR/Operation.h"
 
 #include <map>

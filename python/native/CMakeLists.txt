@@ -13,7 +13,7 @@ target_compile_definitions(FuserPythonObjects PRIVATE
 target_include_directories(FuserPythonObjects SYSTEM PRIVATE
   ${Python_INCLUDE_DIRS} ${nanobind_include})
 fuser_set_compile_options(FuserPythonObjects EXCEPTIONS)
-target_link_libraries(FuserPythonObjects PUBLIC FuserRuntime FuserSimulator)
+target_link_libraries(FuserPythonObjects PUBLIC FuserAutotune FuserSimulator)
 
 # Only the entry point is visible: Triton and JAX load LLVMs of their own into
 # the same process.
@@ -29,10 +29,10 @@ endfunction()
 
 # For development: quick to link, and needs the system's MLIR.
 fuser_add_python_module(_native python)
-target_link_libraries(_native PRIVATE FuserRuntime FuserSimulator)
+target_link_libraries(_native PRIVATE FuserAutotune FuserSimulator)
 
 # For the wheel: MLIR and LLVM are inside.
 fuser_add_python_module(FuserPythonSelfContained wheel EXCLUDE_FROM_ALL)
-fuser_link_statically(FuserPythonSelfContained FuserRuntime FuserSimulator)
+fuser_link_statically(FuserPythonSelfContained FuserAutotune FuserSimulator)
 install(TARGETS FuserPythonSelfContained
   DESTINATION fuser/_private COMPONENT python EXCLUDE_FROM_ALL)

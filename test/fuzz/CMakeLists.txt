@@ -2,14 +2,15 @@
 find_package(ZLIB REQUIRED)
 
 # This one compiles the readers again, with instrumentation.
-set(tool ${PROJECT_SOURCE_DIR}/tools/fuser-run)
+set(tool ${PROJECT_SOURCE_DIR}/programs/fuser-run)
 set(runtime ${PROJECT_SOURCE_DIR}/lib/Runtime)
 add_executable(fuser-fuzz-readers EXCLUDE_FROM_ALL
   Inputs/fuzz-readers.cpp
   ${tool}/HostTensor.cpp ${tool}/Inputs.cpp ${tool}/Npy.cpp ${tool}/Npz.cpp
-  ${tool}/Safetensors.cpp ${runtime}/Argument.cpp ${runtime}/BuildId.cpp
-  ${runtime}/DiskCache.cpp ${runtime}/PlanEncoding.cpp)
-target_include_directories(fuser-fuzz-readers PRIVATE ${tool} ${runtime})
+  ${tool}/Safetensors.cpp ${runtime}/Cache/BuildId.cpp
+  ${runtime}/Cache/DiskCache.cpp ${runtime}/Execution/Argument.cpp
+  ${runtime}/Execution/PlanEncoding.cpp)
+target_include_directories(fuser-fuzz-readers PRIVATE ${tool} ${runtime}/Execution)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr,function
   -fno-sanitize-recover=all)
 target_compile_options(fuser-fuzz-readers PRIVATE ${sanitizers})

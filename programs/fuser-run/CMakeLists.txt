@@ -4,5 +4,5 @@ fuser_add_tool(fuser-run
   SOURCES
     Execution.cpp HostTensor.cpp Inputs.cpp Npy.cpp Npz.cpp Outputs.cpp
     Safetensors.cpp fuser-run.cpp
-  LINK FuserRuntime FuserSimulator ZLIB::ZLIB
+  LINK FuserAutotune FuserSimulator ZLIB::ZLIB
 )

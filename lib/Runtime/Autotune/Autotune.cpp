@@ -3,10 +3,10 @@
 
 #include "fuser/Runtime/Autotune.h"
 
-#include "Parallel.h"
+#include "../Cache/Tunings.h"
+#include "../Execution/Variant.h"
+#include "../Parallel.h"
 #include "TestBench.h"
-#include "Tunings.h"
-#include "Variant.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/Error.h"
 #include "llvm/ADT/StringExtras.h"
