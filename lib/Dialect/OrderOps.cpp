@@ -3,6 +3,7 @@
 
 #include "fuser/Dialect/FuserOrderOps.h"
 
+#include "Combiners.h"
 #include "OpSupport.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -151,14 +152,30 @@ void TopkOp::addSizeChecks(SizeChecker &checker) {
 }
 
 LogicalResult ScanOp::verify() {
-  if (failed(verifyAxis(*this)))
-    return failure();
-  Type element = getElementTypeOrSelf(getSource());
-  if (isa<FloatType>(element) && getKind() > Combiner::Min)
-    return emitOpError("cannot apply '")
-           << stringifyCombiner(getKind()) << "' to " << element;
-  return verifyShape(*this, "a result", getResult(),
-                     getStaticShape(getSource()));
+  if (getInputs().empty() || getInputs().size() != getOutputs().size())
+    return emitOpError("needs inputs, and one result for each");
+  ArrayRef<int64_t> shape = getStaticShape(getInputs()[0]);
+  for (auto [input, output] : llvm::zip_equal(getInputs(), getOutputs()))
+    if (failed(verifyShape(*this, "an input", input, shape)) ||
+        failed(verifyMoved(*this, "a result", input, output, shape)))
+      return failure();
+  return verifyAxis(*this);
+}
+
+LogicalResult ScanOp::verifyRegions() {
+  return verifyScanCombiner(*this, getInputs().getTypes());
+}
+
+void ScanOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeAttribute(getAxisAttr());
+  writeScanCombiner(writer, getProperties());
+}
+
+LogicalResult ScanOp::readProperties(DialectBytecodeReader &reader,
+                                     OperationState &state) {
+  auto &scan = state.getOrAddProperties<Properties>();
+  return failure(failed(reader.readAttribute(scan.axis)) ||
+                 failed(readScanCombiner(reader, scan)));
 }
 
 SmallVector<IterKind> ScanOp::getIterKinds() { return getKinds(*this); }

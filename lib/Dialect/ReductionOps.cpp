@@ -1,6 +1,7 @@
 // The reductions: their states, updates and combines.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "Combiners.h"
 #include "OpSupport.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -139,37 +140,14 @@ LogicalResult ReduceOp::verify() {
     return emitOpError("needs one result for each input");
   if (failed(verifyReduction(*this, getInputs(), getAxes())))
     return failure();
-  ArrayAttr identities = getIdentitiesAttr();
-  if (getKind().has_value() != getCombiner().empty())
-    return emitOpError("needs either a built-in combiner or a region");
-  if (std::optional<Combiner> kind = getKind()) {
-    for (Value input : getInputs())
-      if (*kind > Combiner::Min && isa<FloatType>(getElementTypeOrSelf(input)))
-        return emitOpError("can apply '")
-               << stringifyCombiner(*kind) << "' only to integers";
-    if (!identities)
-      return success();
-  }
-  if (!identities || identities.size() != getInputs().size())
-    return emitOpError("needs one identity for each input");
-  for (auto [identity, input] : llvm::zip_equal(identities, getInputs()))
-    if (!isa<IntegerAttr, FloatAttr>(identity) ||
-        cast<TypedAttr>(identity).getType() != getElementTypeOrSelf(input))
-      return emitOpError("has the identity ")
-             << identity << " for elements of type "
-             << getElementTypeOrSelf(input);
-  return success();
+  return verifyCombiner(*this, getKindAttr(), !getCombiner().empty(),
+                        getIdentitiesAttr(), getInputs().getTypes());
 }
 
 LogicalResult ReduceOp::verifyRegions() {
   if (getCombiner().empty())
     return success();
-  SmallVector<Type> arguments;
-  for (int side = 0; side < 2; ++side)
-    for (Value input : getInputs())
-      arguments.push_back(getElementTypeOrSelf(input));
-  return verifyScalarBody(*this, getCombiner(), arguments,
-                          ArrayRef(arguments).take_front(getInputs().size()));
+  return verifyCombinerBody(*this, getCombiner(), getInputs().getTypes());
 }
 
 SmallVector<IterKind> ReduceOp::getIterKinds() {

@@ -3,6 +3,7 @@
 
 #include "fuser/Dialect/FuserRowOps.h"
 
+#include "Combiners.h"
 #include "OpSupport.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -23,8 +24,9 @@ void FuserDialect::registerRowOps() {
 
 /// `getWritten` gives the arguments of `write`, from the type of positions.
 template <typename Op>
-static LogicalResult
-verifyRow(Op op, function_ref<SmallVector<Type>(Type)> getWritten) {
+static LogicalResult verifyRow(Op op,
+                               function_ref<SmallVector<Type>(Type)> getWritten,
+                               size_t states = 1) {
   for (ParallelType type :
        op.getOver().template getAsValueRange<ParallelTypeAttr, ParallelType>())
     if (type != ParallelType::BlockX &&
@@ -37,15 +39,18 @@ verifyRow(Op op, function_ref<SmallVector<Type>(Type)> getWritten) {
       (!read.getArgument(0).getType().isSignlessInteger(32) &&
        !read.getArgument(0).getType().isSignlessInteger(64)) ||
       read.empty() || !isa<YieldOp>(read.back()) ||
-      read.back().getNumOperands() != 1)
-    return op.emitOpError(
-        "needs a `read` that takes an i32 or an i64, and yields one value");
-  Type element = getElementTypeOrSelf(op.getReadType());
-  auto vector = dyn_cast<VectorType>(op.getReadType());
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64 ||
-      (!vector && element != op.getReadType()) ||
-      (vector && (vector.getRank() != 1 || vector.getNumElements() < 2)))
-    return op.emitOpError("cannot work on ") << op.getReadType();
+      read.back().getNumOperands() != states)
+    return op.emitOpError("needs a `read` that takes an i32 or an i64, and "
+                          "yields ")
+           << (states == 1 ? "one value" : "a value for each state");
+  for (Type type : read.back().getOperandTypes()) {
+    Type element = getElementTypeOrSelf(type);
+    auto vector = dyn_cast<VectorType>(type);
+    if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() > 64 ||
+        type != LaneBuilder::withElement(op.getReadType(), element) ||
+        (vector && (vector.getRank() != 1 || vector.getNumElements() < 2)))
+      return op.emitOpError("cannot work on ") << type;
+  }
 
   SmallVector<Type> written = getWritten(read.getArgument(0).getType());
   if (!llvm::equal(write.getArgumentTypes(), written) || write.empty() ||
@@ -62,15 +67,30 @@ LogicalResult SortRowOp::verifyRegions() {
 }
 
 LogicalResult ScanRowOp::verifyRegions() {
-  if (failed(verifyRow(*this, [&](Type position) -> SmallVector<Type> {
-        return {position, getReadType()};
-      })))
+  auto getStates = [&] { return getRead().front().back().getOperandTypes(); };
+  auto getWritten = [&](Type position) {
+    SmallVector<Type> written = {position};
+    llvm::append_range(written, getStates());
+    return written;
+  };
+  size_t states = getIdentities() ? getIdentities()->size() : 1;
+  if (failed(verifyRow(*this, getWritten, std::max<size_t>(states, 1))))
     return failure();
-  if (isa<FloatType>(getElementTypeOrSelf(getReadType())) &&
-      getKind() > Combiner::Min)
-    return emitOpError("cannot apply '")
-           << stringifyCombiner(getKind()) << "' to floats";
-  return success();
+  return verifyScanCombiner(*this, getStates());
+}
+
+void ScanRowOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeAttribute(getItemsAttr());
+  writeScanCombiner(writer, getProperties());
+  writer.writeAttribute(getOverAttr());
+}
+
+LogicalResult ScanRowOp::readProperties(DialectBytecodeReader &reader,
+                                        OperationState &state) {
+  auto &scan = state.getOrAddProperties<Properties>();
+  return failure(failed(reader.readAttribute(scan.items)) ||
+                 failed(readScanCombiner(reader, scan)) ||
+                 failed(reader.readAttribute(scan.over)));
 }
 
 LogicalResult ScatterRowOp::verifyRegions() {

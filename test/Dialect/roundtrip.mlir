@@ -104,6 +104,15 @@ func.func @ordered(%x: tensor<?xf32>, %k: index) {
   %0:2 = fuser.sort %x axis 0 descending : (tensor<?xf32>) -> (tensor<?xf32>, tensor<?xi64>)
   // CHECK: fuser.topk %arg0, %arg1 axis -1
   %1:2 = fuser.topk %x, %k axis -1 : (tensor<?xf32>) -> (tensor<?xf32>, tensor<?xi64>)
+  // CHECK: fuser.scan %arg0, %arg0 axis 0 identity [0.000000e+00 : f32, 1.000000e+00 : f32]
+  // CHECK: fuser.yield
+  %s:2 = fuser.scan %x, %x axis 0 identity [0.0 : f32, 1.0 : f32]
+      : tensor<?xf32>, tensor<?xf32> -> tensor<?xf32>, tensor<?xf32> {
+  ^bb0(%s0: f32, %p0: f32, %s1: f32, %p1: f32):
+    %sum = arith.addf %s0, %s1 : f32
+    %product = arith.mulf %p0, %p1 : f32
+    fuser.yield %sum, %product : f32, f32
+  }
   // CHECK: fuser.scan add %arg0 axis 0
   %2 = fuser.scan add %x axis 0 : tensor<?xf32> -> tensor<?xf32>
   return

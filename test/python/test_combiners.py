@@ -1,4 +1,4 @@
-# Reductions with the user's own combiner.
+# Reductions and scans with the user's own combiner.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import math
@@ -40,6 +40,40 @@ def test_integers_and_empty_axes(device):
     x = torch.tensor([[1, 2, 7], [4, 4, 9]], dtype=torch.int32)
     assert device.compute(build, x)[0].tolist() == [[4], [9]]
     assert device.compute(build, x[:, :0])[0].tolist() == [[0], [0]]
+
+
+def recurrence(o, gains, inputs, dim=1):
+    def follow(a, h, next_a, next_h):
+        return a * next_a, next_a * h + next_h
+
+    return o.scan([gains, inputs], [1, 0], follow, dim)[1]
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("shape", [(3, 5), (2, 3000), (70, 64), (1, 40000)], ids=str)
+def test_a_linear_recurrence_keeps_its_order(device, shape, dim):
+    """With gains of 1 and -1, each state is a whole number that depends on the order."""
+    gains = torch.randint(2, shape).float() * 2 - 1
+    inputs = torch.randint(-3, 4, shape).bfloat16()
+    signs = gains.double().cumprod(dim)
+    (got,) = device.compute(lambda o, a, b: recurrence(o, a, b, dim), gains, inputs)
+    assert torch.equal(got.double(), (inputs * signs).cumsum(dim) * signs)
+
+
+def test_a_scan_of_states_of_several_types(device):
+    """A sum that starts again at each flag."""
+
+    def build(o, flags, x):
+        def add(f, a, g, b):
+            return f | g, o.where(g, b, a + b)
+
+        return o.scan([flags, x], [False, 0], add, -1)
+
+    flags, x = torch.rand(3, 700) < 0.02, torch.randint(9, (3, 700))
+    sums = x.cumsum(1)
+    seen, got = device.compute(build, flags, x)
+    assert torch.equal(seen, flags.cumsum(1) > 0)
+    assert torch.equal(got, sums - ((sums - x) * flags).cummax(1).values)
 
 
 def test_it_prints_as_python(sim):

@@ -58,19 +58,43 @@ def Fuser_TopkOp : Fuser_TensorOp<"topk",
   }];
 }
 
-def Fuser_ScanOp : Fuser_TensorOp<"scan", ["getIterKinds"],
-    [AllElementTypesMatch<["source", "result"]>]> {
+def Fuser_ScanOp : Fuser_TensorOp<"scan", ["getIterKinds"], [IsolatedFromAbove]> {
   let summary = "The running combination along one axis, each element included";
   let description = [{
+    The combiner is built in, or is a region that takes an earlier and a later
+    tuple. It must be associative, but need not be commutative. The second
+    example is the recurrence `h[i] = a[i] * h[i - 1] + b[i]`.
+
     ```mlir
     %y = fuser.scan add %x axis 1 : tensor<?x?xf32> -> tensor<?x?xf32>
+    %p, %h = fuser.scan %a, %b axis 0 identity [1.0 : f32, 0.0 : f32]
+        : tensor<?xf32>, tensor<?xf32> -> tensor<?xf32>, tensor<?xf32> {
+    ^bb0(%a0: f32, %b0: f32, %a1: f32, %b1: f32):
+      %gain = arith.mulf %a0, %a1 : f32
+      %state = math.fma %a1, %b0, %b1 : f32
+      fuser.yield %gain, %state : f32, f32
+    }
     ```
   }];
-  let arguments = (ins Fuser_CombinerAttr:$kind, Fuser_Tensor:$source,
-                       I64Attr:$axis);
-  let results = (outs Fuser_Tensor:$result);
-  let assemblyFormat =
-      "$kind $source `axis` $axis attr-dict `:` type($source) `->` type($result)";
+  let arguments = (ins OptionalAttr<Fuser_CombinerAttr>:$kind,
+                       Variadic<Fuser_Tensor>:$inputs, I64Attr:$axis,
+                       OptionalAttr<ArrayAttr>:$identities);
+  let results = (outs Variadic<Fuser_Tensor>:$outputs);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$combiner);
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "Combiner":$kind,
+                   "::mlir::Value":$source, "int64_t":$axis), [{
+      build($_builder, $_state, type,
+            CombinerAttr::get($_builder.getContext(), kind), source, axis,
+            ::mlir::ArrayAttr(), /*combinerCount=*/0);
+    }]>
+  ];
+  let assemblyFormat = [{
+    `` custom<Combiner>($kind) $inputs `axis` $axis (`identity` $identities^)?
+    attr-dict `:` type($inputs) `->` type($outputs) ($combiner^)?
+  }];
+  let hasRegionVerifier = 1;
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Fuser_ScatterOp : Fuser_TensorOp<"scatter",

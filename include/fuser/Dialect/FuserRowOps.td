@@ -23,7 +23,7 @@ class Fuser_RowOp<string mnemonic> : Fuser_Op<mnemonic> {
   let regions = (region SizedRegion<1>:$read, SizedRegion<1>:$write);
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// The type of what `read` yields.
+    /// The type of the first value that `read` yields.
     Type getReadType() {
       return getRead().front().getTerminator()->getOperand(0).getType();
     }
@@ -68,14 +68,20 @@ def Fuser_SortRowOp : Fuser_RowOp<"sort_row"> {
 def Fuser_ScanRowOp : Fuser_RowOp<"scan_row"> {
   let summary = "Combines each element of a row with all before it";
   let description = rowDescription # [{
-    `write` runs once for each position that `read` may be given, with the
-    results in the same type.
+    `read` yields one value for each state of the combiner, which is that of a
+    `fuser.scan`. `write` runs once for each position that `read` may be given,
+    with the results in the same types.
   }];
-  let arguments = !con((ins Fuser_CombinerAttr:$kind), rowArguments);
+  let arguments = !con((ins OptionalAttr<Fuser_CombinerAttr>:$kind),
+                       rowArguments, (ins OptionalAttr<ArrayAttr>:$identities));
+  let regions = (region SizedRegion<1>:$read, SizedRegion<1>:$write,
+                        VariadicRegion<SizedRegion<1>>:$combiner);
   let assemblyFormat = [{
-    $kind $length `over` `` custom<ParallelTypes>($over) `items` $items
-    attr-dict-with-keyword `read` $read `write` $write
+    `` custom<Combiner>($kind) $length `over` `` custom<ParallelTypes>($over)
+    `items` $items (`identity` $identities^)? attr-dict-with-keyword
+    `read` $read `write` $write (`combine` $combiner^)?
   }];
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Fuser_ScatterRowOp : Fuser_RowOp<"scatter_row"> {

@@ -161,37 +161,58 @@ SmallVector<Value> Sorter::take(TensorOpInterface op, ValueRange payloads) {
   });
 }
 
-/// Updates `tensor` once for each element of `over`, in row-major order.
-static Value updateInOrder(LinalgBuilder &b, Value tensor, Value over,
-                           function_ref<Value(Value, ValueRange)> update) {
+/// Updates `tensors` once for each element of `over`, in row-major order.
+static scf::ValueVector updateAllInOrder(
+    LinalgBuilder &b, ValueRange tensors, Value over,
+    function_ref<scf::ValueVector(ValueRange, ValueRange)> update) {
   auto sizes = llvm::map_to_vector(b.getShape(over),
                                    [&](Expr size) { return b.emit(size); });
   SmallVector<Value> zeros(sizes.size(), b.index(0)),
       ones(sizes.size(), b.index(1));
-  return scf::buildLoopNest(
-             b, b.getLoc(), zeros, sizes, ones, tensor,
-             [&](OpBuilder &inner, Location, ValueRange indices,
-                 ValueRange current) {
-               OpBuilder::InsertionGuard guard(b);
-               b.restoreInsertionPoint(inner.saveInsertionPoint());
-               return scf::ValueVector{update(current[0], indices)};
-             })
-      .results[0];
+  return scf::buildLoopNest(b, b.getLoc(), zeros, sizes, ones, tensors,
+                            [&](OpBuilder &inner, Location, ValueRange indices,
+                                ValueRange current) {
+                              OpBuilder::InsertionGuard guard(b);
+                              b.restoreInsertionPoint(
+                                  inner.saveInsertionPoint());
+                              return update(current, indices);
+                            })
+      .results;
 }
 
-static Value convertScan(LinalgBuilder &b, ScanOp op, int64_t axis) {
-  Value source = op.getSource();
-  return updateInOrder(b, source, source, [&](Value sums, ValueRange indices) {
+static Value updateInOrder(LinalgBuilder &b, Value tensor, Value over,
+                           function_ref<Value(Value, ValueRange)> update) {
+  return updateAllInOrder(
+      b, tensor, over, [&](ValueRange current, ValueRange indices) {
+        return scf::ValueVector{update(current[0], indices)};
+      })[0];
+}
+
+static SmallVector<Value> convertScan(LinalgBuilder &b, ScanOp op,
+                                      int64_t axis) {
+  auto update = [&](ValueRange states, ValueRange indices) {
     Value one = b.index(1), place = indices[axis];
     Value previous =
         b.apply<arith::SubIOp>(b.apply<arith::MaxSIOp>(place, one), one);
-    Value before =
-        tensor::ExtractOp::create(b, sums, withIndex(indices, axis, previous));
-    Value own = tensor::ExtractOp::create(b, sums, indices);
+    SmallVector<Value> pair;
+    for (Value at : {previous, place})
+      for (Value state : states)
+        pair.push_back(
+            tensor::ExtractOp::create(b, state, withIndex(indices, axis, at)));
+    SmallVector<Value> combined =
+        op.getKind()
+            ? SmallVector<Value>{b.combine(*op.getKind(), pair[0], pair[1])}
+            : b.inlineBody(op.getCombiner()[0].front(), pair);
     Value isFirst = b.compare(CmpIPredicate::eq, place, previous);
-    Value sum = b.select(isFirst, own, b.combine(op.getKind(), before, own));
-    return tensor::InsertOp::create(b, sum, sums, indices);
-  });
+    scf::ValueVector updated;
+    for (auto [number, state] : llvm::enumerate(states)) {
+      Value own = pair[states.size() + number];
+      updated.push_back(tensor::InsertOp::create(
+          b, b.select(isFirst, own, combined[number]), state, indices));
+    }
+    return updated;
+  };
+  return updateAllInOrder(b, op.getInputs(), op.getInputs()[0], update);
 }
 
 static Value convertScatter(LinalgBuilder &b, ScatterOp op, int64_t axis) {
@@ -256,6 +277,6 @@ SmallVector<Value> fuser::convertOrderedOp(LinalgBuilder &b, Operation *op,
                   topk.getIsUnsigned()}
         .take(topk, {});
   if (auto scan = dyn_cast<ScanOp>(op))
-    return {convertScan(b, scan, axis)};
+    return convertScan(b, scan, axis);
   return {convertScatter(b, cast<ScatterOp>(op), axis)};
 }

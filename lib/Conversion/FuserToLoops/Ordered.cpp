@@ -26,14 +26,14 @@ private:
   void emitScan(ScanOp scan);
   void emitScatter(ScatterOp scatter);
 
-  /// Fills a region whose arguments are `positions` indices, and then `value`.
-  void fill(Region &region, unsigned positions, Type value,
+  /// Fills a region whose arguments are `positions` indices, and then `values`.
+  void fill(Region &region, unsigned positions, TypeRange values,
             function_ref<SmallVector<Value>(ValueRange)> build);
-  void fillRead(Region &region);
+  /// Fills a region that reads `tensors`, and gives the types that it yields.
+  SmallVector<Type> fillRead(Region &region, ValueRange tensors);
   /// The index of this row's element at a position below `extent`. With
   /// `lanes` above 1 it is that of a whole vector.
   SmallVector<Expr> locate(Value position, Expr extent, int64_t lanes = 1);
-  Type getReadType() const;
   void produce(ArrayRef<Expr> index, ValueRange values);
 
   KernelEmitter &emitter;
@@ -90,8 +90,8 @@ void RowEmitter::emitSort(bool descending, bool isUnsigned) {
   auto row = SortRowOp::create(b, b.getI1Type(), algorithm, wanted,
                                indexer.getHostValue(length), over, shape.items,
                                bound, descending, isUnsigned);
-  fillRead(row.getRead());
-  fill(row.getWrite(), 2, getElementTypeOrSelf(getReadType()),
+  fillRead(row.getRead(), op->getOperand(0));
+  fill(row.getWrite(), 2, getElementTypeOrSelf(op->getOperand(0)),
        [&](ValueRange args) {
          Value rank = args[0], position = args[1];
          SmallVector<Value> results = {
@@ -109,11 +109,15 @@ void RowEmitter::emitSort(bool descending, bool isUnsigned) {
 }
 
 void RowEmitter::emitScan(ScanOp scan) {
-  auto row = ScanRowOp::create(b, scan.getKind(), indexer.getHostValue(length),
-                               over, shape.items);
-  fillRead(row.getRead());
-  fill(row.getWrite(), 1, getReadType(), [&](ValueRange args) {
-    produce(locate(args[0], length, shape.lanes), args[1]);
+  auto row = ScanRowOp::create(
+      b, scan.getKindAttr(), indexer.getHostValue(length), over, shape.items,
+      scan.getIdentitiesAttr(), scan.getCombiner().size());
+  IRMapping mapping;
+  for (auto [from, to] : llvm::zip_equal(scan.getCombiner(), row.getCombiner()))
+    from.cloneInto(&to, mapping);
+  SmallVector<Type> types = fillRead(row.getRead(), scan.getInputs());
+  fill(row.getWrite(), 1, types, [&](ValueRange args) {
+    produce(locate(args[0], length, shape.lanes), args.drop_front());
     return SmallVector<Value>();
   });
 }
@@ -123,7 +127,7 @@ void RowEmitter::emitScatter(ScatterOp scatter) {
   auto row = ScatterRowOp::create(b, targets, indexer.getHostValue(length),
                                   over, shape.items);
   Type type = indexer.indexType;
-  fill(row.getRead(), 1, nullptr, [&](ValueRange args) -> SmallVector<Value> {
+  fill(row.getRead(), 1, {}, [&](ValueRange args) -> SmallVector<Value> {
     Value target = b.resize(
         emitter.getElement(scatter.getIndices(), locate(args[0], length)),
         b.getI64Type());
@@ -134,7 +138,7 @@ void RowEmitter::emitScatter(ScatterOp scatter) {
     emitter.raiseFault(b.both(isOutside, isReal));
     return {b.select(isOutside, b.integer(type, -1), b.resize(target, type))};
   });
-  fill(row.getWrite(), 2, nullptr, [&](ValueRange args) {
+  fill(row.getWrite(), 2, {}, [&](ValueRange args) {
     SmallVector<Expr> target = locate(args[0], count), update = target;
     Value last = b.apply<arith::SubIOp>(args[1], b.integer(type, 1));
     update[axis] = bounded(indexer.bindData(emitter.context, last), length);
@@ -147,24 +151,31 @@ void RowEmitter::emitScatter(ScatterOp scatter) {
   });
 }
 
-void RowEmitter::fill(Region &region, unsigned positions, Type value,
+void RowEmitter::fill(Region &region, unsigned positions, TypeRange values,
                       function_ref<SmallVector<Value>(ValueRange)> build) {
   Block &body = region.emplaceBlock();
   for (unsigned i = 0; i < positions; ++i)
     body.addArgument(indexer.indexType, b.getLoc());
-  if (value)
+  for (Type value : values)
     body.addArgument(value, b.getLoc());
   indexer.inScope(&body,
                   [&] { YieldOp::create(b, build(body.getArguments())); });
   indexer.lane = Expr();
 }
 
-void RowEmitter::fillRead(Region &region) {
-  fill(region, 1, nullptr, [&](ValueRange args) -> SmallVector<Value> {
+SmallVector<Type> RowEmitter::fillRead(Region &region, ValueRange tensors) {
+  fill(region, 1, {}, [&](ValueRange args) {
     SmallVector<Expr> index = locate(args[0], length, shape.lanes);
-    return {
-        b.spread(emitter.getElement(op->getOperand(0), index), getReadType())};
+    SmallVector<Value> values;
+    for (Value tensor : tensors) {
+      Type type = getElementTypeOrSelf(tensor);
+      if (shape.lanes > 1)
+        type = VectorType::get({shape.lanes}, type);
+      values.push_back(b.spread(emitter.getElement(tensor, index), type));
+    }
+    return values;
   });
+  return llvm::to_vector(region.front().back().getOperandTypes());
 }
 
 SmallVector<Expr> RowEmitter::locate(Value position, Expr extent,
@@ -183,11 +194,6 @@ SmallVector<Expr> RowEmitter::locate(Value position, Expr extent,
   }
   indexer.bind(vector, position);
   return index;
-}
-
-Type RowEmitter::getReadType() const {
-  Type element = getElementTypeOrSelf(op->getOperand(0));
-  return shape.lanes > 1 ? VectorType::get({shape.lanes}, element) : element;
 }
 
 void RowEmitter::produce(ArrayRef<Expr> index, ValueRange values) {

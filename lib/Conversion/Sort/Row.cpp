@@ -29,13 +29,18 @@ Row::Row(DeviceBuilder &b, Operation *op, Region &source, Value length,
   row = team.team.index;
 }
 
-Vals Row::read(Val position, int64_t count, Val end) const {
-  Vals values;
+SmallVector<Vals> Row::readTuples(Val position, int64_t count, Val end) const {
+  SmallVector<Vals> tuples(count);
   for (int64_t i = 0; i < count; i += lanes)
-    values.append(b.inlineRegion(source, umin(position + i, end - lanes))
-                      .front()
-                      .getLanes());
-  return values;
+    for (Val vector : b.inlineRegion(source, umin(position + i, end - lanes)))
+      for (auto [lane, value] : llvm::enumerate(vector.getLanes()))
+        tuples[i + lane].push_back(value);
+  return tuples;
+}
+
+Vals Row::read(Val position, int64_t count, Val end) const {
+  return llvm::map_to_vector<3>(readTuples(position, count, end),
+                                [](const Vals &tuple) { return tuple[0]; });
 }
 
 Val Row::readOne(Val position) const {
@@ -77,52 +82,57 @@ void KeyedRow::write(Val rank, Val position, Val key) const {
 }
 
 /// The inclusive scan of each run of `width` lanes.
-static Val scanLanes(Val value, Val lane, int64_t width,
-                     function_ref<Val(Val, Val)> combine) {
-  DeviceBuilder &b = value.getBuilder();
+static Vals scanLanes(Vals tuple, Val lane, int64_t width, Combine combine) {
+  DeviceBuilder &b = lane.getBuilder();
   for (int64_t step = 1; step < width; step *= 2) {
-    Val earlier = b.shuffle(value, gpu::ShuffleMode::UP, b.i32(step));
-    value = choose(lane >= step, combine(earlier, value), value);
+    Vals earlier = b.shuffle(tuple, gpu::ShuffleMode::UP, b.i32(step));
+    tuple = choose(lane >= step, combine(earlier, tuple), tuple);
   }
-  return value;
+  return tuple;
 }
 
-Prefix scanThreads(const Row &row, Val value, Val identity,
-                   function_ref<Val(Val, Val)> combine, bool repeated) {
+Prefix<Vals> scanThreads(const Row &row, ArrayRef<Val> tuple,
+                         ArrayRef<Val> identity, Combine combine,
+                         bool repeated) {
   if (row.threads == 1)
-    return {identity, value};
+    return {Vals(identity), Vals(tuple)};
   DeviceBuilder &b = row.b;
-  auto fromLane = [&](Val source, Val lane) {
+  auto fromLane = [&](ArrayRef<Val> source, Val lane) {
     return b.shuffle(source, gpu::ShuffleMode::IDX, lane);
   };
   int64_t width = std::min(row.threads, kWarpSize);
   Val lane = row.thread % width;
-  Val through = scanLanes(value, lane, width, combine);
-  Val before = choose(lane == 0, identity,
-                      b.shuffle(through, gpu::ShuffleMode::UP, b.i32(1)));
+  Vals through = scanLanes(Vals(tuple), lane, width, combine);
+  Vals before = choose(lane == 0, identity,
+                       b.shuffle(through, gpu::ShuffleMode::UP, b.i32(1)));
   if (row.threads <= kWarpSize)
     return {before, fromLane(through, b.getThread() % kWarpSize | (width - 1))};
 
+  SmallVector<Type> types = getTypes(tuple);
   int64_t warps = row.threads / kWarpSize, slots = warps * row.rows;
-  int64_t size = slots * TupleBuffer::getSlotWords(value.getType());
+  int64_t size = slots * TupleBuffer::getSlotWords(types);
   Buffer words = Buffer::getShared(b, "totals", 32, repeated ? 2 * size : size);
   if (repeated)
     words = words + alternate(b) * size;
-  TupleBuffer totals(words, value.getType(), b.i32(slots));
+  TupleBuffer totals(words, types, b.i32(slots));
   Val first = row.row * warps, warp = row.thread / kWarpSize;
   b.ifThen(lane == kWarpSize - 1, [&] { totals.store(first + warp, through); });
   b.syncBlock();
-  Val scanned = scanLanes(totals.load(first + lane % warps).front(),
-                          lane % warps, warps, combine);
-  Val earlier = fromLane(scanned, umax(warp, 1) - 1);
+  Vals scanned = scanLanes(totals.load(first + lane % warps), lane % warps,
+                           warps, combine);
+  Vals earlier = fromLane(scanned, umax(warp, 1) - 1);
   return {choose(warp == 0, before, combine(earlier, before)),
           fromLane(scanned, b.i32(warps - 1))};
 }
 
-Prefix sumThreads(const Row &row, Val value) {
-  return scanThreads(
-      row, value, value.like(0), [](Val lhs, Val rhs) { return lhs + rhs; },
+Prefix<Val> sumThreads(const Row &row, Val value) {
+  auto [before, total] = scanThreads(
+      row, value, value.like(0),
+      [](ArrayRef<Val> lhs, ArrayRef<Val> rhs) {
+        return Vals{lhs[0] + rhs[0]};
+      },
       /*repeated=*/false);
+  return {before[0], total[0]};
 }
 
 } // namespace mlir::fuser

@@ -24,6 +24,8 @@ public:
   /// `count` consecutive elements, a multiple of `lanes`. Positions from `end`
   /// on get copies of the last vector before it, so no load needs a branch.
   Vals read(Val position, int64_t count, Val end) const;
+  /// The same, where `read` yields several values: a tuple for each element.
+  SmallVector<Vals> readTuples(Val position, int64_t count, Val end) const;
   Val readOne(Val position) const;
   /// The part of `total` units that is this block's, as a half-open range.
   std::pair<Val, Val> getShare(Val total) const;
@@ -69,16 +71,21 @@ private:
   Region &sink;
 };
 
+template <typename T>
 struct Prefix {
   /// The values of the earlier threads combined, and of all threads.
-  Val before, total;
+  T before, total;
 };
 
-/// Scans one value from each thread of the row. `repeated` says that the code
+/// Takes the earlier tuple first.
+using Combine = function_ref<Vals(ArrayRef<Val>, ArrayRef<Val>)>;
+
+/// Scans one tuple from each thread of the row. `repeated` says that the code
 /// may run again with no barrier in between.
-Prefix scanThreads(const Row &row, Val value, Val identity,
-                   function_ref<Val(Val, Val)> combine, bool repeated);
-Prefix sumThreads(const Row &row, Val value);
+Prefix<Vals> scanThreads(const Row &row, ArrayRef<Val> tuple,
+                         ArrayRef<Val> identity, Combine combine,
+                         bool repeated);
+Prefix<Val> sumThreads(const Row &row, Val value);
 
 // The algorithms.
 void sortByCounting(const KeyedRow &row);

@@ -23,107 +23,140 @@ public:
   void run();
 
 private:
-  Val combine(Val lhs, Val rhs) const;
-  Prefix scan(Val value, bool repeated) const;
-  Vals readItems(Val position) const;
-  Val totalEarlierBlocks() const;
-  void writeItems(Val position, ArrayRef<Val> results) const;
+  Vals combine(ArrayRef<Val> earlier, ArrayRef<Val> later) const;
+  Prefix<Vals> scan(ArrayRef<Val> tuple, bool repeated) const;
+  /// This thread's items of a tile, each combined with those before it.
+  SmallVector<Vals> readItems(Val tile) const;
+  /// Combines what `getPart` gives each thread in each turn of a loop.
+  Vals total(Val from, Val to, int64_t step,
+             function_ref<Vals(Val)> getPart) const;
+  Vals totalEarlierBlocks() const;
+  void writeItems(Val tile, ArrayRef<Vals> results) const;
 
   const Row &row;
   DeviceBuilder &b;
-  Combiner kind;
+  std::optional<Combiner> kind;
+  MutableArrayRef<Region> combiner;
   Region &sink;
-  /// The type in which elements are combined.
-  Type wide;
-  Val identity, begin, end;
+  /// A built-in combiner works on 16-bit floats in f32.
+  bool isWidened;
+  Vals identity;
+  Val begin, end;
   int64_t tileSize;
 };
 } // namespace
 
 Scan::Scan(const Row &row, ScanRowOp op)
-    : row(row), b(row.b), kind(op.getKind()), sink(op.getWrite()),
-      wide(row.element), tileSize(row.threads * row.items) {
-  if (isa<FloatType>(wide) && wide.getIntOrFloatBitWidth() < 32)
-    wide = b.getF32Type();
-  identity = b.constant(wide, getIdentity(kind, wide));
+    : row(row), b(row.b), kind(op.getKind()), combiner(op.getCombiner()),
+      sink(op.getWrite()), isWidened(kind && isa<FloatType>(row.element) &&
+                                     row.element.getIntOrFloatBitWidth() < 32),
+      tileSize(row.threads * row.items) {
+  if (kind) {
+    Type type = isWidened ? b.getF32Type() : row.element;
+    identity = {b.constant(type, getIdentity(*kind, type))};
+  } else {
+    for (TypedAttr state : op.getIdentities()->getAsRange<TypedAttr>())
+      identity.push_back(b.constant(state.getType(), state));
+  }
   auto [first, last] = row.getShare(divideUp(row.length, tileSize));
   begin = first * tileSize;
   end = umin(last * tileSize, row.length);
 }
 
 void Scan::run() {
-  Val carried = row.blocks.member.bound > 1 ? totalEarlierBlocks() : identity;
-  b.forRange(begin, end, tileSize, &carried, [&](Val tile) {
-    Val position = tile + row.thread * row.items;
-    Vals items = readItems(position);
-    for (size_t i = 1; i < items.size(); ++i)
-      items[i] = combine(items[i - 1], items[i]);
-    Prefix prefix = scan(items.back(), /*repeated=*/true);
-    Val before = combine(carried, prefix.before);
-    for (Val &item : items)
+  Vals carried = row.blocks.member.bound > 1 ? totalEarlierBlocks() : identity;
+  b.forRange(begin, end, tileSize, carried, [&](Val tile) {
+    SmallVector<Vals> items = readItems(tile);
+    Prefix<Vals> prefix = scan(items.back(), /*repeated=*/true);
+    Vals before = combine(carried, prefix.before);
+    for (Vals &item : items)
       item = combine(before, item);
-    writeItems(position, items);
+    writeItems(tile, items);
     carried = combine(carried, prefix.total);
   });
 }
 
-Val Scan::combine(Val lhs, Val rhs) const {
-  return b.wrap(LaneBuilder(b.getLoc(), b).combine(kind, lhs, rhs));
+Vals Scan::combine(ArrayRef<Val> earlier, ArrayRef<Val> later) const {
+  if (kind)
+    return {b.wrap(
+        LaneBuilder(b.getLoc(), b).combine(*kind, earlier[0], later[0]))};
+  Vals both(earlier);
+  llvm::append_range(both, later);
+  return b.inlineRegion(combiner[0], both);
 }
 
-Prefix Scan::scan(Val value, bool repeated) const {
+Prefix<Vals> Scan::scan(ArrayRef<Val> tuple, bool repeated) const {
   return scanThreads(
-      row, value, identity, [&](Val lhs, Val rhs) { return combine(lhs, rhs); },
+      row, tuple, identity,
+      [&](ArrayRef<Val> lhs, ArrayRef<Val> rhs) { return combine(lhs, rhs); },
       repeated);
 }
 
 /// The items past the end are copies. They follow every real one, and only the
 /// last block has any, so they reach no result.
-Vals Scan::readItems(Val position) const {
-  Vals items = row.read(position, row.items, end);
-  if (wide != row.element)
-    for (Val &item : items)
-      item = b.make<arith::ExtFOp>(wide, Value(item));
+SmallVector<Vals> Scan::readItems(Val tile) const {
+  SmallVector<Vals> items =
+      row.readTuples(tile + row.thread * row.items, row.items, end);
+  if (isWidened)
+    for (Vals &item : items)
+      item[0] = b.make<arith::ExtFOp>(b.getF32Type(), Value(item[0]));
+  for (size_t i = 1; i < items.size(); ++i)
+    items[i] = combine(items[i - 1], items[i]);
   return items;
 }
 
-Val Scan::totalEarlierBlocks() const {
-  Val total = identity;
-  b.forRange(begin, end, tileSize, &total, [&](Val tile) {
-    for (Val item : readItems(tile + row.thread * row.items))
-      total = combine(total, item);
+/// The built-in combiners commute, so the threads meet only once, at the end.
+Vals Scan::total(Val from, Val to, int64_t step,
+                 function_ref<Vals(Val)> getPart) const {
+  Vals sum = identity;
+  b.forRange(from, to, step, sum, [&](Val turn) {
+    Vals part = getPart(turn);
+    sum = combine(sum, kind ? part : scan(part, /*repeated=*/true).total);
   });
-  total = scan(total, /*repeated=*/false).total;
+  return kind ? scan(sum, /*repeated=*/false).total : sum;
+}
+
+Vals Scan::totalEarlierBlocks() const {
+  Vals own = total(begin, end, tileSize,
+                   [&](Val tile) { return readItems(tile).back(); });
 
   // Each turn has a total for each row of each block.
+  SmallVector<Type> types = getTypes(identity);
   Val slots =
       onHost(b, [&] { return row.blocks.hostMembers * (2 * row.rows); });
   TupleBuffer totals(
       row.blocks.getWorkspace(
           32,
-          onHost(b, [&] { return slots * TupleBuffer::getSlotWords(wide); })),
-      wide, onHost(b, [&] { return b.fromIndex(slots); }));
+          onHost(b, [&] { return slots * TupleBuffer::getSlotWords(types); })),
+      types, onHost(b, [&] { return b.fromIndex(slots); }));
   const Coordinate &block = row.blocks.member;
   Val turn = alternate(b);
   Val first = (turn * row.rows + row.row) * block.extent;
-  b.ifThen(row.thread == 0, [&] { totals.store(first + block.index, total); });
+  b.ifThen(row.thread == 0, [&] { totals.store(first + block.index, own); });
   GridBarrier(b, row.blocks).sync(turn);
 
-  Val earlier = identity;
-  b.forRange(row.thread, block.index, row.threads, &earlier, [&](Val other) {
-    earlier = combine(earlier, totals.load(first + other).front());
+  return total(b.i32(0), block.index, row.threads, [&](Val start) {
+    Val other = start + row.thread;
+    return b.ifElse(
+        other < block.index, [&] { return totals.load(first + other); },
+        identity);
   });
-  return scan(earlier, /*repeated=*/false).total;
 }
 
-void Scan::writeItems(Val position, ArrayRef<Val> results) const {
+void Scan::writeItems(Val tile, ArrayRef<Vals> results) const {
+  Val position = tile + row.thread * row.items;
   for (int64_t i = 0; i < row.items; i += row.lanes) {
     b.ifThen(position + i < end, [&] {
-      Vals lanes(results.slice(i, row.lanes));
-      if (wide != row.element)
-        for (Val &lane : lanes)
-          lane = b.make<arith::TruncFOp>(row.element, Value(lane));
-      b.inlineRegion(sink, {position + i, b.join(lanes)});
+      Vals arguments = {position + i};
+      for (size_t state = 0; state < identity.size(); ++state) {
+        Vals lanes;
+        for (const Vals &result : results.slice(i, row.lanes))
+          lanes.push_back(isWidened ? b.make<arith::TruncFOp>(
+                                          row.element, Value(result[state]))
+                                    : result[state]);
+        arguments.push_back(b.join(lanes));
+      }
+      b.inlineRegion(sink, arguments);
     });
   }
 }

@@ -295,7 +295,7 @@ Val Selection::compact(const Candidates &candidates, const Bucket &last) {
         choose(key < last.low, b.i32(1), choose(inside, b.i32(kHalf), 0)));
     sum = sum + weights.back();
   }
-  Prefix prefix = sumThreads(row, sum);
+  Prefix<Val> prefix = sumThreads(row, sum);
   Val room = b.i32(capacity) - last.before;
   auto countChosen = [&](Val counts) {
     return counts % kHalf + umin(counts / kHalf, room);

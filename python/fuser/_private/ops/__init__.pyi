@@ -282,6 +282,8 @@ class Operators:
         """`1 / sqrt(arg)`."""
     def saturating_cast(self, arg: Tensor, dtype: DataType) -> Tensor:
         """`cast` to a float. What is too large, or infinite, becomes the largest finite value, with its sign."""
+    def scan(self, args: Sequence[Tensor], identities: Sequence[float], combiner: Callable[..., Any], dim: int) -> tuple[Tensor, ...]:
+        """The running form of `reduce`, along one axis. `combiner` takes the earlier tuple first, and need not be commutative."""
     def scatter(self, arg: Tensor, index: Tensor, src: _Operand, dim: int) -> Tensor:
         """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
     def scatter_reduce(self, arg: Tensor, index: Tensor, src: _Operand, dim: int, reduce: str = 'sum', include_self: bool = True) -> Tensor:
