@@ -6,6 +6,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import logging.handlers
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -108,6 +109,7 @@ class Expectation:
     def __init__(self, function: Function, call: Call, device: str) -> None:
         self._function, self._call, self._device = function, call, device
         self.eager = observe(function, call, device)
+        self._as_it_ran = self.eager.values
         if device == "cpu" and not self.eager.error:
             rounded = observe(function, call, device, AsOnCuda())
             if rounded.error:
@@ -118,6 +120,12 @@ class Expectation:
             name: torch.zeros(x.shape, dtype=torch.float64)
             for name, x in self.eager.values.items()
         }
+
+    def allow_eager_bits(self) -> None:
+        """For a graph that the backend left to eager, which on the CPU is not CUDA's."""
+        for name, want in self.eager.values.items():
+            if (other := self._as_it_ran[name]).shape == want.shape:
+                self.bounds[name].clamp_(min=_distance(other, want))
 
     def _widen_bounds(self, runs: int) -> None:
         for run in range(self._runs, runs):
@@ -191,6 +199,16 @@ def _aot_eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
     return aot_eager(graph, inputs, fw_compiler=compiler, bw_compiler=compiler)
 
 
+@contextlib.contextmanager
+def _warnings() -> Iterator[list[logging.LogRecord]]:
+    log, handler = logging.getLogger("fuser"), logging.handlers.BufferingHandler(1000)
+    log.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
+
+
 class Comparison:
     """Several calls of one function, on "sim" or "cuda"."""
 
@@ -215,8 +233,13 @@ class Comparison:
         torch.compiler.reset()
         compiled = torch.compile(self._function, dynamic=self._dynamic, **backend)
         faults: Faults = {}
+        is_eager = False
         for number, call in enumerate(self._calls):
-            got = observe(compiled, call, self._device)
+            with _warnings() as heard:
+                got = observe(compiled, call, self._device)
+            is_eager |= any("stays with PyTorch" in x.getMessage() for x in heard)
+            if is_eager:
+                self.expectations[number].allow_eager_bits()
             for kind, name, details in self.expectations[number].faults(got):
                 faults[number, kind, name] = details
             if got.error:

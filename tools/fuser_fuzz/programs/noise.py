@@ -40,7 +40,7 @@ _EITHER_ZERO = {
 # These take a difference of terms near 1, so their error does not shrink with the result.
 _CANCELLING = {
     *"""_log_softmax binary_cross_entropy_with_logits gelu gelu_backward lgamma
-    log_sigmoid_backward logaddexp logsumexp mish_backward""".split()  # noqa: SIM905
+    log_sigmoid_backward logaddexp logcumsumexp logsumexp mish_backward""".split()  # noqa: SIM905
 }
 # PyTorch rounds the partial sums of these, or what it saves for them, to the result's type.
 _ROUNDING_STEPS = {
@@ -51,6 +51,7 @@ _BATCH_NORMS = {
     *"""_batch_norm_with_update _native_batch_norm_legit cudnn_batch_norm
     native_batch_norm""".split()  # noqa: SIM905
 }
+_WELFORD = {"std_mean", "var_mean"}
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 # The sizes of the changes. Those of 16-bit results allow for the coarse functions of
 # docs/numerics.md.
@@ -148,6 +149,9 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
     def _disturbed(self, name: str, x: Any, dtype: torch.dtype, args: Any) -> Any:
         limits, is_coarse = _compute_limits(dtype), dtype.itemsize < 4
         relative = _COARSE_RELATIVE if is_coarse else _ULPS * limits.eps
+        # CUDA's kernel multiplies by a sixth that is a float32, even in float64.
+        if name.startswith("hardswish") and x.is_cuda:
+            relative = max(relative, torch.finfo(torch.float32).eps)
         x = x.double() * (1 + self._signed(x) * relative)
         if name in _CANCELLING or is_coarse and name in ("erf", "log", "log2", "tanh"):
             floor = _COARSE_ABSOLUTE if is_coarse else _ULPS * limits.eps
@@ -159,12 +163,16 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
             x = torch.where(x.abs() < limits.tiny, 0, x)
         return x
 
-    def _may_overflow(self, operands: list[Any]) -> torch.Tensor | bool:
-        """Whether squares or sums of the operands may leave their type's range."""
+    def _may_overflow(self, name: str, operands: list[Any]) -> torch.Tensor | bool:
+        """Whether squares or sums of the operands may leave their type's range.
+
+        Welford's mean of an infinity is that infinity or NaN, by the order of the terms.
+        """
         found: Any = False
         for x in filter(_is_float, operands):
             size, limit = x.double().abs(), _compute_limits(x.dtype).max ** 0.4
-            found = found | (size.isfinite() & (size > limit)).any()
+            counts = size.isfinite() | (name in _WELFORD)
+            found = found | (counts & (size > limit)).any()
         return found
 
     def _inexact(self, op: Any, args: Any, kwargs: Any) -> Any:
@@ -176,7 +184,7 @@ class Noise(TorchDispatchMode):  # type: ignore[misc]
         if not any(map(_is_float, computed)):
             return result
         is_pointwise = torch.Tag.pointwise in op.tags
-        overflows = not is_pointwise and self._may_overflow(tree_leaves(args))
+        overflows = not is_pointwise and self._may_overflow(name, tree_leaves(args))
         # An op that stays with PyTorch has eager's own error, however large that is.
         is_eager = self._rng.random() < 0.2
         precise = None if is_eager else self._in_float64(op, args, kwargs)

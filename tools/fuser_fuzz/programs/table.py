@@ -182,7 +182,7 @@ REDUCTIONS = [
     *_each("{x}.@({dims}, keepdim={flag})", "var std logsumexp"),
     *_each("{x}.@({dim}, keepdim={flag})", "max min argmax argmin prod any all"),
     *_each("{x}.@()", "sum mean max min argmax norm"),
-    *_each("{x}.@({dim})", "cumsum cumsum softmax softmax log_softmax"),
+    *_each("{x}.@({dim})", "cumsum cumsum logcumsumexp softmax softmax log_softmax"),
     *_each("{x} - {x}.@({dims}, keepdim=True)", "mean amax"),
     *_lines("""
 {x}.sum({dims}, dtype=torch.float32)
@@ -213,7 +213,7 @@ FOREIGN = _lines("""
 {x} @ {matrix}
 {x} @ {x}.mT
 F.linear({x}, {matrix}.t())
-{x}.logcumsumexp({dim})
+{x}.digamma()
 F.max_pool1d({x}, 29, 2, 14)
 {x}[{mask}]
 """)

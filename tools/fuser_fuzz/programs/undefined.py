@@ -1,4 +1,4 @@
-# Notices the updates whose result PyTorch leaves to the order of its loops.
+# Notices the calls whose result eager PyTorch does not define.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
@@ -43,4 +43,9 @@ class RejectUndefined(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         if op._schema.is_mutable:
             _check_update(op, *filter(torch.is_tensor, tree_leaves(args)))
-        return op(*args, **(kwargs or {}))
+        # On the CPU, this gives uninitialized memory.
+        if op is torch.ops.aten.median.dim and 0 in args[0].stride():
+            raise UndefinedError(f"{op} of an expanded tensor")
+        result = op(*args, **(kwargs or {}))
+        # A loss keeps the storage of its terms, which `as_strided` must not reach.
+        return result.clone() if op is torch.ops.aten.mse_loss.default else result
