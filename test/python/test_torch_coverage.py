@@ -30,6 +30,7 @@ FUNCTIONS = {
         y.where(x > 0, torch.tensor(2.5, device=x.device)) / torch.tensor(4),
     ),
     "margins": lambda x, y: F.multi_margin_loss(x, y.argmax(1), 2, 0.5) + y.sum(),
+    "running": lambda x, y: (x.logcumsumexp(1), (x * y).logcumsumexp(0)),
     "steps": every_other,
 }
 
@@ -98,3 +99,43 @@ def test_a_view_of_a_detached_result_needs_no_gradient(device):
 
     results = device.compile(function)[0](device.put(torch.ones(2)).requires_grad_())
     assert [y.requires_grad for y in results] == [True, False]
+
+
+def test_logcumsumexp_of_infinities(device):
+    x = torch.randn(4, 600) * 30
+    x[0, :3], x[1, 5], x[1, 9], x[2, 7] = -math.inf, math.inf, math.inf, math.nan
+    assert not left(check(device, lambda x: x.logcumsumexp(1), x, backward=False))
+
+
+@pytest.mark.parametrize("least", [0, 40])
+def test_bincount_sums_its_weights_in_a_fusion(device, least):
+    x, weights = torch.randint(20, (500,), dtype=torch.int32), torch.randn(500)
+    count, reports = device.compile(
+        lambda x, w: x.bincount(w * 2, least) / x.bincount(None, least).max()
+    )
+    got = count(device.put(x), device.put(weights))
+    want = x.bincount(weights.double() * 2, least) / x.bincount().max()
+    torch.testing.assert_close(got.cpu(), want.float())
+    assert torch.ops.aten.index_add.default in reports[0].fused
+    with pytest.raises(RuntimeError, match="non-negative"):
+        count(device.put(x - 1), device.put(weights))
+
+
+def test_multinomial_with_replacement(device):
+    weights, draws = torch.tensor([[0, 1, 0, 3, 0], [5, 0, 2, 0, 1.0]]), 4000
+    draw, reports = device.compile(lambda x: x.multinomial(draws, True))
+    counts = F.one_hot(draw(device.put(weights)).cpu(), 5).sum(1)
+    p = weights / weights.sum(1, True)
+    assert ((counts - draws * p).abs() <= 5 * (draws * p * (1 - p)).sqrt()).all()
+    assert not reports[0].left
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1), (1, 0, 2), (2, 1, 0), (1, 2, 0)])
+def test_composites_lay_their_results_out_as_eager_does(device, order):
+    def function(x):
+        normal = F.batch_norm(x, None, None, training=True)
+        return normal, F.logsigmoid(x), F.glu(x), F.prelu(x, x.new_ones(1))
+
+    x = device.put(torch.randn(4, 6, 8)).permute(order)
+    found = device.compile(function)[0](x)
+    assert [y.stride() for y in found] == [y.stride() for y in function(x)]

@@ -208,6 +208,21 @@ def _histc(x: torch.Tensor, bins: int = 100, low: Any = 0, high: Any = 0) -> Any
     return counts.to(x.dtype)
 
 
+def _bincount(x: torch.Tensor, weights: Any = None, minlength: Any = 0) -> Any:
+    """PyTorch counts, which gives the size. Its atomics would add weights in any order.
+
+    Tracing takes the result to have the type of `x`, which is true only of `long`.
+    """
+    is_narrower = x.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
+    if weights is None:
+        return x.long().bincount(None, minlength) if is_narrower else NotImplemented
+    if weights.shape != x.shape or not x.numel() or weights.is_complex():
+        return NotImplemented
+    dtype = weights.dtype if weights.dtype is torch.float32 else torch.float64
+    sums = torch.zeros_like(x.bincount(None, minlength), dtype=dtype)
+    return sums.index_add(0, x.long(), weights.to(dtype))
+
+
 def _split_with_sizes(x: torch.Tensor, sizes: Sequence[int], dim: int = 0) -> Any:
     ends = list(itertools.accumulate(sizes))
     return [aten.slice(x, dim, start, end) for start, end in zip([0, *ends], ends)]
@@ -266,6 +281,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.unsafe_split.Tensor] = _split
     result[aten.take.default] = _take
     result[aten.histc.default] = _histc
+    result[aten.bincount.default] = _bincount
     result[aten.unbind.int] = _unbind
     # PyTorch's partitioner saves a tensor rather than repeat this.
     result[aten.transpose.int] = _transpose

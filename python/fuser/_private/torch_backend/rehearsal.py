@@ -52,6 +52,10 @@ def _can_shrink(op: Any) -> bool:
     )
 
 
+def _shape_of_stand_in(x: torch.Tensor) -> list[int]:
+    return [min(size, _LARGEST) for size in layouts.example_of(x)[0]]
+
+
 def _stand_in(name: str, x: Any, on_cpu: bool) -> Any:
     if isinstance(x, list | tuple):
         return [_stand_in(name, item, on_cpu) for item in x]
@@ -62,7 +66,7 @@ def _stand_in(name: str, x: Any, on_cpu: bool) -> Any:
     if not isinstance(x, torch.Tensor):
         return max(min(x, _SIZE_LIMITS[name]), 0) if name in _SIZE_LIMITS else x
     sizes, strides = layouts.example_of(x)
-    shape = [min(size, _LARGEST) for size in sizes]
+    shape = _shape_of_stand_in(x)
     options = {"dtype": x.dtype, "device": "cpu" if on_cpu else x.device}
     order = layouts.axes_by_stride(sizes, strides)
     if layouts.has_order(x, order):
@@ -90,24 +94,34 @@ def _run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_cpu: bool) 
         )
 
 
-def _result_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _result_of(
+    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], on_cpu: bool = True
+) -> Any:
     """What eager gives for the stand-ins, or None if there are none for this op."""
     if not _can_shrink(op):
         return None
-    try:
-        return _run(op, args, kwargs, on_cpu=True)
-    except _REFUSALS:
-        # The GPU is asked only now, since it must load each kernel first.
-        return _run(op, args, kwargs, on_cpu=False)
+    if on_cpu:
+        with contextlib.suppress(*_REFUSALS):
+            return _run(op, args, kwargs, on_cpu=True)
+    # The GPU is asked last, since it must load each kernel first.
+    return _run(op, args, kwargs, on_cpu=False)
 
 
 def order_of(
-    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], is_pointwise: bool
 ) -> list[int] | None:
-    """The axes of eager's result from the outermost in memory, if it gives a tensor."""
+    """The axes of eager's first result from the outermost in memory.
+
+    All devices lay out the result of a pointwise op alike. For another op the operands'
+    own device is asked, and only if the result has the shape of the first of them.
+    """
     with contextlib.suppress(*_REFUSALS):
-        if isinstance(result := _result_of(op, args, kwargs), torch.Tensor):
-            return layouts.axes_by_stride(result.shape, result.stride())
+        result = _result_of(op, args, kwargs, on_cpu=is_pointwise)
+        first = result[0] if isinstance(result, tuple) else result
+        if isinstance(first, torch.Tensor) and (
+            is_pointwise or list(first.shape) == _shape_of_stand_in(args[0])
+        ):
+            return layouts.axes_by_stride(first.shape, first.stride())
     return None
 
 

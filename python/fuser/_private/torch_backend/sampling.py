@@ -16,7 +16,7 @@ from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import IN_NARROW_OP, INEXACT, value_of
-from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
+from fuser._private.torch_backend.registry import LOWERINGS, REDUCTIONS, Context, lowers
 from fuser._private.values import Tensor
 
 aten = torch.ops.aten
@@ -152,18 +152,36 @@ lowers("randint_like.low_dtype random.from")(
 )
 
 
+def _draw_with_replacement(c: Context, x: Tensor, peak: Tensor, count: int) -> Any:
+    """Searches the running sums. Those of integers are exact, so that a category of
+    weight 0 is never drawn."""
+    share = c.cast(x, DataType.Double) / peak
+    weights = c.cast(c.ops.ceil(share * (2**62 // _MOST_CATEGORIES)), DataType.Int)
+    ends = c.ops.cumsum(weights, -1)
+    total = c.slice(ends, -1, -1, None)
+    shape = [*list(x.shape)[:-1], count]
+    spots = c.cast(
+        c.ops.uniform(0, 1, shape, dtype=DataType.Double) * total, ends.dtype
+    )
+    spots = c.ops.minimum(spots, total - 1)
+    return LOWERINGS[aten.searchsorted.Tensor](c, ends, spots, right=True)
+
+
 @lowers("multinomial.default", REDUCTIONS)
 def _multinomial(
     c: Context, x: Any, count: Any, replacement: bool = False, generator: Any = None
 ) -> Any:
     _need(x.ndim in (1, 2) and _is_between(count, 1, math.inf), generator)
-    _need(count <= c.traced[0].shape[-1] <= _MOST_CATEGORIES)
-    if replacement and count > 1:
-        raise DefinitionError("it draws several samples with replacement")
+    _need((1 if replacement else count) <= c.traced[0].shape[-1] <= _MOST_CATEGORIES)
     message = "probability tensor contains either `inf`, `nan` or element < 0"
     x = c.require(x, (x >= 0) & (x < math.inf), message)
     message = "invalid multinomial distribution (sum of probabilities <= 0)"
-    return c.require(c.ops.multinomial(x, count), c.ops.max(x, -1, True) > 0, message)
+    peak = c.ops.max(x, -1, True)
+    if replacement and count > 1:
+        drawn = _draw_with_replacement(c, x, peak, count)
+    else:
+        drawn = c.ops.multinomial(x, count)
+    return c.require(drawn, peak > 0, message)
 
 
 @lowers("native_dropout")

@@ -111,17 +111,25 @@ def _is_row_major(x: torch.Tensor) -> bool:
 def _with_eager_strides(
     op: Any, trace: Decomposition | None, *args: Any, **kwargs: Any
 ) -> Any:
-    """A model of a pointwise op that is made of several may lose its operands' order."""
+    """A model of an op that is made of several may lay its first result out otherwise."""
     if _kept.get() is op:
         return NotImplemented
-    is_row_major = all(map(_is_row_major, _tensors((args, kwargs))))
-    if is_row_major or (order := rehearsal.order_of(op, args, kwargs)) is None:
+    order = None
+    if not all(map(_is_row_major, _tensors((args, kwargs)))):
+        order = rehearsal.order_of(op, args, kwargs, _is_pointwise(op))
+    if order is None:
         return trace(*args, **kwargs) if trace else NotImplemented
     result = trace(*args, **kwargs) if trace else _keep(op, *args, **kwargs)
-    if not is_plain(result) or layouts.has_order(result, order):
+    first, *others = result if isinstance(result, tuple) else [result]
+    if (
+        first is NotImplemented
+        or not is_plain(first)
+        or layouts.has_order(first, order)
+    ):
         return result
-    strides = layouts.dense_strides(result.shape, order)
-    return torch.ops.prims.copy_strided(result, strides)
+    strides = layouts.dense_strides(first.shape, order)
+    first = torch.ops.prims.copy_strided(first, strides)
+    return (first, *others) if others else first
 
 
 def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -137,6 +145,11 @@ def _is_pointwise(op: Any) -> bool:
     return torch.Tag.pointwise in op.tags or name in _UNTAGGED.split()
 
 
+def _is_forward_on_tensor(op: Any) -> bool:
+    first = op._schema.arguments[0].type
+    return "_backward" not in op.name() and isinstance(first, torch.TensorType)
+
+
 @functools.cache
 def table() -> dict[Any, Decomposition]:
     """What AOTAutograd traces in place of each op."""
@@ -144,7 +157,8 @@ def table() -> dict[Any, Decomposition]:
         op: functools.partial(_decompose, op, pieces)
         for op, pieces in decompositions.table().items()
     }
-    for op in filter(_is_pointwise, {*result, *LOWERINGS}):
+    composites = filter(_is_forward_on_tensor, result)
+    for op in {*composites, *filter(_is_pointwise, {*result, *LOWERINGS})}:
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
     # Its own model forgets the order of the operand's axes.
     result[aten.zero.default] = torch.zeros_like
