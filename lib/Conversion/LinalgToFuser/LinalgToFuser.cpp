@@ -236,11 +236,15 @@ struct ConvertLinalgToFuserPass
   using Base::Base;
 
   void convertIfPossible(linalg::LinalgOp op) {
-    StringRef obstacle = findObstacle(op);
-    if (obstacle.empty())
+    StringRef obstacle = findObstacle(op, contractions);
+    if (obstacle.empty()) {
       convertStructuredOp(op);
-    else if (explain)
+    } else if (strict) {
+      op->emitOpError("cannot be converted: ") << obstacle;
+      signalPassFailure();
+    } else if (explain) {
       emitRemark(op.getLoc()) << op->getName() << " stays: " << obstacle;
+    }
   }
 
   void convertBlock(Block &block) {

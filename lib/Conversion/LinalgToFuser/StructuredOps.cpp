@@ -117,7 +117,7 @@ static std::optional<SmallVector<int64_t>> getLoops(AffineMap map) {
   return loops;
 }
 
-StringRef fuser::findObstacle(LinalgOp op) {
+StringRef fuser::findObstacle(LinalgOp op, bool contractions) {
   if (!op.hasPureTensorSemantics())
     return "it works on buffers";
   if (!llvm::all_of(op->getOperandTypes(), isSupportedType))
@@ -156,7 +156,7 @@ StringRef fuser::findObstacle(LinalgOp op) {
 
   if (op.getNumReductionLoops() == 0)
     return "";
-  if (!spansDomain)
+  if (!spansDomain && !contractions)
     return "it reuses its inputs as a matmul does, so it is not memory-bound";
   for (OpResult result : op->getResults())
     if (!result.use_empty() && !matchAccumulation(op, result))

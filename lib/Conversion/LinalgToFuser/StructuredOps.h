@@ -12,7 +12,7 @@
 namespace mlir::fuser {
 
 /// Why fuser ops cannot, or should not, replace `op`; empty if they can.
-StringRef findObstacle(linalg::LinalgOp op);
+StringRef findObstacle(linalg::LinalgOp op, bool contractions);
 
 /// Replaces an op that has no obstacle.
 void convertStructuredOp(linalg::LinalgOp op);

@@ -17,7 +17,11 @@ def ConvertLinalgToFuser : Pass<"convert-linalg-to-fuser"> {
   }];
   let options = [
     Option<"explain", "explain", "bool", "false",
-           "Emit a remark for each linalg op that is left as it is">];
+           "Emit a remark for each linalg op that is left as it is">,
+    Option<"contractions", "contractions", "bool", "false",
+           "Also take what a library would do faster, such as a matmul">,
+    Option<"strict", "strict", "bool", "false",
+           "Fail with the cause if an op cannot be converted">];
   let dependentDialects = ["::mlir::fuser::FuserDialect"];
 }
 
