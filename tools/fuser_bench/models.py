@@ -79,6 +79,22 @@ def _qwen3(small: bool) -> Job:
     return _causal(config, (4, 2048), small)
 
 
+def _gemma2(small: bool) -> Job:
+    config = transformers.Gemma2Config(**_decoder_sizes(4, small))
+    return _causal(config, (8, 1024), small)
+
+
+def _t5(small: bool) -> Job:
+    tiny = {"d_model": 32, "d_kv": 16, "d_ff": 48, "num_heads": 2, "vocab_size": 100}
+    config = transformers.T5Config(
+        dropout_rate=0.0,
+        decoder_start_token_id=0,
+        use_cache=False,
+        **({**tiny, "num_layers": 1} if small else {"num_layers": 3}),
+    )
+    return _on_tokens(transformers.T5ForConditionalGeneration(config), (16, 512), small)
+
+
 def _bert(small: bool) -> Job:
     config = transformers.BertConfig(
         hidden_dropout_prob=0.0,
@@ -110,6 +126,32 @@ def _convnext_tiny(small: bool) -> Job:
     return _on_images(model, 32, small)
 
 
+def _vit(small: bool) -> Job:
+    sizes = (64, 16, 1, 2, 32, 48) if small else (224, 16, 4, 12, 768, 3072)
+    return _on_images(vision.VisionTransformer(*sizes), 64, small)
+
+
+def _swin(small: bool) -> Job:
+    model = vision.SwinTransformer(
+        patch_size=[4, 4],
+        embed_dim=8 if small else 96,
+        depths=[2] if small else [2, 2, 2, 2],
+        num_heads=[2] if small else [3, 6, 12, 24],
+        window_size=[4, 4] if small else [7, 7],
+        stochastic_depth_prob=0.0,
+    )
+    return _on_images(model, 64, small)
+
+
+def _efficientnet(small: bool) -> Job:
+    if small:
+        stage = vision.efficientnet.MBConvConfig(2, 3, 2, 8, 8, 1)
+        model = vision.EfficientNet([stage], dropout=0.0, stochastic_depth_prob=0.0)
+    else:
+        model = vision.efficientnet_b0(dropout=0.0, stochastic_depth_prob=0.0)
+    return _on_images(model, 64, small)
+
+
 def llama_1b(small: bool) -> Any:
     """For decoding, in bfloat16."""
     sizes = {
@@ -132,9 +174,14 @@ TRAINED: dict[str, Callable[[bool], Job]] = {
     "train-gpt2": _gpt2,
     "train-llama": _llama,
     "train-qwen3": _qwen3,
+    "train-gemma2": _gemma2,
+    "train-t5": _t5,
     "train-bert": _bert,
     "train-resnet50": _resnet50,
     "train-convnext": _convnext_tiny,
+    "train-vit": _vit,
+    "train-swin": _swin,
+    "train-efficientnet": _efficientnet,
 }
 #: The batch size of each decoding step.
 DECODED = {"decode-llama1b-1": 1, "decode-llama1b-8": 8}
