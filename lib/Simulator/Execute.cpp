@@ -207,6 +207,7 @@ Machine::Step Machine::execute(Warp &warp, Path &path,
 Machine::Step Machine::runPath(Warp &warp, Path path, unsigned &budget) {
   while (true) {
     const Instruction &instruction = program.instructions[path.pc];
+    ++executed;
     if (instruction.opcode == Opcode::Compute) {
       compute(warp, path, instruction);
       ++path.pc;

@@ -260,6 +260,7 @@ private:
   /// What each thread printed, keyed by block and thread.
   std::map<std::pair<uint32_t, uint32_t>, std::string> output;
   std::map<std::pair<bool, llvm::StringRef>, BufferTraffic> traffic;
+  uint64_t executed = 0;
 
   struct Report {
     std::string message;

@@ -183,6 +183,7 @@ void Machine::deliverReports() {
     return;
   KernelTraffic &report = simulation.traffic.emplace_back();
   report.kernel = program.name;
+  report.instructions = executed;
   for (auto &[key, entry] : traffic) {
     entry.isShared = key.first;
     entry.name = key.second;

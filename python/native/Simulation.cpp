@@ -100,7 +100,8 @@ static nb::list getTraffic(const SimulationSettings &settings) {
                                     buffer.bytesRead, buffer.bytesWritten,
                                     buffer.requests, buffer.transactions,
                                     buffer.idealTransactions));
-    launches.append(nb::make_tuple(toPython(launch.kernel), buffers));
+    launches.append(
+        nb::make_tuple(toPython(launch.kernel), buffers, launch.instructions));
   }
   return launches;
 }

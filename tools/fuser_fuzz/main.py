@@ -5,9 +5,11 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import importlib
 import math
 import os
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,10 +22,12 @@ from fuser_fuzz.workers import Worker, run_all
 
 _DESCRIPTION = """Runs random fusions, under automatic and random schedules, and compares
 them with a float64 reference. With --torch, compiles random PyTorch programs, and compares
-them with eager PyTorch. Each failure is shrunk, and written as a script."""
+them with eager PyTorch. Each failure is shrunk, and written as a script. With --speed, looks
+for PyTorch programs that Fuser runs slowly."""
 _ELEMENTS = {"sim": 200_000, "cuda": 4_000_000}
 # The pointwise scheduler changes course near 2,200,000 elements on an H100.
 _MANY_ROWS_ELEMENTS = 4_000_000
+_MEGABYTES = {"sim": 2, "cuda": 256}
 # A first `torch.compile` takes seconds to import these, so the workers inherit them.
 _PRELOADED = (
     "torch._dynamo.backends.common",
@@ -50,6 +54,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     choose("--torch", action="store_true", help="draw PyTorch programs")
     choose("--opinfo", action="store_true", help="take the samples of PyTorch's OpInfo")
+    choose("--speed", action="store_true", help="time programs, or count their work")
     add("--seed", type=natural, default=0, help="the first seed; default 0")
     add("--count", type=natural, default=1000, help="seeds to try; default 1000")
     add("--device", choices=_ELEMENTS, default="sim")
@@ -61,12 +66,20 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         + ", ".join(f"{count} for {device}" for device, count in _ELEMENTS.items())
         + f", {_MANY_ROWS_ELEMENTS} with --many-rows",
     )
+    add("--megabytes", type=positive, help="the most that a program of --speed moves")
+    add(
+        "--peers",
+        nargs="+",
+        choices=("eager", "inductor"),
+        default=("eager", "inductor"),
+        help="what --speed times beside Fuser; default both",
+    )
     add("--budget", type=float, default=math.inf, help="stop after so many seconds")
     add("--timeout", type=float, default=120, help="seconds after which a case hangs")
     add("--shrink", type=float, default=60, help="seconds for shrinking one failure")
     add("--out", type=Path, default=Path("fuzz-failures"), help="where scripts go")
     options = parser.parse_args(argv)
-    if (options.torch or options.opinfo) and options.elements:
+    if (options.torch or options.opinfo or options.speed) and options.elements:
         parser.error("--elements applies only to fusions")
     default = _MANY_ROWS_ELEMENTS if options.many_rows else _ELEMENTS[options.device]
     options.elements = options.elements or default
@@ -121,12 +134,36 @@ def _opinfo(device: str) -> Subject:
     )
 
 
+def _survey_speed(options: argparse.Namespace, deadline: float) -> int:
+    _prepare_dynamo(options.device)
+    from fuser_fuzz.speed import trial
+    from fuser_fuzz.speed.survey import Survey
+
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        lock = stack.enter_context(tempfile.NamedTemporaryFile()).name
+        timed = functools.partial(trial.time, peers=options.peers, lock=lock)
+        survey = Survey(
+            trial.count if options.device == "sim" else timed,
+            (options.megabytes or _MEGABYTES[options.device]) << 20,
+        )
+        workers = [Worker(survey.attempt, options.timeout) for _ in range(options.jobs)]
+        for worker in workers:
+            stack.callback(worker.stop)
+        seeds = range(options.seed, options.seed + options.count)
+        run_all(workers, map(survey.job, seeds), deadline)
+    survey.write(options.out / "speed.json")
+    print(survey.summary(), flush=True)
+    return 1 if survey.failures or survey.cliffs else 0
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(argv)
     # Every case is new, so a disk cache would only fill.
     os.environ["FUSER_CACHE_SIZE"] = "0"
     torch.set_num_threads(1)
     deadline = time.monotonic() + options.budget
+    if options.speed:
+        return _survey_speed(options, deadline)
     if options.torch:
         subject = _programs(options.device)
     elif options.opinfo:

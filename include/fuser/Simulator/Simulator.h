@@ -36,6 +36,8 @@ struct BufferTraffic {
 struct KernelTraffic {
   std::string kernel;
   std::vector<BufferTraffic> buffers;
+  /// The simulator's own instructions, each counted once for a warp.
+  uint64_t instructions = 0;
 };
 
 /// The options and the reports of some launches, all from one thread.

@@ -160,11 +160,11 @@ class Simulation:
     seed: int
     chip: str
     # For each launch, the kernel and its buffers as (name, is_shared, bytes_read,
-    # bytes_written, requests, transactions, ideal_transactions).
+    # bytes_written, requests, transactions, ideal_transactions), and its instructions.
     @property
     def traffic(
         self,
-    ) -> list[tuple[str, list[tuple[str, bool, int, int, int, int, int]]]]: ...
+    ) -> list[tuple[str, list[tuple[str, bool, int, int, int, int, int]], int]]: ...
     def format_traffic(self) -> str: ...
 
 def set_simulation(simulation: Simulation | None) -> Simulation | None:

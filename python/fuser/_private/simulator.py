@@ -74,10 +74,15 @@ class Simulator:
         """One entry for each tensor of each launch made with `traffic=True`."""
         return [
             Traffic(launch, kernel, name, "shared" if shared else "global", *counts)
-            for launch, (kernel, buffers) in enumerate(self._simulation.traffic)
+            for launch, (kernel, buffers, _) in enumerate(self._simulation.traffic)
             for name, shared, *counts in buffers
         ]
 
+    @property
+    def instructions(self) -> list[int]:
+        """For each of those launches, the instructions that its warps ran."""
+        return [count for _, _, count in self._simulation.traffic]
+
     def traffic_report(self) -> str:
-        """The same, as a table for each launch."""
+        """The traffic, as a table for each launch."""
         return self._simulation.format_traffic()

@@ -1,0 +1,129 @@
+# Times one program on a GPU, or counts its work on the simulator.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+from __future__ import annotations
+
+import fcntl
+import functools
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import fuser
+import torch
+from fuser_bench import backends
+from fuser_bench.timing import Gpu
+from fuser_bench.turns import Turns
+from torch import Tensor
+
+from fuser_fuzz.speed.program import Program
+
+Figures = dict[str, float]
+
+_SECTOR_BYTES, _WARP = 32, 32
+# An H100 issues so many instructions of one thread in the time that it moves a byte.
+_INSTRUCTIONS_PER_BYTE = 10
+# Rounding to 16 bits at other places moves a result by less than this share of its norm.
+_TOLERANCE = 0.05
+# The GPU idles for so many cycles while the host queues the calls that are timed.
+_HEAD_START = 6_000_000
+_LEAST_CALLS, _REPEATS = 4, 3
+# Freeing memory is slow, and the workers fit a GPU with so many bytes each.
+_MOST_CACHED = 3 << 30
+
+
+def _check(found: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    """Only a gross error counts here, as the other fuzzers judge values. A gradient may
+    cancel to nothing but its rounding errors, so the caller leaves those out."""
+    for number, (got, want) in enumerate(zip(found, expected)):
+        got, want = (x.detach().float().nan_to_num(0, 0, 0) for x in (got, want))
+        if got.shape != want.shape or (got - want).norm() > _TOLERANCE * want.norm():
+            raise ValueError(f"result {number} is far from eager PyTorch's")
+
+
+def _compiled(program: Program, system: str, device: str) -> Callable[..., Any]:
+    torch.compiler.reset()
+    return backends.compile_for(system, program.function(), device, fullgraph=True)
+
+
+def count(program: Program) -> Figures:
+    """The sectors that the kernels touch, over the fewest that hold the inputs and the
+    results; and their instructions, over as many as hide behind that traffic."""
+    tensors = program.tensors("cpu")
+    with fuser.Simulator(checks=False, traffic=True) as simulator:
+        results = program.call(_compiled(program, "fuser", "cpu"), tensors)
+    _check(results, program.function()(*tensors))
+    least = program.least_bytes(tensors, results)
+    sectors = sum(t.transactions for t in simulator.traffic if t.memory == "global")
+    instructions = sum(simulator.instructions) * _WARP
+    return {
+        "sectors": sectors * _SECTOR_BYTES / least,
+        "instructions": instructions / _INSTRUCTIONS_PER_BYTE / least,
+    }
+
+
+class _LockedTurns(Turns):
+    """Turns by a lock on a file, which ends with a worker that crashes."""
+
+    def __init__(self, gpu: Gpu, path: str) -> None:
+        self._clock, self._file = gpu, open(path)  # noqa: SIM115
+
+    def _take(self) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+
+    def _give(self) -> None:
+        try:
+            self._clock.synchronize()
+            if torch.cuda.memory_reserved() > _MOST_CACHED:
+                self._clock.release()
+        finally:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+
+
+@functools.cache
+def _open_gpu(lock: str) -> tuple[Gpu, Turns]:
+    # The workers fill the cores already.
+    config: Any = importlib.import_module("torch._inductor.config")
+    config.compile_threads = 1
+    gpu = Gpu()
+    return gpu, _LockedTurns(gpu, lock)
+
+
+def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
+    """The GPU's time for a call, gaps between its kernels included."""
+    calls = list(calls) * math.ceil(_LEAST_CALLS / len(calls))
+    times = []
+    for _ in range(_REPEATS):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(_HEAD_START)
+        calls[-1]()
+        start.record()
+        for call in calls:
+            call()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1e3 / len(calls))
+    return min(times)
+
+
+def time(program: Program, peers: Sequence[str], lock: str) -> Figures:
+    """Each system's time, and the bytes that must move."""
+    gpu, turns = _open_gpu(lock)
+    figures: Figures = {}
+    for system in ("fuser", *peers):
+        # Resetting the compiler would drop the callbacks that hand the GPU on.
+        function = _compiled(program, system, "cuda")
+        with turns.hold():
+            torch.manual_seed(program.seed)
+            tensors = program.tensors("cuda")
+            results = program.call(function, tensors)
+            if system == "fuser":
+                _check(results, program.function()(*tensors))
+                figures["bytes"] = program.least_bytes(tensors, results)
+            count = gpu.copies(int(figures["bytes"]))
+            copies = [tensors, *(program.tensors("cuda") for _ in range(1, count))]
+            figures[system] = microseconds(
+                [functools.partial(program.call, function, copy) for copy in copies]
+            )
+    return figures
