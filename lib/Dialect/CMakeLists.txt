@@ -1,5 +1,6 @@
 fuser_add_library(FuserDialect
-  SOURCES Combiners.cpp Dialect.cpp ElementOps.cpp IndexOps.cpp Interfaces.cpp KernelOps.cpp
+  SOURCES Combiners.cpp Dialect.cpp ElementOps.cpp Heuristics.cpp
+          IndexOps.cpp Interfaces.cpp KernelOps.cpp
           LaneBuilder.cpp OpSupport.cpp Ops.cpp OrderOps.cpp PieceOps.cpp
           ReductionOps.cpp RowOps.cpp ScheduleOps.cpp ShapeOps.cpp
           ShiftOps.cpp SizeOps.cpp

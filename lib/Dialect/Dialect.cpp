@@ -4,6 +4,7 @@
 #include "fuser/Dialect/FuserDialect.h"
 
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "fuser/Dialect/Heuristics.h"
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -135,14 +136,15 @@ static bool isPermutation(ArrayRef<int64_t> order, size_t rank) {
 }
 
 DeviceAttr DeviceAttr::getTypical(MLIRContext *context, int64_t capability) {
-  constexpr int64_t kKiB = 1024;
+  constexpr int64_t kKiB = 1 << 10, kMiB = 1 << 20;
   if (capability == 90)
-    return get(context, capability, 132, 227 * kKiB, 16);
+    return get(context, capability, 132, 227 * kKiB, 16, 3350, 50 * kMiB);
   if (capability >= 100 && capability < 120)
-    return get(context, capability, 148, 227 * kKiB, 16);
+    return get(context, capability, 148, 227 * kKiB, 16, 7700, 126 * kMiB);
   if (capability == 80)
-    return get(context, capability, 108, 163 * kKiB, 1);
-  return get(context, capability, 80, (capability < 80 ? 64 : 99) * kKiB, 1);
+    return get(context, capability, 108, 163 * kKiB, 1, 2040, 40 * kMiB);
+  return get(context, capability, 80, (capability < 80 ? 64 : 99) * kKiB, 1,
+             900, 6 * kMiB);
 }
 
 DeviceAttr DeviceAttr::lookup(Operation *op) {
@@ -154,7 +156,10 @@ DeviceAttr DeviceAttr::lookup(Operation *op) {
 
 LogicalResult DeviceAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t capability, int64_t multiprocessors,
-                                 int64_t sharedPerBlock, int64_t maxCluster) {
+                                 int64_t sharedPerBlock, int64_t maxCluster,
+                                 int64_t bandwidth, int64_t cache) {
+  if (bandwidth < 0 || cache < 0)
+    return emitError() << "a device's bandwidth and cache cannot be negative";
   for (int64_t field :
        {capability, multiprocessors, sharedPerBlock, maxCluster})
     if (field <= 0 || field > INT32_MAX)
@@ -239,8 +244,8 @@ static constexpr KnownAttribute kKnownAttributes[] = {
     {FuserDialect::kPrecise, "a unit", isOneOf<UnitAttr>, true},
     {FuserDialect::kAsserts, "a unit", isOneOf<UnitAttr>, true},
     {FuserDialect::kReport, "an array", isOneOf<ArrayAttr>, true},
-    {"fuser.heuristics", "a dictionary, or an array of them",
-     isOneOf<DictionaryAttr, ArrayAttr>, true},
+    {"fuser.heuristics", "a #fuser.heuristics, a dictionary or an array",
+     isOneOf<HeuristicsAttr, DictionaryAttr, ArrayAttr>, true},
     {"fuser.variants", "an array of arrays", isOneOf<ArrayAttr>, true},
     {"fuser.fallback", "a symbol", isOneOf<FlatSymbolRefAttr>, true},
     {"fuser.params", "an array", isOneOf<ArrayAttr>, true},
@@ -267,6 +272,9 @@ LogicalResult FuserDialect::verifyOperationAttribute(Operation *op,
                               << ", but is " << attribute.getValue();
   if (nearest.isForFunctions && !isa<FunctionOpInterface>(op))
     return op->emitError("'") << name << "' belongs on a function";
+  if (name == "fuser.heuristics")
+    return verifyOverrides([&] { return op->emitError(); },
+                           attribute.getValue());
   return success();
 }
 

@@ -99,7 +99,9 @@ void Compilation::setDevice(const DeviceInfo &device) {
   module.get()->setAttr(
       FuserDialect::kDevice,
       DeviceAttr::get(module.getContext(), capability, device.numSMs,
-                      device.sharedMemoryPerBlock, device.maxClusterSize));
+                      device.sharedMemoryPerBlock, device.maxClusterSize,
+                      std::llround(device.peakBandwidth / 1e9),
+                      device.l2CacheSize));
 }
 
 void Compilation::setExamples(ArrayRef<Argument> arguments) {
@@ -282,6 +284,17 @@ static llvm::json::Value toJSON(Attribute attribute) {
       .Case([](IntegerAttr number) { return number.getValue().getSExtValue(); })
       .Case([](FloatAttr number) { return number.getValueAsDouble(); })
       .Case([&](StringAttr string) { return text(string); })
+      .Case([](HeuristicsAttr heuristics) { return heuristics.str(); })
+      .Case([&](PriceAttr price) {
+        auto micro = [](int64_t ns) { return static_cast<double>(ns) / 1e3; };
+        return llvm::json::Object{
+            {"plan", text(price.getPlan())},
+            {"total", micro(price.getTotal())},
+            {"memory", micro(price.getMemory())},
+            {"cache", micro(price.getCache())},
+            {"instructions", micro(price.getInstructions())},
+            {"overhead", micro(price.getOverhead())}};
+      })
       .Case([](DenseI64ArrayAttr list) {
         return llvm::json::Array(list.asArrayRef());
       })

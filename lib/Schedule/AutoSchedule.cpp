@@ -54,15 +54,12 @@ LogicalResult fuser::applyScheduler(Schedule &schedule, KernelOp kernel,
                                     const Scheduler &scheduler,
                                     const Heuristics &heuristics) {
   Fusion fusion(kernel, schedule.getSizes());
-  auto blocks = heuristics.find("min_blocks");
   schedule.configureKernel(
       cast<StageOp>(fusion.getNodes().front()), scheduler.getName(),
-      blocks == heuristics.end() || blocks->second == 1 ? 0 : blocks->second);
-  SmallVector<std::string> entries;
-  for (const auto &[name, value] : heuristics)
-    entries.push_back(name + "=" + std::to_string(value));
-  kernel->setAttr("heuristics", StringAttr::get(kernel.getContext(),
-                                                llvm::join(entries, " ")));
+      heuristics.minBlocks == 1 ? 0 : heuristics.minBlocks);
+  kernel->setAttr(
+      "heuristics",
+      heuristics.getAttr(kernel.getContext(), scheduler.getParameters(fusion)));
   return scheduler.apply(schedule, fusion, heuristics);
 }
 
@@ -115,14 +112,6 @@ static bool isProvable(Schedule &schedule, KernelOp kernel,
 using Choices =
     SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1>;
 
-/// The parameters that the function sets for its kernel of this number.
-static DictionaryAttr getOverrides(func::FuncOp function, size_t kernel) {
-  Attribute given = function->getAttr(kHeuristicsAttrName);
-  if (auto each = dyn_cast_if_present<ArrayAttr>(given))
-    given = kernel < each.size() ? each.getValue()[kernel] : nullptr;
-  return dyn_cast_if_present<DictionaryAttr>(given);
-}
-
 /// The parameters of a pointwise kernel that only writes pieces. They rest on
 /// no guard of its own sizes, or each of many pieces would double the variants.
 static Heuristics getPieceHeuristics(KernelOp kernel, const Fusion &fusion,
@@ -133,7 +122,7 @@ static Heuristics getPieceHeuristics(KernelOp kernel, const Fusion &fusion,
   Heuristics heuristics =
       getPointwiseScheduler().getHeuristics(fusion, unguarded, device);
   // Lanes that are stored one by one would each touch every sector.
-  int64_t &lanes = heuristics["lanes"];
+  int64_t &lanes = heuristics.lanes;
   int64_t bytes = 0;
   for (Value piece : kernel.getResults()) {
     int64_t elementBytes = getElementBytes(piece.getType());
@@ -141,19 +130,20 @@ static Heuristics getPieceHeuristics(KernelOp kernel, const Fusion &fusion,
                      getStorage(piece, fusion.sizes).alignment / elementBytes);
     bytes += elementBytes;
   }
-  heuristics["rows"] = 1;
-  heuristics["unroll"] =
+  heuristics.rows = 1;
+  heuristics.unroll =
       std::clamp<int64_t>(kBytesPerThread / (lanes * bytes), 1, kMaxLoads);
   return heuristics;
 }
 
-static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
+static Choices choose(Schedule &schedule, DeviceAttr device) {
   func::FuncOp function = schedule.getFunction();
   Choices choices;
   for (auto [number, kernel] : llvm::enumerate(function.getOps<KernelOp>())) {
     if (!isUnscheduled(kernel))
       continue;
-    DictionaryAttr overrides = getOverrides(function, number);
+    DictionaryAttr overrides =
+        getOverrides(function->getAttr(kHeuristicsAttrName), number);
     Fusion fusion(kernel, schedule.getSizes());
     std::string objection;
     const Scheduler *scheduler =
@@ -166,16 +156,12 @@ static FailureOr<Choices> choose(Schedule &schedule, DeviceAttr device) {
                 llvm::all_of(kernel.getResults(), AssembleOp::ofPiece)
             ? getPieceHeuristics(kernel, fusion, device)
             : scheduler->getHeuristics(fusion, schedule.getBucket(), device);
-    for (auto &[name, value] : heuristics) {
-      auto given = overrides ? overrides.getAs<IntegerAttr>(name) : nullptr;
-      if (!given || given.getValue().trySExtValue() == value)
-        continue;
-      // All are extents, but for one switch.
-      value = given.getValue().trySExtValue().value_or(-1);
-      if (value < (name == "shared" ? 0 : 1) || value > INT32_MAX)
-        return function.emitError("the heuristic '")
-               << name << "' must be a positive 32-bit integer";
-    }
+    for (Heuristics::Parameter parameter : scheduler->getParameters(fusion))
+      if (Attribute given = overrides
+                                ? overrides.get(Heuristics::getName(parameter))
+                                : nullptr)
+        heuristics.*parameter =
+            cast<IntegerAttr>(given).getValue().getSExtValue();
     choices.emplace_back(kernel, scheduler, heuristics);
   }
   return choices;
@@ -204,18 +190,16 @@ LogicalResult fuser::autoSchedule(Schedule &schedule) {
                     schedule.getBucket())
                 .empty();
   };
-  FailureOr<Choices> choices;
+  Choices choices;
   size_t before = 0;
   size_t after = countUnitAxes(schedule);
   do {
     choices = choose(schedule, device);
-    if (failed(choices))
-      return failure();
     schedule.commitGuards();
     before = std::exchange(after, countUnitAxes(schedule));
-  } while (after > before || llvm::any_of(*choices, isStale));
+  } while (after > before || llvm::any_of(choices, isStale));
 
-  for (auto &[kernel, scheduler, heuristics] : *choices) {
+  for (auto &[kernel, scheduler, heuristics] : choices) {
     if (!isProvable(schedule, kernel, *scheduler, heuristics)) {
       scheduler = &getFallbackScheduler();
       heuristics = scheduler->getHeuristics({kernel, schedule.getSizes()},

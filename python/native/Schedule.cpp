@@ -203,22 +203,24 @@ const Scheduler &Draft::getWilling(const std::string &scheduler,
 }
 
 Parameters Draft::getHeuristics(const std::string &scheduler, size_t kernel) {
+  const Scheduler &willing = getWilling(scheduler, kernel);
+  Fusion fusion(getKernel(kernel), getSizes());
   Heuristics heuristics =
-      getWilling(scheduler, kernel)
-          .getHeuristics({getKernel(kernel), getSizes()}, schedule->getBucket(),
-                         DeviceAttr::lookup(schedule->getFunction()));
-  return {heuristics.begin(), heuristics.end()};
+      willing.getHeuristics(fusion, schedule->getBucket(),
+                            DeviceAttr::lookup(schedule->getFunction()));
+  Parameters parameters;
+  for (Heuristics::Parameter parameter : willing.getParameters(fusion))
+    parameters[Heuristics::getName(parameter).str()] = heuristics.*parameter;
+  return parameters;
 }
 
 void Draft::apply(const std::string &scheduler, size_t kernel,
                   const Parameters &parameters) {
   const Scheduler &willing = getWilling(scheduler, kernel);
-  // Parameters that were made for other inputs may lack some that these need.
-  Bucket scratch(getSizes());
-  Heuristics heuristics(parameters.begin(), parameters.end());
-  heuristics.merge(
-      willing.getHeuristics({getKernel(kernel), getSizes()}, scratch,
-                            DeviceAttr::lookup(schedule->getFunction())));
+  Heuristics heuristics;
+  for (const auto &[name, value] : parameters)
+    if (Heuristics::Parameter parameter = Heuristics::lookUp(name))
+      heuristics.*parameter = value;
   require(applyScheduler(*schedule, getKernel(kernel), willing, heuristics));
 }
 

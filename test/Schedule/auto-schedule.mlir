@@ -139,11 +139,11 @@ func.func @generic(
 }
 
 // CHECK-LABEL: func @override(
-// CHECK: heuristics = "{{.*}}threads=96
+// CHECK: heuristics = #fuser.heuristics<{{.*}}threads = 96
 // CHECK: fuser.split %{{.*}} by 96
 func.func @override(
     %x: tensor<?x?xf32> {fuser.example = #fuser.example<sizes = [512, 1024], strides = [1024, 1], alignment = 16>}
-) -> tensor<?x?xf32> attributes {fuser.heuristics = {threads = 96}} {
+) -> tensor<?x?xf32> attributes {fuser.heuristics = #fuser.heuristics<threads = 96>} {
   %y = math.exp %x : tensor<?x?xf32>
   return %y : tensor<?x?xf32>
 }

@@ -158,7 +158,11 @@ def Fuser_DeviceAttr : Fuser_Attr<"Device", "device"> {
     "int64_t":$capability,       // 90 for sm_90
     "int64_t":$multiprocessors,
     "int64_t":$shared_per_block, // bytes, after opting in
-    "int64_t":$max_cluster);     // 1 on chips without clusters
+    "int64_t":$max_cluster,      // 1 on chips without clusters
+    // The memory's peak in GB/s, and the L2 cache in bytes. Where one is 0,
+    // that of the capability's flagship stands in.
+    DefaultValuedParameter<"int64_t", "0">:$bandwidth,
+    DefaultValuedParameter<"int64_t", "0">:$cache);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// The flagship card of a compute capability.
@@ -166,6 +170,35 @@ def Fuser_DeviceAttr : Fuser_Attr<"Device", "device"> {
     /// The device of the module around `op`, or an H100.
     static DeviceAttr lookup(Operation *op);
   }];
+}
+
+def Fuser_HeuristicsAttr : AttrDef<Fuser_Dialect, "Heuristics"> {
+  let mnemonic = "heuristics";
+  let summary = "Values for some of the schedulers' parameters";
+  let description = [{
+    `#fuser.heuristics<lanes = 4, threads = 128>`. `Heuristics.h` says what each
+    name means. On a scheduled kernel it records what was chosen. As a
+    function's `fuser.heuristics` it replaces those choices, for all kernels or,
+    in an array, for each in turn. There a plain dictionary will do.
+  }];
+  let parameters = (ins "DictionaryAttr":$values);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    std::string str(StringRef equals = "=", StringRef separator = " ") const;
+  }];
+}
+
+def Fuser_PriceAttr : Fuser_Attr<"Price", "price"> {
+  let summary = "What the cost model expects one candidate plan to take";
+  let description = [{
+    The times are in nanoseconds. Device memory, the caches and the instructions
+    work at once, so `total` is near the largest of the three, plus the
+    `overhead` of launches and barriers.
+  }];
+  let parameters = (ins StringRefParameter<>:$plan, "int64_t":$total,
+                        "int64_t":$memory, "int64_t":$cache,
+                        "int64_t":$instructions, "int64_t":$overhead);
 }
 
 def Fuser_ExampleAttr : Fuser_Attr<"Example", "example"> {

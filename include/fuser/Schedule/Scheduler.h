@@ -4,10 +4,9 @@
 #ifndef FUSER_SCHEDULE_SCHEDULER_H
 #define FUSER_SCHEDULE_SCHEDULER_H
 
+#include "fuser/Dialect/Heuristics.h"
 #include "fuser/Schedule/Schedule.h"
 #include "llvm/ADT/SetVector.h"
-
-#include <map>
 
 namespace mlir::fuser {
 
@@ -37,17 +36,16 @@ private:
   SmallVector<Value> outputs;
 };
 
-/// A scheduler's parameters, by name. Any positive values give a right result.
-using Heuristics = std::map<std::string, int64_t, std::less<>>;
-
-/// A function's overrides of those parameters: a dictionary for all of its
-/// kernels, or an array with one for each.
+/// A function's overrides of the schedulers' parameters.
 inline constexpr StringLiteral kHeuristicsAttrName = "fuser.heuristics";
 
 class Scheduler {
 public:
   virtual ~Scheduler() = default;
   virtual StringRef getName() const = 0;
+  /// The parameters that it reads for this fusion.
+  virtual SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion &fusion) const = 0;
   /// Why the scheduler does not take the fusion; empty if it does.
   virtual std::string getObjection(const Fusion &fusion,
                                    Bucket &bucket) const = 0;

@@ -13,6 +13,10 @@ namespace {
 
 struct FallbackScheduler final : Scheduler {
   StringRef getName() const override { return "fallback"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::threads, &Heuristics::blocks};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket & /*bucket*/) const override {
@@ -21,7 +25,10 @@ struct FallbackScheduler final : Scheduler {
 
   Heuristics getHeuristics(const Fusion & /*fusion*/, Bucket & /*bucket*/,
                            DeviceAttr device) const override {
-    return {{"threads", kBlock}, {"blocks", device.getMultiprocessors()}};
+    Heuristics heuristics;
+    heuristics.threads = kBlock;
+    heuristics.blocks = device.getMultiprocessors();
+    return heuristics;
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
@@ -37,8 +44,8 @@ struct FallbackScheduler final : Scheduler {
       if (!axes.empty() &&
           failed(Recipe(schedule, *copy)
                      .flatten({axes})
-                     .peel(0, heuristics.at("threads"), ParallelType::BlockX)
-                     .peel(0, heuristics.at("blocks"), ParallelType::GridX)))
+                     .peel(0, heuristics.threads, ParallelType::BlockX)
+                     .peel(0, heuristics.blocks, ParallelType::GridX)))
         return failure();
     }
     return success();

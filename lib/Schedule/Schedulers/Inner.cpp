@@ -31,9 +31,7 @@ static bool areRowsAdjacent(Rows &rows, const Fusion &fusion) {
 
 Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket,
                                 int64_t shortWidth) {
-  Heuristics heuristics{{"lanes", 1},   {"align", 1},  {"threads", 1},
-                        {"cluster", 1}, {"unroll", 1}, {"splits", 1},
-                        {"rows", 1}};
+  Heuristics heuristics;
   const Probe &probe = rows.getProbe();
   if (probe.order.empty() || !bucket.knows(rows.width) || rows.width.is(0))
     return heuristics;
@@ -45,7 +43,7 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket,
   } else if (areRowsAdjacent(rows, rows.getFusion())) {
     if (!bucket.isAtLeast(rows.width, shortWidth + 1))
       return heuristics;
-    heuristics["align"] = rows.count.is(1) ? 1 : lanes;
+    heuristics.align = rows.count.is(1) ? 1 : lanes;
   } else {
     // The columns come in runs, such as the planes of one channel.
     Expr run = inner;
@@ -56,21 +54,20 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket,
     }
     lanes = bucket.getFactor(run, lanes);
   }
-  heuristics["lanes"] = lanes;
+  heuristics.lanes = lanes;
   return heuristics;
 }
 
 Expr fuser::getVectorCount(const Rows &rows, const Heuristics &heuristics) {
-  return ceilDiv(asSize(rows.width + (heuristics.at("align") - 1)),
-                 heuristics.at("lanes"));
+  return ceilDiv(asSize(rows.width + (heuristics.align - 1)), heuristics.lanes);
 }
 
 LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
                                 int64_t perThread, Heuristics &heuristics) {
   // Each step is another variant. Those between the powers of two spare idle
   // threads, at widths such as 768. Short rows of odd widths do without.
-  int64_t lanes = heuristics.at("lanes");
-  bool isShifted = heuristics.at("align") > 1;
+  int64_t lanes = heuristics.lanes;
+  bool isShifted = heuristics.align > 1;
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, limit)) {
     if (step >= kWarp * perThread && perThread % 4 == 0 &&
@@ -87,12 +84,12 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
   // line's threads idle.
   int64_t fewest = lanes == 1 ? 1 : isShifted ? kLineThreads / 2 : kLineThreads;
   int64_t threads = std::max(whole / perThread, std::min(whole, fewest));
-  heuristics["threads"] = threads;
-  heuristics["unroll"] = vectors / threads;
+  heuristics.threads = threads;
+  heuristics.unroll = vectors / threads;
   // An H100 starts a block every 0.6 ns, so each must move 2 KiB or more.
   int64_t block =
       vectors / threads * lanes <= kLineThreads ? kBlock : kBlock / 2;
-  heuristics["rows"] =
+  heuristics.rows =
       rows.count.is(1) ? 1 : std::max<int64_t>(block / threads, 1);
   return success();
 }
@@ -127,22 +124,19 @@ static LogicalResult applyLoops(Recipe recipe, const Rows::Member &member,
                                 const Heuristics &heuristics) {
   int64_t columns = member.hasRows() ? 1 : 0;
   if (member.hasColumns()) {
-    if (member.hasRows() && heuristics.at("align") > 1)
+    if (member.hasRows() && heuristics.align > 1)
       recipe.then([&] {
-        return recipe.schedule.align(recipe.stage, 1, 0,
-                                     heuristics.at("align"));
+        return recipe.schedule.align(recipe.stage, 1, 0, heuristics.align);
       });
-    recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
-        .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
-        .peel(columns, heuristics.at("cluster"), ParallelType::Cluster)
-        .peel(columns, heuristics.at("unroll"), ParallelType::Unroll)
-        .peel(columns, heuristics.at("splits"), ParallelType::GridY);
+    recipe.peel(columns, heuristics.lanes, ParallelType::Vectorize)
+        .peel(columns, heuristics.threads, ParallelType::BlockX)
+        .peel(columns, heuristics.cluster, ParallelType::Cluster)
+        .peel(columns, heuristics.unroll, ParallelType::Unroll)
+        .peel(columns, heuristics.splits, ParallelType::GridY);
   }
-  auto turns = heuristics.find("row_unroll");
   if (member.hasRows())
-    recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
-        .peel(0, turns == heuristics.end() ? 1 : turns->second,
-              ParallelType::Unroll)
+    recipe.peel(0, heuristics.rows, ParallelType::BlockY)
+        .peel(0, heuristics.rowUnroll, ParallelType::Unroll)
         .parallelize(0, ParallelType::GridX);
   return recipe;
 }
@@ -153,20 +147,17 @@ static LogicalResult applyGroupedLoops(Recipe recipe,
                                        const Rows::Member &member,
                                        int64_t group,
                                        const Heuristics &heuristics) {
-  int64_t lanes = heuristics.at("lanes");
-  int64_t across =
-      std::clamp<int64_t>(group / lanes, 1, heuristics.at("threads"));
+  int64_t lanes = heuristics.lanes;
+  int64_t across = std::clamp<int64_t>(group / lanes, 1, heuristics.threads);
   int64_t columns = member.hasRows() ? 1 : 0;
   int64_t last = columns + (member.group ? 1 : 0);
   if (member.hasColumns())
     recipe.peel(last, lanes, ParallelType::Vectorize)
         .peel(last, across, ParallelType::BlockX)
-        .peel(columns, heuristics.at("threads") / across, ParallelType::BlockY)
-        .peel(columns, heuristics.at("unroll"), ParallelType::Unroll);
+        .peel(columns, heuristics.threads / across, ParallelType::BlockY)
+        .peel(columns, heuristics.unroll, ParallelType::Unroll);
   if (member.hasRows())
-    recipe
-        .peel(0, std::min(heuristics.at("rows"), kMaxBlockZ),
-              ParallelType::BlockZ)
+    recipe.peel(0, std::min(heuristics.rows, kMaxBlockZ), ParallelType::BlockZ)
         .parallelize(0, ParallelType::GridX);
   if (member.group)
     recipe.then([&] {
@@ -185,8 +176,7 @@ LogicalResult fuser::applyInner(Schedule &schedule, const Fusion &fusion,
                    : applyLoops(recipe, member, heuristics)))
       return failure();
   }
-  if (auto shared = heuristics.find("shared");
-      shared == heuristics.end() || shared->second == 0 || rows.group)
+  if (!heuristics.shared || rows.group)
     return success();
 
   const Rows::Member &first = rows.members.front();

@@ -22,6 +22,12 @@ namespace {
 
 struct InnerOuterScheduler final : Scheduler {
   StringRef getName() const override { return "inner_outer"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::lanes,    &Heuristics::threads,   &Heuristics::unroll,
+            &Heuristics::rows,     &Heuristics::rowUnroll, &Heuristics::blocks,
+            &Heuristics::minBlocks};
+  }
 
   static int64_t getLanes(Rows &rows, Bucket &bucket) {
     const Probe &probe = rows.getProbe();
@@ -69,10 +75,15 @@ struct InnerOuterScheduler final : Scheduler {
         resident * device.getMultiprocessors(),
         bucket.roundUp(rows.count, {tile, tile * 4, tile * 16, tile * 64}) /
             tile);
-    return {{"lanes", lanes},          {"threads", threads},
-            {"unroll", unroll},        {"rows", depth},
-            {"row_unroll", rowUnroll}, {"blocks", blocks},
-            {"min_blocks", resident}};
+    Heuristics heuristics;
+    heuristics.lanes = lanes;
+    heuristics.threads = threads;
+    heuristics.unroll = unroll;
+    heuristics.rows = depth;
+    heuristics.rowUnroll = rowUnroll;
+    heuristics.blocks = blocks;
+    heuristics.minBlocks = resident;
+    return heuristics;
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
@@ -82,13 +93,13 @@ struct InnerOuterScheduler final : Scheduler {
     for (const Rows::Member &member : rows.members) {
       Recipe recipe = rows.flatten(schedule, member);
       if (int64_t columns = member.hasRows() ? 1 : 0; member.hasColumns())
-        recipe.peel(columns, heuristics.at("lanes"), ParallelType::Vectorize)
-            .peel(columns, heuristics.at("threads"), ParallelType::BlockX)
-            .peel(columns, heuristics.at("unroll"), ParallelType::Unroll);
+        recipe.peel(columns, heuristics.lanes, ParallelType::Vectorize)
+            .peel(columns, heuristics.threads, ParallelType::BlockX)
+            .peel(columns, heuristics.unroll, ParallelType::Unroll);
       if (member.hasRows())
-        recipe.peel(0, heuristics.at("rows"), ParallelType::BlockY)
-            .peel(0, heuristics.at("row_unroll"), ParallelType::Unroll)
-            .peel(0, heuristics.at("blocks"), ParallelType::GridX);
+        recipe.peel(0, heuristics.rows, ParallelType::BlockY)
+            .peel(0, heuristics.rowUnroll, ParallelType::Unroll)
+            .peel(0, heuristics.blocks, ParallelType::GridX);
       if (failed(recipe))
         return failure();
       if (member.isReduction && !member.isColumnwise)

@@ -34,8 +34,7 @@ public:
   Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
       : rows(fusion, Rows::Besides::Groups), bucket(bucket), device(device),
         heuristics(chooseVectors(rows, bucket, kShortRow)),
-        lanes(heuristics.at("lanes")),
-        vectors(getVectorCount(rows, heuristics)),
+        lanes(heuristics.lanes), vectors(getVectorCount(rows, heuristics)),
         clusters(rows.group ? 1 : device.getMaxCluster()) {}
 
   Heuristics plan();
@@ -65,8 +64,6 @@ private:
 } // namespace
 
 Heuristics Planner::plan() {
-  heuristics["min_blocks"] = 1;
-  heuristics["shared"] = 0;
   if (succeeded(fitInWords()) || succeeded(fitInSmallBlock()))
     return heuristics;
 
@@ -75,7 +72,7 @@ Heuristics Planner::plan() {
   bool areRowsFew =
       !bucket.isAtMost(vectors, kBlock * getMostVectors()) &&
       bucket.isAtMost(rows.count, device.getMultiprocessors() / 4);
-  bool isLight = heuristics.at("align") == 1 && rows.getStreams().size() <= 1;
+  bool isLight = heuristics.align == 1 && rows.getStreams().size() <= 1;
   if (((areRowsFew || isLight) &&
        succeeded(
            fitInRegisters(areRowsFew ? kMaxBlock : kBlock, areRowsFew))) ||
@@ -91,17 +88,17 @@ Heuristics Planner::plan() {
 /// costs more than the vectors save, so the rows move a word at a time.
 LogicalResult Planner::fitInWords() {
   constexpr int64_t kWordsPerVector = 4;
-  if (heuristics.at("align") < kWordsPerVector || rows.countWeights() < 2 ||
+  if (heuristics.align < kWordsPerVector || rows.countWeights() < 2 ||
       bucket.isAtMost(vectors, kShortOddRow / lanes))
     return failure();
   Heuristics narrow = heuristics;
-  narrow["lanes"] = narrow["align"] = lanes / kWordsPerVector;
-  int64_t perThread = kElementsPerThread / narrow["lanes"];
+  narrow.lanes = narrow.align = lanes / kWordsPerVector;
+  int64_t perThread = kElementsPerThread / narrow.lanes;
   if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow)))
     return failure();
   // A block of several rows would predicate every access, and spill.
-  narrow["rows"] = 1;
-  narrow["min_blocks"] = kResidentThreads / std::max(narrow["threads"], kWarp);
+  narrow.rows = 1;
+  narrow.minBlocks = kResidentThreads / std::max(narrow.threads, kWarp);
   heuristics = narrow;
   return success();
 }
@@ -113,7 +110,7 @@ LogicalResult Planner::fitInSmallBlock() {
   if (lanes == 1 && bucket.isAtMost(vectors, kWarp))
     perThread = kUnroll;
   // Beside shifted rows, a weight is loaded lane by lane, into more registers.
-  if (heuristics.at("align") > 1 && bucket.isAtMost(vectors, kBlock))
+  if (heuristics.align > 1 && bucket.isAtMost(vectors, kBlock))
     perThread = std::min<int64_t>(perThread, 2);
   return fitInBlock(rows, bucket, kBlock * perThread, perThread, heuristics);
 }
@@ -140,11 +137,11 @@ LogicalResult Planner::fitInRegisters(int64_t mostThreads, bool areRowsFew) {
     cluster = std::max(cluster,
                        getBlocksPerRow(rows.count, device.getMultiprocessors(),
                                        clusters, bucket));
-  heuristics["threads"] = threads;
-  heuristics["cluster"] = cluster;
-  heuristics["unroll"] = llvm::divideCeilSigned(held, threads * cluster);
+  heuristics.threads = threads;
+  heuristics.cluster = cluster;
+  heuristics.unroll = llvm::divideCeilSigned(held, threads * cluster);
   if (!areRowsFew && rows.getStreams().size() <= 1)
-    heuristics["min_blocks"] = kResidentThreads / threads;
+    heuristics.minBlocks = kResidentThreads / threads;
   return success();
 }
 
@@ -167,10 +164,10 @@ LogicalResult Planner::fitInSharedMemory() {
     int64_t share = getShare(blocks, threads);
     if (share <= 0 || !bucket.isAtMost(vectors, share * cluster))
       return false;
-    heuristics["threads"] = threads;
-    heuristics["cluster"] = cluster;
-    heuristics["unroll"] = unroll;
-    heuristics["shared"] = 1;
+    heuristics.threads = threads;
+    heuristics.cluster = cluster;
+    heuristics.unroll = unroll;
+    heuristics.shared = 1;
     return true;
   };
   return success(llvm::any_of(getPowersOfTwo(1, clusters),
@@ -182,25 +179,31 @@ LogicalResult Planner::fitInSharedMemory() {
 }
 
 void Planner::readAgain() {
-  heuristics["threads"] = kMaxBlock;
-  heuristics["unroll"] = kUnroll;
+  heuristics.threads = kMaxBlock;
+  heuristics.unroll = kUnroll;
   if (!bucket.knows(vectors) || rows.group)
     return;
   // Splitting a row over the grid takes a cooperative launch, whose blocks must
   // all be resident.
   int64_t resident = 2 * device.getMultiprocessors();
   int64_t splits = getBlocksPerRow(rows.count, resident, resident, bucket);
-  heuristics["min_blocks"] = 2;
+  heuristics.minBlocks = 2;
   if (splits > clusters)
-    heuristics["splits"] = splits;
+    heuristics.splits = splits;
   else
-    heuristics["cluster"] = clusters;
+    heuristics.cluster = clusters;
 }
 
 namespace {
 
 struct InnerPersistentScheduler final : Scheduler {
   StringRef getName() const override { return "inner_persistent"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::lanes,   &Heuristics::align,     &Heuristics::threads,
+            &Heuristics::cluster, &Heuristics::unroll,    &Heuristics::splits,
+            &Heuristics::rows,    &Heuristics::minBlocks, &Heuristics::shared};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {

@@ -26,10 +26,10 @@ static constexpr int64_t kManyRowsPerSM = 4096;
 /// Where very short rows abound, a thread takes a whole one, or a few.
 static LogicalResult fitShortRows(Rows &rows, Bucket &bucket, DeviceAttr device,
                                   Heuristics &heuristics) {
-  int64_t lanes = heuristics.at("lanes"), bytes = 0;
+  int64_t lanes = heuristics.lanes, bytes = 0;
   for (Value stream : rows.getStreams())
     bytes += getElementBytes(stream.getType()) * lanes;
-  if (bytes == 0 || heuristics.at("align") > 1 ||
+  if (bytes == 0 || heuristics.align > 1 ||
       !bucket.isAtMost(rows.width, kShortRow) ||
       !bucket.isAtLeast(rows.count,
                         device.getMultiprocessors() * kManyRowsPerSM))
@@ -38,9 +38,9 @@ static LogicalResult fitShortRows(Rows &rows, Bucket &bucket, DeviceAttr device,
       std::clamp<int64_t>(kBytesPerThread / bytes, kUnroll, kWarp))));
   if (failed(fitInBlock(rows, bucket, kWarp, perThread, heuristics)))
     return failure();
-  heuristics["rows"] = kBlock / heuristics.at("threads");
-  heuristics["row_unroll"] = std::clamp<int64_t>(
-      kBytesPerThread / (bytes * heuristics.at("unroll")), 1, kUnroll);
+  heuristics.rows = kBlock / heuristics.threads;
+  heuristics.rowUnroll = std::clamp<int64_t>(
+      kBytesPerThread / (bytes * heuristics.unroll), 1, kUnroll);
   return success();
 }
 
@@ -48,6 +48,12 @@ namespace {
 
 struct InnerReductionScheduler final : Scheduler {
   StringRef getName() const override { return "inner_reduction"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::lanes,   &Heuristics::align,    &Heuristics::threads,
+            &Heuristics::cluster, &Heuristics::unroll,   &Heuristics::splits,
+            &Heuristics::rows,    &Heuristics::rowUnroll};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
@@ -64,13 +70,12 @@ struct InnerReductionScheduler final : Scheduler {
                            DeviceAttr device) const override {
     Rows rows(fusion);
     Heuristics heuristics = chooseVectors(rows, bucket, kShortRow);
-    heuristics["row_unroll"] = 1;
     constexpr int64_t kTile = kBlock * kUnroll;
     if (succeeded(fitShortRows(rows, bucket, device, heuristics)) ||
         succeeded(fitInBlock(rows, bucket, kTile, kUnroll, heuristics)))
       return heuristics;
-    heuristics["threads"] = kBlock;
-    heuristics["unroll"] = kUnroll;
+    heuristics.threads = kBlock;
+    heuristics.unroll = kUnroll;
     // Too few rows to fill the chip are split, as far as each part is a tile.
     int64_t blocks = device.getMultiprocessors() * kBlocksPerSM;
     int64_t splits = rows.count.is(1) && bucket.knows(rows.width)
@@ -81,7 +86,7 @@ struct InnerReductionScheduler final : Scheduler {
     splits = std::min(splits, vectors / kTile);
     // A cluster meets sooner than a grid, which goes through global memory.
     bool fitsCluster = splits <= std::min(kMaxCluster, device.getMaxCluster());
-    heuristics[fitsCluster ? "cluster" : "splits"] = splits;
+    (fitsCluster ? heuristics.cluster : heuristics.splits) = splits;
     return heuristics;
   }
 

@@ -69,6 +69,11 @@ private:
 class OrderedScheduler final : public Scheduler {
 public:
   StringRef getName() const override { return "sort"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::threads, &Heuristics::items,  &Heuristics::lanes,
+            &Heuristics::rows,    &Heuristics::blocks, &Heuristics::minBlocks};
+  }
   std::string getObjection(const Fusion &fusion, Bucket &bucket) const override;
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
@@ -117,9 +122,14 @@ Heuristics Planner::plan() {
     planScanOrScatter();
 
   int64_t perBlock = rows.count.is(1) || ownsBlock ? 1 : block / threads;
-  return {{"threads", threads}, {"items", items},
-          {"lanes", lanes},     {"rows", std::max<int64_t>(perBlock, 1)},
-          {"blocks", blocks},   {"min_blocks", minBlocks}};
+  Heuristics heuristics;
+  heuristics.threads = threads;
+  heuristics.items = items;
+  heuristics.lanes = lanes;
+  heuristics.rows = std::max<int64_t>(perBlock, 1);
+  heuristics.blocks = blocks;
+  heuristics.minBlocks = minBlocks;
+  return heuristics;
 }
 
 void Planner::planSort() {
@@ -262,11 +272,11 @@ void Planner::vectorize(int64_t limit) {
 
 static RowShape getLeaderShape(const Heuristics &heuristics) {
   RowShape shape;
-  shape.threads = heuristics.at("threads");
-  shape.blockThreads = shape.threads * heuristics.at("rows");
-  shape.items = heuristics.at("items");
-  shape.lanes = heuristics.at("lanes");
-  shape.spansBlocks = heuristics.at("blocks") > 1;
+  shape.threads = heuristics.threads;
+  shape.blockThreads = shape.threads * heuristics.rows;
+  shape.items = heuristics.items;
+  shape.lanes = heuristics.lanes;
+  shape.spansBlocks = heuristics.blocks > 1;
   return shape;
 }
 
@@ -322,9 +332,8 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
     TensorOpInterface op = Fusion::getOp(member.node);
     std::string name = describeNode(member.node);
     int64_t width = member.width.getRange().max;
-    if (plan["blocks"] > 1 &&
-        (!getBound(leader, fusion.sizes) || !member.followsLeader ||
-         width > kMaxFollowerWidth))
+    if (plan.blocks > 1 && (!getBound(leader, fusion.sizes) ||
+                            !member.followsLeader || width > kMaxFollowerWidth))
       return name + " needs a whole row, and " + describeNode(rows.leader) +
              " spreads its rows over blocks";
     if (isa<SortOp, TopkOp>(*op) &&
@@ -335,7 +344,7 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
       return name + " needs a launch of its own for its sort";
     // A scatter back into the row reads twice its length at most.
     if (!isAtMost(member.width, rows.length * 2) &&
-        !bucket.isAtMost(member.width, plan["threads"] * kMaxRowItems))
+        !bucket.isAtMost(member.width, plan.threads * kMaxRowItems))
       return name + " may have far longer rows than " +
              describeNode(rows.leader);
   }
@@ -383,7 +392,7 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
     int64_t axis = member.rows.empty() ? 0 : 1;
     TensorOpInterface op = recipe.stage.getOp();
     if (member.node == rows.leader) {
-      applyOrdered(recipe, axis, shape, heuristics.at("blocks"));
+      applyOrdered(recipe, axis, shape, heuristics.blocks);
     } else if (getOrderedAxis(op)) {
       applyOrdered(recipe, axis, getMemberShape(shape, member), /*blocks=*/1);
     } else if (!member.columns.empty()) {
@@ -391,7 +400,7 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
     }
     if (!member.rows.empty())
       recipe
-          .peel(0, heuristics.at("rows"),
+          .peel(0, heuristics.rows,
                 shape.threads == 1 ? ParallelType::BlockX
                                    : ParallelType::BlockY)
           .parallelize(0, ParallelType::GridX);

@@ -96,8 +96,14 @@ Heuristics Planner::plan() {
     readTwice();
   if (!rows.isPersistent && failed(reduceInBlock()))
     reduceOverGrid();
-  return {{"lanes", lanes},   {"threads", across}, {"depth", depth},
-          {"unroll", unroll}, {"splits", splits},  {"min_blocks", minBlocks}};
+  Heuristics heuristics;
+  heuristics.lanes = lanes;
+  heuristics.threads = across;
+  heuristics.depth = depth;
+  heuristics.unroll = unroll;
+  heuristics.splits = splits;
+  heuristics.minBlocks = minBlocks;
+  return heuristics;
 }
 
 void Planner::takeAcross(int64_t most) {
@@ -204,6 +210,11 @@ struct OuterScheduler final : Scheduler {
   StringRef getName() const override {
     return isPersistent ? "outer_persistent" : "outer_reduction";
   }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::lanes,  &Heuristics::threads, &Heuristics::depth,
+            &Heuristics::unroll, &Heuristics::splits,  &Heuristics::minBlocks};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
@@ -229,13 +240,13 @@ struct OuterScheduler final : Scheduler {
     for (const Rows::Member &member : rows.members) {
       Recipe recipe = rows.flatten(schedule, member);
       if (member.hasColumns())
-        recipe.peel(1, heuristics.at("depth"), ParallelType::BlockY)
-            .peel(1, heuristics.at("unroll"), ParallelType::Unroll)
-            .peel(1, heuristics.at("splits"), ParallelType::GridY);
-      recipe.peel(0, heuristics.at("lanes"), ParallelType::Vectorize);
-      if (heuristics.at("lanes") > 1)
+        recipe.peel(1, heuristics.depth, ParallelType::BlockY)
+            .peel(1, heuristics.unroll, ParallelType::Unroll)
+            .peel(1, heuristics.splits, ParallelType::GridY);
+      recipe.peel(0, heuristics.lanes, ParallelType::Vectorize);
+      if (heuristics.lanes > 1)
         recipe.move(1, -1);
-      if (failed(recipe.peel(0, heuristics.at("threads"), ParallelType::BlockX)
+      if (failed(recipe.peel(0, heuristics.threads, ParallelType::BlockX)
                      .parallelize(0, ParallelType::GridX)))
         return failure();
     }

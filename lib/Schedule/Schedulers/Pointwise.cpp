@@ -71,6 +71,15 @@ namespace {
 
 struct PointwiseScheduler final : Scheduler {
   StringRef getName() const override { return "pointwise"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion &fusion) const override {
+    SmallVector<Heuristics::Parameter> parameters{
+        &Heuristics::lanes, &Heuristics::threads, &Heuristics::unroll,
+        &Heuristics::rows};
+    if (findWindows(fusion).outerAxes.size() > 1)
+      parameters.push_back(&Heuristics::columns);
+    return parameters;
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket & /*bucket*/) const override {
@@ -129,14 +138,14 @@ struct PointwiseScheduler final : Scheduler {
     if (isRound && !rangeLanes && bytes > 0 && bytes < kBytesPerThread &&
         isLarge())
       unroll = std::min<int64_t>(kBytesPerThread / bytes, 4);
-    Heuristics heuristics{{"lanes", lanes},
-                          {"threads", kBlock / 2},
-                          {"unroll", repeatsRows ? 1 : unroll},
-                          {"rows", repeatsRows ? unroll : 1}};
+    Heuristics heuristics;
+    heuristics.lanes = lanes;
+    heuristics.threads = kBlock / 2;
+    (repeatsRows ? heuristics.rows : heuristics.unroll) = unroll;
     if (!rangeLanes)
       findWindows(fusion).adjust(heuristics, isLarge, bucket);
     // Shorter vectors have questions of their own.
-    if (int64_t fewer = heuristics["lanes"]; fewer < lanes)
+    if (int64_t fewer = heuristics.lanes; fewer < lanes)
       for (auto &[probe, inner] : probes)
         if (inner != kNoAxis)
           probe.askIfRound(inner, fewer, fusion, bucket);
@@ -159,12 +168,13 @@ struct PointwiseScheduler final : Scheduler {
     SmallVector<std::pair<int64_t, int64_t>> tiles;
     if (SmallVector<int64_t> axes = getStoredAxes(nodes[0], fusion.sizes);
         isUniform && axes.size() > 1) {
-      SmallVector<int64_t> tiled = heuristics.count("columns")
-                                       ? findWindows(fusion).outerAxes
-                                       : SmallVector{axes.front()};
-      for (auto [axis, name] : llvm::zip(tiled, std::array{"rows", "columns"}))
-        if (heuristics.at(name) > 1)
-          tiles.emplace_back(axis, heuristics.at(name));
+      SmallVector<int64_t> tiled = findWindows(fusion).outerAxes;
+      if (tiled.empty())
+        tiled = {axes.front()};
+      for (auto [axis, extent] :
+           llvm::zip(tiled, std::array{heuristics.rows, heuristics.columns}))
+        if (extent > 1)
+          tiles.emplace_back(axis, extent);
     }
 
     for (Operation *node : nodes) {
@@ -182,9 +192,9 @@ struct PointwiseScheduler final : Scheduler {
                            return ArrayRef(axis);
                          }));
       recipe.flatten(groups)
-          .peel(0, heuristics.at("lanes"), ParallelType::Vectorize)
-          .peel(0, heuristics.at("threads"), ParallelType::BlockX)
-          .peel(0, heuristics.at("unroll"), ParallelType::Unroll)
+          .peel(0, heuristics.lanes, ParallelType::Vectorize)
+          .peel(0, heuristics.threads, ParallelType::BlockX)
+          .peel(0, heuristics.unroll, ParallelType::Unroll)
           .parallelize(0, ParallelType::GridX);
       for (int64_t moved = 0; moved < count; ++moved)
         recipe.move(-1, 1);

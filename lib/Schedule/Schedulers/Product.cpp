@@ -83,7 +83,7 @@ static void shareTerms(int64_t blocks, int64_t wanted, int64_t turns,
     splits *= 2;
   // A cluster meets sooner than a grid, which goes through global memory.
   bool fitsCluster = splits <= std::min(kMaxCluster, maxCluster);
-  heuristics[fitsCluster ? "cluster" : "splits"] = splits;
+  (fitsCluster ? heuristics.cluster : heuristics.splits) = splits;
 }
 
 static void chooseInner(const Products &products, Extents extents,
@@ -93,22 +93,22 @@ static void chooseInner(const Products &products, Extents extents,
   // A thread reads and prepares a vector of the rows once for all its columns.
   // For packed weights that vector is several loads.
   int64_t columns =
-      shareColumns(std::min(std::max<int64_t>(heuristics["lanes"] / 4, 2) /
+      shareColumns(std::min(std::max<int64_t>(heuristics.lanes / 4, 2) /
                                 (products.count > 1 ? 2 : 1),
                             kMaxSums / extents.rows / products.count),
                    units, kSmallBlock / kWarp * chip);
   // A warp that owns its columns needs no barrier. But where there is one
   // anyway, or too few warps, all of the block's threads share the columns.
-  int64_t vectors = llvm::divideCeilSigned(extents.depth, heuristics["lanes"]);
+  int64_t vectors = llvm::divideCeilSigned(extents.depth, heuristics.lanes);
   bool isShared =
       products.reducesRows() || units / columns < kSmallBlock / kWarp * chip;
   int64_t threads = std::min(vectors, isShared ? kSmallBlock : kWarp);
   int64_t warps = kSmallBlock / threads;
   int64_t unroll = std::clamp<int64_t>(kLoads / columns, 1, vectors / threads);
-  heuristics["threads"] = threads;
-  heuristics["warps"] = warps;
-  heuristics["columns"] = columns;
-  heuristics["unroll"] = unroll;
+  heuristics.threads = threads;
+  heuristics.warps = warps;
+  heuristics.columns = columns;
+  heuristics.unroll = unroll;
   shareTerms(llvm::divideCeilSigned(units, columns * warps), 2 * chip,
              vectors / threads / unroll, device.getMaxCluster(), heuristics);
 }
@@ -116,7 +116,7 @@ static void chooseInner(const Products &products, Extents extents,
 static void chooseTiles(const Products &products, Extents extents,
                         DeviceAttr device, Heuristics &heuristics) {
   int64_t chip = device.getMultiprocessors();
-  int64_t lanes = std::min(heuristics["lanes"], kMaxTileLanes);
+  int64_t lanes = std::min(heuristics.lanes, kMaxTileLanes);
   int64_t steps = llvm::divideCeilSigned(extents.depth, lanes * kMmaThreads);
   int64_t units =
       extents.batch * llvm::divideCeilSigned(extents.columns, kMmaGroups);
@@ -129,12 +129,12 @@ static void chooseTiles(const Products &products, Extents extents,
   bool needsMore = products.reducesRows();
   int64_t warps =
       std::min(steps / unroll, (needsMore ? kBlock : kSmallBlock) / kWarp);
-  heuristics["lanes"] = lanes;
-  heuristics["tile_rows"] = kMmaGroups;
-  heuristics["threads"] = kMmaThreads;
-  heuristics["warps"] = warps;
-  heuristics["columns"] = columns;
-  heuristics["unroll"] = unroll;
+  heuristics.lanes = lanes;
+  heuristics.tileRows = kMmaGroups;
+  heuristics.threads = kMmaThreads;
+  heuristics.warps = warps;
+  heuristics.columns = columns;
+  heuristics.unroll = unroll;
   shareTerms(units / columns, 2 * chip, steps / unroll / warps,
              device.getMaxCluster(), heuristics);
 }
@@ -142,7 +142,7 @@ static void chooseTiles(const Products &products, Extents extents,
 static void chooseOuter(const Products &products, Extents extents,
                         DeviceAttr device, Heuristics &heuristics) {
   int64_t chip = device.getMultiprocessors();
-  int64_t lanes = heuristics["lanes"];
+  int64_t lanes = heuristics.lanes;
   auto countBlocks = [&](int64_t threads) {
     return extents.batch *
            llvm::divideCeilSigned(extents.columns, lanes * threads);
@@ -162,17 +162,17 @@ static void chooseOuter(const Products &products, Extents extents,
     wanted = 4 * chip;
     maxCluster = 1;
   } else if (extents.rows > 1) {
-    heuristics["tile_rows"] = std::min(extents.rows, kMaxRowsAcross);
+    heuristics.tileRows = std::min(extents.rows, kMaxRowsAcross);
     warps /= 2;
     wanted = chip;
   }
   warps = std::min(warps, extents.depth);
   unroll =
       std::min(products.count > 1 ? kLoads : unroll, extents.depth / warps);
-  heuristics["lanes"] = lanes;
-  heuristics["threads"] = threads;
-  heuristics["warps"] = warps;
-  heuristics["unroll"] = unroll;
+  heuristics.lanes = lanes;
+  heuristics.threads = threads;
+  heuristics.warps = warps;
+  heuristics.unroll = unroll;
   shareTerms(countBlocks(threads), wanted, extents.depth / warps / unroll,
              maxCluster, heuristics);
 }
@@ -215,15 +215,15 @@ static LogicalResult orderLoops(Schedule &schedule, StageOp stage) {
 /// The cuts of the columns and of the terms.
 static std::pair<Cut, Cut> getCuts(bool isInner, const Heuristics &heuristics) {
   using Type = ParallelType;
-  int64_t lanes = heuristics.at("lanes"), threads = heuristics.at("threads"),
-          warps = heuristics.at("warps"), unroll = heuristics.at("unroll"),
-          own = heuristics.at("columns");
+  int64_t lanes = heuristics.lanes, threads = heuristics.threads,
+          warps = heuristics.warps, unroll = heuristics.unroll,
+          own = heuristics.columns;
   Cut columns{{}, Type::GridX}, terms;
   if (!isInner) {
     columns.inner = {
         {lanes, Type::Vectorize}, {threads, Type::BlockX}, {own, Type::Unroll}};
     terms.inner = {{unroll, Type::Unroll}, {warps, Type::BlockY}};
-  } else if (heuristics.at("tile_rows") > 1) {
+  } else if (heuristics.tileRows > 1) {
     columns.inner = {
         {kMmaSums, Type::Unroll}, {threads, Type::BlockX}, {own, Type::Unroll}};
     terms.inner = {{lanes * kMmaThreads, Type::Vectorize},
@@ -235,8 +235,8 @@ static std::pair<Cut, Cut> getCuts(bool isInner, const Heuristics &heuristics) {
                    {threads, Type::BlockX},
                    {unroll, Type::Unroll}};
   }
-  terms.inner.append({{heuristics.at("cluster"), Type::Cluster},
-                      {heuristics.at("splits"), Type::GridZ}});
+  terms.inner.append(
+      {{heuristics.cluster, Type::Cluster}, {heuristics.splits, Type::GridZ}});
   return {columns, terms};
 }
 
@@ -246,13 +246,12 @@ static Cut getRowCut(const Products &products, ParallelType spare,
                      const Heuristics &heuristics) {
   using Type = ParallelType;
   constexpr int64_t kLanes = 8;
-  int64_t threads = heuristics.at("threads"), warps = heuristics.at("warps");
+  int64_t threads = heuristics.threads, warps = heuristics.warps;
   int64_t turns =
       llvm::divideCeilSigned(std::min(products.depth.getRange().max, kLarge),
                              kLanes * threads * warps);
-  int64_t rows =
-      llvm::divideCeilSigned(std::min(products.rows.getRange().max, kMaxRows),
-                             heuristics.at("tile_rows"));
+  int64_t rows = llvm::divideCeilSigned(
+      std::min(products.rows.getRange().max, kMaxRows), heuristics.tileRows);
   return {{{kLanes, Type::Vectorize},
            {threads, Type::BlockX},
            {warps, spare},
@@ -264,6 +263,13 @@ namespace {
 
 struct ProductScheduler final : Scheduler {
   StringRef getName() const override { return kProductSchedulerName; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {
+        &Heuristics::lanes,   &Heuristics::threads,  &Heuristics::warps,
+        &Heuristics::unroll,  &Heuristics::tileRows, &Heuristics::columns,
+        &Heuristics::cluster, &Heuristics::splits,   &Heuristics::minBlocks};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
@@ -290,9 +296,8 @@ struct ProductScheduler final : Scheduler {
             products.isInner ? products.depth : member.columns, lanes);
     askIfRound(products, fusion, lanes, bucket);
 
-    Heuristics heuristics{{"lanes", lanes}, {"tile_rows", 1},
-                          {"columns", 1},   {"cluster", 1},
-                          {"splits", 1},    {"min_blocks", 1}};
+    Heuristics heuristics;
+    heuristics.lanes = lanes;
     if (!products.isInner)
       chooseOuter(products, extents, device, heuristics);
     else if (extents.rows > 1 && products.suitsTensorCores &&
@@ -307,12 +312,12 @@ struct ProductScheduler final : Scheduler {
                       const Heuristics &heuristics) const override {
     using Role = Products::Role;
     Products products(fusion);
-    bool isTiled = products.isInner && heuristics.at("tile_rows") > 1;
+    bool isTiled = products.isInner && heuristics.tileRows > 1;
     auto [columns, terms] = getCuts(products.isInner, heuristics);
     ParallelType across = ParallelType::BlockZ, spare = ParallelType::BlockY;
     if (isTiled)
       std::swap(across, spare);
-    Cut rows{{{heuristics.at("tile_rows"), across}}, ParallelType::Unroll};
+    Cut rows{{{heuristics.tileRows, across}}, ParallelType::Unroll};
 
     for (const Products::Member &member : products.members) {
       Recipe recipe = products.flatten(schedule, member);

@@ -40,9 +40,6 @@ static constexpr int64_t kPlainExtent = 64;
 /// Below so many elements, a second launch costs more than strided accesses.
 static constexpr int64_t kMinElementsToCut = 1 << 18;
 
-static constexpr std::array kTileNames = {"write_tile", "read_tile"};
-static constexpr std::array kLaneNames = {"write_lanes", "read_lanes"};
-
 //===----------------------------------------------------------------------===//
 // Loops
 //===----------------------------------------------------------------------===//
@@ -59,30 +56,30 @@ struct Shape {
 } // namespace
 
 Shape::Shape(const Tiling &tiling, const Heuristics &heuristics)
-    : x(heuristics.at("threads")), splits(heuristics.at("splits")) {
+    : x(heuristics.threads), splits(heuristics.splits) {
+  std::array givenTile{heuristics.writeTile, heuristics.readTile};
+  std::array givenLanes{heuristics.writeLanes, heuristics.readLanes};
   int64_t group = tiling.group;
   // All groups are shared among the same threads, so their vectors are equal.
   int64_t common = group;
   for (const Tiling::Member &member : tiling.members)
-    common = std::gcd(common, heuristics.at(kLaneNames[member.side]));
+    common = std::gcd(common, givenLanes[member.side]);
   for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
     bool isReduced = llvm::any_of(tiling.members, [&](const auto &member) {
       return group && member.isReduction && member.side == side;
     });
-    lanes[side] = isReduced ? common : heuristics.at(kLaneNames[side]);
+    lanes[side] = isReduced ? common : givenLanes[side];
     int64_t unit = group ? group : lanes[side];
-    tile[side] =
-        tiling.getExtent(side).is(group)
-            ? group
-            : llvm::divideCeilSigned(heuristics.at(kTileNames[side]), unit) *
-                  unit;
+    tile[side] = tiling.getExtent(side).is(group)
+                     ? group
+                     : llvm::divideCeilSigned(givenTile[side], unit) * unit;
   }
   // The threads on block_x cover what a reduction has along its side.
   for (const Tiling::Member &member : tiling.members) {
     if (!member.isReduction)
       continue;
     x = (group ? group : tile[member.side]) / lanes[member.side];
-    y = std::max<int64_t>(heuristics.at("threads") / x, 1);
+    y = std::max<int64_t>(heuristics.threads / x, 1);
   }
 }
 
@@ -268,6 +265,13 @@ namespace {
 
 struct TransposeScheduler final : Scheduler {
   StringRef getName() const override { return "transpose"; }
+  SmallVector<Heuristics::Parameter>
+  getParameters(const Fusion & /*fusion*/) const override {
+    return {&Heuristics::writeTile,  &Heuristics::readTile,
+            &Heuristics::writeLanes, &Heuristics::readLanes,
+            &Heuristics::threads,    &Heuristics::splits,
+            &Heuristics::minBlocks};
+  }
 
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
@@ -325,10 +329,15 @@ struct TransposeScheduler final : Scheduler {
       splits = chooseSplits(tiling, tile,
                             resident * device.getMultiprocessors(), bucket);
     }
-    return {{kTileNames[0], tile[0]},  {kTileNames[1], tile[1]},
-            {kLaneNames[0], lanes[0]}, {kLaneNames[1], lanes[1]},
-            {"threads", threads},      {"splits", splits},
-            {"min_blocks", resident}};
+    Heuristics heuristics;
+    heuristics.writeTile = tile[Tiling::kWritten];
+    heuristics.readTile = tile[Tiling::kRead];
+    heuristics.writeLanes = lanes[Tiling::kWritten];
+    heuristics.readLanes = lanes[Tiling::kRead];
+    heuristics.threads = threads;
+    heuristics.splits = splits;
+    heuristics.minBlocks = resident;
+    return heuristics;
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

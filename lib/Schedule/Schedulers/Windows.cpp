@@ -61,7 +61,8 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
   if (!found.empty())
     periods.clear();
   outerAxes = llvm::filter_to_vector(axes, [&](int64_t axis) {
-    return found.contains(axis) || periods.contains(axis);
+    return gathers < kManyGathers &&
+           (found.contains(axis) || periods.contains(axis));
   });
 }
 
@@ -97,14 +98,14 @@ void Windows::findPeriods(const Probe &probe, ArrayRef<int64_t> axes,
 void Windows::tile(Heuristics &heuristics, function_ref<bool()> isLarge,
                    Bucket &bucket) const {
   // Taps share loads only within a row, so a vector must divide the rows.
-  int64_t &lanes = heuristics["lanes"];
+  int64_t &lanes = heuristics.lanes;
   lanes = bucket.getFactor(
       extents[inner],
       std::min(lanes, kMaxAccessBytes / std::clamp<int64_t>(bytes, 2, 4)));
   while (lanes > 1 && taps * lanes > kMaxElements)
     lanes /= 2;
-  int64_t &rows = heuristics["rows"], &columns = heuristics["columns"];
-  heuristics["unroll"] = rows = columns = 1;
+  int64_t &rows = heuristics.rows, &columns = heuristics.columns;
+  heuristics.unroll = rows = columns = 1;
   if (!isLarge())
     return;
 
@@ -138,22 +139,22 @@ int64_t Windows::getRows(int64_t lanes, Bucket &bucket) const {
 
 void Windows::adjust(Heuristics &heuristics, function_ref<bool()> isLarge,
                      Bucket &bucket) const {
-  int64_t &lanes = heuristics["lanes"];
+  int64_t &lanes = heuristics.lanes;
   if (gathers >= kManyGathers) {
     // Rows that are gathered alike share the maths of their indices.
     int64_t rows = gathers * 4 <= kMaxGathered && isLarge() ? 4 : 1;
     while (lanes > 1 && gathers * lanes * rows > kMaxGathered)
       lanes /= 2;
-    heuristics["rows"] = rows;
-    heuristics["unroll"] = 1;
+    heuristics.rows = rows;
+    heuristics.unroll = 1;
     return;
   }
   if (!periods.empty()) {
     if (!bucket.isMultiple(extents[inner], lanes) || !isLarge())
       return;
-    heuristics["unroll"] = 1;
-    heuristics["rows"] = periods.lookup(outerAxes[0]);
-    heuristics["columns"] =
+    heuristics.unroll = 1;
+    heuristics.rows = periods.lookup(outerAxes[0]);
+    heuristics.columns =
         outerAxes.size() > 1 ? periods.lookup(outerAxes[1]) : 1;
     return;
   }
@@ -162,5 +163,5 @@ void Windows::adjust(Heuristics &heuristics, function_ref<bool()> isLarge,
                              bucket.isMultiple(extents[inner], lanes)))
     tile(heuristics, isLarge, bucket);
   else if (taps * lanes > kMaxElements / 2)
-    heuristics["unroll"] = 1;
+    heuristics.unroll = 1;
 }
