@@ -81,7 +81,7 @@ function(fuser_add_tool name)
   endif()
 endfunction()
 
-# Links `target` to the given libraries of Fuser, those that they need, and
+# Links `target` to the libraries of Fuser that the given targets need, and to
 # static MLIR and LLVM.
 #
 # The archives are named by path, because a distribution's static MLIR targets
@@ -90,12 +90,14 @@ function(fuser_link_statically target)
   set(pending ${ARGN})
   set(own "")
   while(pending)
-    list(POP_FRONT pending library)
-    if(library MATCHES "^Fuser" AND NOT "$<TARGET_FILE:${library}>" IN_LIST own)
-      list(APPEND own $<TARGET_FILE:${library}>)
-      get_property(needed TARGET ${library} PROPERTY LINK_LIBRARIES)
-      list(APPEND pending ${needed})
-    endif()
+    list(POP_FRONT pending user)
+    get_property(needed TARGET ${user} PROPERTY LINK_LIBRARIES)
+    foreach(library ${needed})
+      if(library MATCHES "^Fuser" AND NOT "$<TARGET_FILE:${library}>" IN_LIST own)
+        list(APPEND own $<TARGET_FILE:${library}>)
+        list(APPEND pending ${library})
+      endif()
+    endforeach()
   endwhile()
   add_dependencies(${target} ${ARGN})
   file(GLOB upstream
@@ -104,6 +106,6 @@ function(fuser_link_statically target)
   find_library(FUSER_STATIC_ZSTD libzstd.a REQUIRED)
   target_link_libraries(${target} PRIVATE
     -Wl,--start-group ${own} ${upstream} -Wl,--end-group
-    ${FUSER_STATIC_ZSTD} ${FUSER_STATIC_ZLIB} ${CMAKE_DL_LIBS})
+    ${FUSER_STATIC_ZSTD} ${FUSER_STATIC_ZLIB})
   target_link_options(${target} PRIVATE LINKER:--strip-all)
 endfunction()

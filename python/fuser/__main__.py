@@ -1,4 +1,4 @@
-# `python -m fuser`: what this installation has, and what it lacks.
+# `python -m fuser`: what this installation has and lacks, and the programs.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import argparse
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fuser
-from fuser._private import _native
+from fuser._private import _native, programs
 
 # Each optional module, and what it is needed for.
 _OPTIONAL = {
@@ -75,9 +75,13 @@ def _try_simulator() -> str | None:
 
 
 def _main() -> int:
+    if sys.argv[1:] and sys.argv[1] in programs.NAMES:
+        return programs.call(sys.argv[1], sys.argv[2:])
     argparse.ArgumentParser(
         prog="python -m fuser",
         description="Reports what Fuser found on this machine, and what is missing.",
+        epilog="`python -m fuser opt` and `python -m fuser run` are fuser-opt and "
+        "fuser-run, for where a wheel's scripts are not on the PATH.",
     ).parse_args()
     try:
         version = importlib.metadata.version("mlir-fuser")

@@ -15,7 +15,7 @@ target_include_directories(FuserPythonObjects SYSTEM PRIVATE
 fuser_set_compile_options(FuserPythonObjects EXCEPTIONS)
 target_link_libraries(FuserPythonObjects PUBLIC FuserAutotune FuserSimulator)
 
-# Only the entry point is visible: Triton and JAX load LLVMs of their own into
+# Only the entry points are visible: Triton and JAX load LLVMs of their own into
 # the same process.
 function(fuser_add_python_module name folder)
   add_library(${name} MODULE ${ARGN} $<TARGET_OBJECTS:FuserPythonObjects>)
@@ -31,8 +31,6 @@ endfunction()
 fuser_add_python_module(_native python)
 target_link_libraries(_native PRIVATE FuserAutotune FuserSimulator)
 
-# For the wheel: MLIR and LLVM are inside.
-fuser_add_python_module(FuserPythonSelfContained wheel EXCLUDE_FROM_ALL)
-fuser_link_statically(FuserPythonSelfContained FuserAutotune FuserSimulator)
-install(TARGETS FuserPythonSelfContained
-  DESTINATION fuser/_private COMPONENT python EXCLUDE_FROM_ALL)
+if(FUSER_BUILD_TOOLS)
+  add_subdirectory(wheel)
+endif()

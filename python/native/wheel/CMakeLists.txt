@@ -1,0 +1,42 @@
+# The wheel's one native library. It holds the Python module, the programs, and
+# the MLIR and LLVM that they share.
+
+set(FUSER_MANYLINUX "" CACHE PATH
+  "A conda prefix with an old glibc and libstdc++, for the wheel to link against")
+
+set(module FuserPythonSelfContained)
+fuser_add_python_module(${module} wheel EXCLUDE_FROM_ALL)
+install(TARGETS ${module}
+  DESTINATION fuser/_private COMPONENT python EXCLUDE_FROM_ALL)
+
+# A program's objects join as they are, but with another name for `main`.
+set(libraries FuserPythonObjects)
+foreach(program fuser-opt fuser-run)
+  string(MAKE_C_IDENTIFIER ${program} name)
+  add_custom_command(OUTPUT ${name}.o
+    COMMAND ${CMAKE_LINKER} -r -o ${name}.o $<TARGET_OBJECTS:${program}>
+    COMMAND ${CMAKE_OBJCOPY} --redefine-sym main=${name}_main ${name}.o
+    DEPENDS $<TARGET_OBJECTS:${program}>
+    COMMAND_EXPAND_LISTS)
+  target_sources(${module} PRIVATE ${name}.o)
+  list(APPEND libraries ${program})
+endforeach()
+fuser_link_statically(${module} ${libraries})
+
+if(NOT FUSER_MANYLINUX)
+  target_link_libraries(${module} PRIVATE ${CMAKE_DL_LIBS})
+  return()
+endif()
+
+# The link binds each symbol to a version that the old libraries have, so
+# nothing is compiled again. The few newer parts of libstdc++ come from the
+# compiler's archive.
+set(sysroot ${FUSER_MANYLINUX}/x86_64-conda-linux-gnu/sysroot)
+target_sources(${module} PRIVATE OldGlibc.c)
+target_link_options(${module} PRIVATE -nodefaultlibs)
+target_link_libraries(${module} PRIVATE
+  ${FUSER_MANYLINUX}/lib/libstdc++.so.6 -l:libstdc++.a -lgcc_s -lgcc
+  ${sysroot}/lib64/libm.so.6 ${sysroot}/lib64/libdl.so.2
+  ${sysroot}/lib64/libpthread.so.0 ${sysroot}/lib64/libc.so.6
+  ${sysroot}/usr/lib64/libc_nonshared.a ${sysroot}/lib64/ld-linux-x86-64.so.2)
+set_target_properties(${module} PROPERTIES SKIP_BUILD_RPATH ON)
