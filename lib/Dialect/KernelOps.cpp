@@ -4,6 +4,7 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 
 #include "OpSupport.h"
+#include "fuser/Dialect/FuserLoopOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -36,12 +37,18 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
 
 #define GET_OP_CLASSES
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"
+#define GET_OP_CLASSES
+#include "fuser/Dialect/FuserLoopOps.cpp.inc"
 
 void FuserDialect::registerKernelOps() {
   addOperations<AssembleOp>();
   addOperations<
 #define GET_OP_LIST
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "fuser/Dialect/FuserLoopOps.cpp.inc"
       >();
 }
 
@@ -71,6 +78,30 @@ LogicalResult LoadOp::verify() {
 
 LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getValue().getType(), getBuffer());
+}
+
+/// Checks that a read or a write can be cut into aligned pieces.
+template <typename Op>
+static LogicalResult verifyPieces(Op op, Type accessed) {
+  auto offsets = static_cast<int64_t>(op.getOffsets().size());
+  int64_t lanes = getLaneCount(accessed);
+  if (offsets == 0 || lanes % offsets != 0)
+    return op.emitOpError("cannot divide ")
+           << lanes << " lanes among " << offsets << " offsets";
+  if (auto width = op.getWidth(); width && lanes / offsets % *width != 0)
+    return op.emitOpError("cannot divide ")
+           << lanes / offsets << " lanes into pieces of width " << *width;
+  return verifyAccess(op, accessed, op.getBuffer());
+}
+
+LogicalResult ReadOp::verify() {
+  if (getReadonly() && getExchange())
+    return emitOpError("cannot be both 'readonly' and an 'exchange'");
+  return verifyPieces(*this, getType());
+}
+
+LogicalResult WriteOp::verify() {
+  return verifyPieces(*this, getValue().getType());
 }
 
 LogicalResult AllReduceOp::verifyRegions() {

@@ -20,24 +20,32 @@ from fuser._private.pass_info import PassInfo
 __all__ = [
     "AddFallback",
     "AutoSchedule",
+    "BuildLoops",
     "Canonicalize",
     "CanonicalizeSizes",
     "ConvertToGpu",
+    "CopyAsync",
     "Cse",
     "EmitPtx",
     "GpuToNvvm",
     "HoistRolls",
     "LegalizeTopk",
+    "LowerFaults",
     "LowerHost",
+    "LowerPredicates",
+    "LowerQuotients",
     "LowerReductions",
     "LowerSort",
     "LowerToLoops",
+    "LowerVectors",
     "Normalize",
     "OnlineSoftmax",
     "Pass",
     "PassInfo",
+    "PlaceBarriers",
     "ReduceStrength",
     "RelaxPrecision",
+    "ReuseBuffers",
     "Segment",
     "Sequential",
     "SetDevice",
@@ -202,7 +210,39 @@ class AutoSchedule(_NativePass):
 
 
 class LowerToLoops(_NativePass):
-    """Builds loop nests, indices, predicates, buffers and barriers."""
+    """Runs the passes from `BuildLoops` to `LowerVectors`."""
+
+
+class BuildLoops(_NativePass):
+    """Turns each kernel's schedule into loop nests, with reads and writes."""
+
+
+class ReuseBuffers(_NativePass):
+    """Gives a shared buffer the memory of one that is no longer in use."""
+
+
+class PlaceBarriers(_NativePass):
+    """Separates the threads' reads and writes of a buffer with barriers."""
+
+
+class CopyAsync(_NativePass):
+    """Copies from the inputs to shared memory without registers."""
+
+
+class LowerFaults(_NativePass):
+    """Reports each thread's faults when it ends."""
+
+
+class LowerQuotients(_NativePass):
+    """Divides indices by multiplying them."""
+
+
+class LowerPredicates(_NativePass):
+    """Turns the conditions of reads into selects and branches."""
+
+
+class LowerVectors(_NativePass):
+    """Cuts reads and writes into aligned loads and stores."""
 
 
 class ReduceStrength(_NativePass):

@@ -20,6 +20,16 @@ LogicalResult verifyPlacement(Operation *op, ArrayRef<Value> hostValues);
 /// behind.
 void eraseUnusedOps(Block &block);
 
+/// Whether `root` holds one of `Ops`. A pass that finds none says that it has
+/// changed nothing, which spares a run of the verifier.
+template <typename... Ops>
+bool holdsAnyOf(Operation *root) {
+  auto visit = [](Operation *op) {
+    return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
+}
+
 /// Calls `lower` on each `Op` inside `root`, in program order.
 template <typename Op>
 LogicalResult lowerCollectives(Operation *root,

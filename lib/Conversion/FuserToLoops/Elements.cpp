@@ -63,8 +63,8 @@ public:
   }
 
   void require(Value condition, StringRef message) override {
-    emitter.raiseFault(lanes.both(lanes.negate(condition), isReal()),
-                       lanes.getStringAttr(message));
+    FaultOp::create(lanes, lanes.both(lanes.negate(condition), isReal()),
+                    lanes.getStringAttr(message));
   }
 
   Value getIndex(Expr index, Type type) override {
@@ -174,10 +174,10 @@ Value KernelEmitter::getElement(Value tensor, ArrayRef<Expr> index) {
 // Global memory
 //===----------------------------------------------------------------------===//
 
-Buffer KernelEmitter::getBuffer(Value tensor) {
+KernelBuffer KernelEmitter::getBuffer(Value tensor) {
   tensor = getOuterValue(tensor);
   Storage storage = getStorage(tensor, sizes);
-  Buffer buffer{host.values.lookup(tensor), storage.alignment};
+  KernelBuffer buffer{host.values.lookup(tensor), storage.alignment};
   buffer.isReadOnly = llvm::none_of(kernel.getResults(), [&](Value result) {
     return host.values.lookup(result) == buffer.memref;
   });
@@ -198,7 +198,7 @@ Buffer KernelEmitter::getBuffer(Value tensor) {
 Value KernelEmitter::loadGlobal(Value tensor, ArrayRef<Expr> index) {
   Expr offset =
       getStorage(tensor, sizes).getOffset(index, context.getConstant(0));
-  Buffer buffer = getBuffer(tensor);
+  KernelBuffer buffer = getBuffer(tensor);
   SmallVector<Bound> bounds = getBounds(index);
   // An index that simplified away may have been the only one out of bounds.
   if (buffer.leadingRun == 0)
@@ -258,8 +258,7 @@ auto KernelEmitter::allocate(StringRef name, MemoryType memory, Type element,
     outside.setInsertionPointAfter(launch);
     gpu::DeallocOp::create(outside, loc, Type(), ValueRange(), memref);
   }
-  if (memory != MemoryType::Local)
-    exchanges.push_back(memref);
+  allocation.buffer.isExchange = memory != MemoryType::Local;
   return allocation;
 }
 

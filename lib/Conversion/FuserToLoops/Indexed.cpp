@@ -19,7 +19,7 @@ Expr KernelEmitter::bindPosition(Value position, Expr extent, Value isWanted) {
   Type wide = b.getI64Type(), narrow = indexer.indexType;
   Value isInside = b.compare(Is::ult, b.resize(position, wide),
                              b.resize(indexer.getValue(extent), wide));
-  raiseFault(b.both(b.negate(isInside), isWanted));
+  FaultOp::create(b, b.both(b.negate(isInside), isWanted), /*message=*/nullptr);
   position = b.select(b.both(isInside, isWanted), b.resize(position, narrow),
                       b.integer(narrow, -1));
   return bounded(indexer.bindData(context, position), extent);
@@ -104,7 +104,7 @@ void KernelEmitter::storePlaced(PutOp put, Value placed,
   for (auto [part, extent] : llvm::zip_equal(index, storage.shape))
     bounds.push_back({part, extent});
   Expr offset = storage.getOffset(index, context.getConstant(0));
-  Buffer buffer = getBuffer(put.getDestination());
+  KernelBuffer buffer = getBuffer(put.getDestination());
   std::optional<Combiner> kind = put.getKind();
   if (!kind)
     return indexer.store(buffer, offset, bounds, value);

@@ -3,7 +3,7 @@
 
 #include "Indexer.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "fuser/Dialect/FuserLoopOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -50,8 +50,6 @@ void Indexer::inScope(Block *block, function_ref<void()> fill) {
     entry = createPlaceholder();
   scopes.emplace_back().anchor = createPlaceholder();
   fill();
-  for (Value piece : scopes.back().pieces.values())
-    trimPiece(piece);
   scopes.back().anchor->erase();
   scopes.pop_back();
   if (scopes.empty())
@@ -286,8 +284,12 @@ Value Indexer::buildAtom(const Atom &atom) {
   switch (atom.kind) {
   case Atom::Element:
     return b.getLane(getScalar(atom.rhs), atom.lhs.getConstantTerm());
-  case Atom::Quotient:
-    return buildQuotient(atom.lhs, atom.rhs);
+  case Atom::Quotient: {
+    Value dividend = getScalar(atom.lhs);
+    if (atom.rhs.getConstant() || indexType.getWidth() == 64)
+      return b.apply<arith::DivUIOp>(dividend, getScalar(atom.rhs));
+    return QuotientOp::create(b, indexType, dividend, getHostValue(atom.rhs));
+  }
   case Atom::Remainder: {
     Value dividend = getScalar(atom.lhs);
     if (atom.rhs.getConstant())
@@ -308,42 +310,6 @@ Value Indexer::buildAtom(const Atom &atom) {
   default:
     return getScalar(atom.lhs);
   }
-}
-
-/// Divides by a launch-invariant value with a multiplication, as Granlund and
-/// Montgomery do. With s = ceil(log2 d) and m = 2^32 (2^s - d) / d + 1,
-/// x / d = (x + hi(x m)) >> s, and the sum cannot overflow as x < 2^31.
-Value Indexer::buildQuotient(Expr dividend, Expr divisor) {
-  Value x = getScalar(dividend);
-  if (divisor.getConstant() || indexType.getWidth() == 64)
-    return b.apply<arith::DivUIOp>(x, getScalar(divisor));
-
-  Key multiplierKey{divisor.getStorage(), &scopes};
-  Key shiftKey{&scopes, divisor.getStorage()};
-  if (!recall(multiplierKey)) {
-    Value size = getHostValue(divisor);
-    LaneBuilder h(launch->getLoc(), launch);
-    Type i64 = h.getI64Type();
-    Value one = h.integer(i64, 1);
-    Value d = h.apply<arith::MaxSIOp>(h.resize(size, i64), one);
-    Value zeros =
-        h.apply<math::CountLeadingZerosOp>(h.apply<arith::SubIOp>(d, one));
-    Value s = h.apply<arith::SubIOp>(h.integer(i64, 64), zeros);
-    Value excess = h.apply<arith::SubIOp>(h.apply<arith::ShLIOp>(one, s), d);
-    Value scaled = h.apply<arith::ShLIOp>(excess, h.integer(i64, 32));
-    Value m = h.apply<arith::AddIOp>(h.apply<arith::DivUIOp>(scaled, d), one);
-    scopes.front().values[multiplierKey] = h.resize(m, indexType);
-    Value shift = h.resize(s, indexType);
-    // The mask tells the back end that the shift is in range.
-    atEntry([&] {
-      scopes.front().values[shiftKey] =
-          b.apply<arith::AndIOp>(shift, b.integer(indexType, 31));
-    });
-  }
-  Value high =
-      arith::MulUIExtendedOp::create(b, x, recall(multiplierKey)).getHigh();
-  return b.apply<arith::ShRUIOp>(b.apply<arith::AddIOp>(x, high),
-                                 recall(shiftKey));
 }
 
 //===----------------------------------------------------------------------===//

@@ -13,7 +13,7 @@
 namespace mlir::fuser {
 
 /// Memory that a kernel reads or writes.
-struct Buffer {
+struct KernelBuffer {
   Value memref;
   /// In bytes.
   int64_t alignment = kMaxAccessBytes;
@@ -27,6 +27,8 @@ struct Buffer {
   /// Whether every read sees what was there before the launch. A kernel
   /// overwrites an element of an input only after it has read it.
   bool isInput = false;
+  /// Whether the threads of a block pass values through it.
+  bool isExchange = false;
 };
 
 /// Builds the inside of one launch. It remembers what it has built, so that the
@@ -110,9 +112,9 @@ public:
   //===--- Accesses -------------------------------------------------------===//
 
   /// Where a bound fails, the result is some value of the right type.
-  Value load(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds);
+  Value load(const KernelBuffer &buffer, Expr offset, ArrayRef<Bound> bounds);
   /// Stores where the bounds hold, and `condition` if it is not null.
-  void store(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds,
+  void store(const KernelBuffer &buffer, Expr offset, ArrayRef<Bound> bounds,
              Value value, Value condition = nullptr);
 
 private:
@@ -123,7 +125,12 @@ private:
     /// The bounds that an unswitched region tested on entry.
     DenseSet<std::pair<Expr, Expr>> assumed;
     /// The aligned pieces that were loaded, by buffer, offset and condition.
-    llvm::MapVector<std::tuple<Value, Expr, Value>, Value> pieces;
+    DenseMap<std::tuple<Value, Expr, Value>, Value> pieces;
+  };
+  /// `count` consecutive elements from `base` on, aligned in groups of `width`.
+  struct Run {
+    Expr base;
+    int64_t count = 1, width = 1;
   };
   struct VectorAccess;
 
@@ -133,37 +140,35 @@ private:
   Value getScalar(Expr index);
   Value buildScalar(Expr index);
   Value buildAtom(const Atom &atom);
-  Value buildQuotient(Expr dividend, Expr divisor);
   Value getParameter(Value hostValue);
   bool isKnown(Bound bound) const;
   Value test(Bound bound);
   Value both(Value lhs, Value rhs, bool isLate);
 
-  std::optional<VectorAccess> getVectorAccess(const Buffer &buffer, Expr offset,
+  std::optional<VectorAccess> getVectorAccess(const KernelBuffer &buffer,
+                                              Expr offset,
                                               ArrayRef<Bound> bounds);
-  Value getAddress(const Buffer &buffer, Expr offset);
+  /// The operands and the width with which a read or a write names a run.
+  std::pair<SmallVector<Value>, IntegerAttr> locate(const KernelBuffer &buffer,
+                                                    const Run &run);
 
   Value choose(Value condition, function_ref<Value()> ifTrue,
                function_ref<Value()> ifFalse);
-  Value loadPiece(const Buffer &buffer, Expr offset, int64_t width,
-                  Value condition);
-  Value loadVector(const Buffer &buffer, const VectorAccess &access,
-                   Value condition);
-  Value loadLanes(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds);
+  /// Reads the elements of `run`, where `condition` holds or is null.
+  Value read(const KernelBuffer &buffer, const Run &run, Value condition);
+  void write(const KernelBuffer &buffer, const Run &run, Value value);
+  Value loadLanes(const KernelBuffer &buffer, Expr offset,
+                  ArrayRef<Bound> bounds);
   /// Picks the lanes out of the aligned pieces that hold them. Null if the
   /// buffer or the offset does not show where those are.
-  Value loadFromPieces(const Buffer &buffer, Expr offset,
+  Value loadFromPieces(const KernelBuffer &buffer, Expr offset,
                        ArrayRef<Bound> bounds);
   /// A piece of a read-only buffer, which is loaded once for all its readers.
-  Value getPiece(const Buffer &buffer, Expr offset, int64_t width,
+  Value getPiece(const KernelBuffer &buffer, Expr offset, int64_t width,
                  Value condition);
-  /// Loads no more of a piece than its readers turned out to need.
-  static void trimPiece(Value piece);
-  void prefetch(const Buffer &buffer, const VectorAccess &access);
-  void storeVector(const Buffer &buffer, const VectorAccess &access,
-                   Value value);
-  void storeLanes(const Buffer &buffer, Expr offset, ArrayRef<Bound> bounds,
-                  Value value);
+  void prefetch(const KernelBuffer &buffer, const VectorAccess &access);
+  void storeLanes(const KernelBuffer &buffer, Expr offset,
+                  ArrayRef<Bound> bounds, Value value);
 
   SizeMaterializer &host;
   Operation *launch;

@@ -60,7 +60,7 @@ static gpu::LaunchOp createLaunch(OpBuilder &builder, KernelOp kernel,
 /// and register buffers whose values all went straight to their readers.
 static void eraseDeadCode(gpu::LaunchOp launch) {
   for (AllocOp alloc : launch.getOps<AllocOp>())
-    if (llvm::all_of(alloc->getUsers(), llvm::IsaPred<StoreOp>))
+    if (llvm::all_of(alloc->getUsers(), llvm::IsaPred<WriteOp>))
       for (Operation *store : llvm::make_early_inc_range(alloc->getUsers()))
         store->erase();
   launch.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
@@ -70,23 +70,16 @@ static void eraseDeadCode(gpu::LaunchOp launch) {
       });
 }
 
-FailureOr<gpu::LaunchOp>
-KernelEmitter::emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
-                    IntegerType indexType, Host &host) {
+void KernelEmitter::emit(OpBuilder &builder, KernelOp kernel,
+                         const LoopNest &nest, IntegerType indexType,
+                         Host &host) {
   gpu::LaunchOp launch = createLaunch(builder, kernel, nest, host);
   KernelEmitter emitter(kernel, nest, indexType, host, launch);
   emitter.indexer.inScope(&launch.getBody().front(), [&] {
     emitter.bindCoordinates();
     emitter.emitBody(nest.getBody());
-    emitter.reportFaults();
   });
-  if (emitter.hasFailed)
-    return failure();
-  synchronize(launch, emitter.exchanges);
   eraseDeadCode(launch);
-  // The launch is not in the module yet, so it cannot find the device.
-  copyAsynchronously(launch, emitter.exchanges, DeviceAttr::lookup(kernel));
-  return launch;
 }
 
 void KernelEmitter::bindCoordinates() {

@@ -7,6 +7,7 @@
 #include "Indexer.h"
 #include "fuser/Analysis/LoopNest.h"
 #include "fuser/Dialect/FuserIndexOps.h"
+#include "fuser/Dialect/FuserLoopOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -24,9 +25,8 @@ class KernelEmitter {
 public:
   /// Builds the launch at the builder's position. The kernel's results must be
   /// allocated already.
-  static FailureOr<gpu::LaunchOp> emit(OpBuilder &builder, KernelOp kernel,
-                                       const LoopNest &nest,
-                                       IntegerType indexType, Host &host);
+  static void emit(OpBuilder &builder, KernelOp kernel, const LoopNest &nest,
+                   IntegerType indexType, Host &host);
 
 private:
   friend class PointBuilder;
@@ -36,7 +36,7 @@ private:
 
   /// A stage's buffer for one result, or for one state of a reduction.
   struct Allocation {
-    Buffer buffer;
+    KernelBuffer buffer;
     /// Where this thread's or this block's part starts.
     Expr base;
     /// Whether it is in registers.
@@ -100,7 +100,7 @@ private:
   Value loadGlobal(Value tensor, ArrayRef<Expr> index);
   void storeGlobal(Value tensor, ArrayRef<Expr> index, ArrayRef<Bound> bounds,
                    Value value, Value condition);
-  Buffer getBuffer(Value tensor);
+  KernelBuffer getBuffer(Value tensor);
   Allocation allocate(StringRef name, MemoryType memory, Type element,
                       Expr size);
   const Allocation &getAllocation(const StagePlan &plan, unsigned result);
@@ -122,12 +122,6 @@ private:
   /// Writes the element of `placed` at `point` to where it belongs.
   void storePlaced(PutOp put, Value placed, const LoopDomain::Point &point,
                    Value value, Value condition);
-
-  // Faults.cpp.
-  /// Notes a fault if `failed` holds in any lane. Without a message, it is an
-  /// index out of range.
-  void raiseFault(Value failed, StringAttr message = nullptr);
-  void reportFaults();
 
   // Reductions.cpp.
   Item getItem(TensorOpInterface op, ArrayRef<Expr> point);
@@ -169,7 +163,6 @@ private:
   gpu::LaunchOp launch;
   LaneBuilder b;
   Indexer indexer;
-  bool hasFailed = false;
 
   DenseMap<Expr, Expr> unrolled;
   /// The variables of the loops around the current position.
@@ -185,20 +178,7 @@ private:
   Value isLive;
   /// Whether the elements in hand are at a peeled row's ends.
   bool isAtEnds = false;
-  /// The buffers through which threads of a block pass values.
-  SmallVector<Value> exchanges;
-  /// The thread's bit for each place and message of a fault.
-  llvm::MapVector<std::pair<Location, StringAttr>, Value> faults;
 };
-
-/// Lets buffers with disjoint lives share memory, and separates the accesses of
-/// different threads with barriers.
-void synchronize(gpu::LaunchOp launch, ArrayRef<Value> buffers);
-
-/// Lets vectors go from the inputs to those buffers without passing through
-/// registers. The barriers must be in place.
-void copyAsynchronously(gpu::LaunchOp launch, ArrayRef<Value> buffers,
-                        DeviceAttr device);
 
 } // namespace mlir::fuser
 

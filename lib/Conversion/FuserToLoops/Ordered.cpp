@@ -135,7 +135,7 @@ void RowEmitter::emitScatter(ScatterOp scatter) {
         b.compare(arith::CmpIPredicate::uge, target,
                   b.resize(indexer.getValue(count), b.getI64Type()));
     Value isReal = b.both(indexer.getCondition(start.bounds), emitter.isLive);
-    emitter.raiseFault(b.both(isOutside, isReal));
+    FaultOp::create(b, b.both(isOutside, isReal), /*message=*/nullptr);
     return {b.select(isOutside, b.integer(type, -1), b.resize(target, type))};
   });
   fill(row.getWrite(), 2, {}, [&](ValueRange args) {

@@ -10,13 +10,12 @@
 //   x[i + 1]               c d e   f
 //
 // A piece is loaded once, and the lanes are then only a choice of registers.
-// When all its readers are known it shrinks to what they use, here to `a` and
+// --fuser-lower-vectors later shrinks it to the lanes in use, here to `a` and
 // `f`. The same serves `x[2 * i]`, `x[i / 2]`, `x[n - 1 - i]` and
 // `x[(i + 1) % n]`, since the lanes' offsets are simplified one by one.
 
 #include "Indexer.h"
 
-#include "fuser/Dialect/FuserKernelOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -27,7 +26,7 @@ using namespace mlir::fuser;
 
 /// The widest pieces that the buffer consists of, so that any piece with one of
 /// its elements lies wholly inside it.
-static int64_t getPieceLimit(const Buffer &buffer) {
+static int64_t getPieceLimit(const KernelBuffer &buffer) {
   if (!buffer.isReadOnly || !buffer.span)
     return 1;
   int64_t widest = std::min(buffer.alignment, kMaxAccessBytes) /
@@ -35,17 +34,17 @@ static int64_t getPieceLimit(const Buffer &buffer) {
   return std::gcd(std::max<int64_t>(widest, 1), buffer.span.getKnownFactor());
 }
 
-Value Indexer::getPiece(const Buffer &buffer, Expr offset, int64_t width,
+Value Indexer::getPiece(const KernelBuffer &buffer, Expr offset, int64_t width,
                         Value condition) {
   std::tuple key(buffer.memref, offset, condition);
   for (const Scope &scope : llvm::reverse(scopes))
     if (Value known = scope.pieces.lookup(key))
       return known;
-  Value piece = loadPiece(buffer, offset, width, condition);
+  Value piece = read(buffer, {offset, width, width}, condition);
   return scopes.back().pieces[key] = piece;
 }
 
-Value Indexer::loadFromPieces(const Buffer &buffer, Expr offset,
+Value Indexer::loadFromPieces(const KernelBuffer &buffer, Expr offset,
                               ArrayRef<Bound> bounds) {
   // A piece that depends on data is built late, where others cannot see it.
   int64_t limit = getPieceLimit(buffer);
@@ -92,40 +91,4 @@ Value Indexer::loadFromPieces(const Buffer &buffer, Expr offset,
   }
   return vector::FromElementsOp::create(b, getVectorType(lanes[0].getType()),
                                         lanes);
-}
-
-void Indexer::trimPiece(Value piece) {
-  auto load = piece.getDefiningOp<LoadOp>();
-  auto type = dyn_cast<VectorType>(piece.getType());
-  if (!load || !type || piece.use_empty())
-    return;
-  auto readers = llvm::map_to_vector(piece.getUsers(), [](Operation *user) {
-    return cast<vector::ExtractOp>(user);
-  });
-  auto getPlace = [](vector::ExtractOp reader) {
-    return reader.getStaticPosition().front();
-  };
-  // The places in an aligned part differ only in their low bits.
-  int64_t first = getPlace(readers.front());
-  int64_t width = 1;
-  for (vector::ExtractOp reader : readers)
-    while ((getPlace(reader) ^ first) >= width)
-      width *= 2;
-  if (width == type.getNumElements())
-    return;
-  first -= first % width;
-
-  LaneBuilder b(load.getLoc(), load);
-  Value offset = b.apply<arith::AddIOp>(
-      load.getOffset(), b.integer(load.getOffset().getType(), first));
-  Type narrow = VectorType::get({width}, type.getElementType());
-  Value part = LoadOp::create(b, width == 1 ? type.getElementType() : narrow,
-                              load.getBuffer(), offset, /*readonly=*/true);
-  // The readers stay, since whoever built the scope may still hold them.
-  part = b.spread(part, narrow);
-  for (vector::ExtractOp reader : readers) {
-    reader.setStaticPosition(getPlace(reader) - first);
-    reader->setOperand(0, part);
-  }
-  load.erase();
 }

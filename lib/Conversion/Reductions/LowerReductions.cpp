@@ -86,6 +86,8 @@ static LogicalResult lower(AllReduceOp op) {
 namespace {
 struct LowerReductions : impl::FuserLowerReductionsBase<LowerReductions> {
   void runOnOperation() override {
+    if (!holdsAnyOf<AllReduceOp>(getOperation()))
+      return markAllAnalysesPreserved();
     if (failed(lowerCollectives<AllReduceOp>(getOperation(), lower)))
       signalPassFailure();
   }

@@ -90,6 +90,8 @@ namespace {
 struct LowerSort : impl::FuserLowerSortBase<LowerSort> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (!holdsAnyOf<SortRowOp, ScanRowOp, ScatterRowOp>(module))
+      return markAllAnalysesPreserved();
     if (failed(lowerCollectives<SortRowOp>(module, lowerSort)) ||
         failed(lowerCollectives<ScanRowOp>(module,
                                            lowerWith<ScanRowOp, scanRow>)) ||

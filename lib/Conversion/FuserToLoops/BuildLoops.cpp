@@ -8,7 +8,6 @@
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -18,7 +17,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fuser {
-#define GEN_PASS_DEF_FUSERLOWERTOLOOPS
+#define GEN_PASS_DEF_FUSERBUILDLOOPS
 #include "fuser/Conversion/FuserToLoops/Passes.h.inc"
 } // namespace mlir::fuser
 
@@ -313,8 +312,7 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
 
   const KernelPlan &plan = plans[kernel];
   emitLaunchChecks(kernel, *plan.nest);
-  if (failed(KernelEmitter::emit(b, kernel, *plan.nest, plan.indexType, host)))
-    return failure();
+  KernelEmitter::emit(b, kernel, *plan.nest, plan.indexType, host);
 
   NamedAttrList entry(kernel->getAttrs());
   entry.set("index_bits", b.getI64IntegerAttr(plan.indexType.getWidth()));
@@ -444,7 +442,7 @@ LogicalResult HostEmitter::emit() {
 
 namespace {
 
-struct LowerToLoops : fuser::impl::FuserLowerToLoopsBase<LowerToLoops> {
+struct BuildLoops : fuser::impl::FuserBuildLoopsBase<BuildLoops> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       FunctionType type = function.getFunctionType();
