@@ -31,6 +31,7 @@ config.substitutions += [
     ("%cmake", config.cmake),
     ("%{toolchain}", shlex.join(config.toolchain)),
     ("%{build}", config.build_dir),
+    ("%{llvm}", os.path.dirname(config.llvm_tools_dir)),
     ("%{source}", config.source_dir),
 ]
 if os.path.exists(config.ptxas):

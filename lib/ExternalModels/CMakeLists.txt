@@ -1,3 +1,4 @@
 fuser_add_library(FuserExternalModels
-  SOURCES Inlining.cpp
-  LINK FuserDialect MLIRTransformUtils)
+  SOURCES Bufferization.cpp Effects.cpp Inlining.cpp Shapes.cpp
+  LINK FuserConversionFuserToLinalg FuserDialect MLIRAffineDialect
+       MLIRBufferizationTransforms MLIRTransformUtils MLIRValueBoundsOpInterface)

@@ -1,4 +1,8 @@
 fuser_add_library(FuserTransformOps
-  SOURCES ScheduleOps.cpp
+  SOURCES ScheduleOps.cpp Upstream.cpp
   DEPENDS FuserTransformOpsIncGen
-  LINK FuserSchedule MLIRTransformDialect MLIRTransformDialectTransforms)
+  LINK FuserSchedule MLIRArithTransforms MLIRArithValueBoundsOpInterfaceImpl
+       MLIRControlFlowTransforms MLIRLinalgTransformOps MLIRSCFTransformOps
+       MLIRTensorInferTypeOpInterfaceImpl MLIRTensorTransformOps
+       MLIRTransformDebugExtension MLIRTransformDialect
+       MLIRTransformDialectTransforms MLIRTransformLoopExtension)

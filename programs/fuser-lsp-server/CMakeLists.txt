@@ -1,3 +1,3 @@
 fuser_add_tool(fuser-lsp-server
   SOURCES fuser-lsp-server.cpp
-  LINK FuserCompiler MLIRLspServerLib)
+  LINK FuserCompiler FuserTransformOps MLIRLspServerLib)

@@ -7,6 +7,7 @@
 #include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/Instruments.h"
 #include "fuser/Compiler/Registration.h"
+#include "fuser/ExternalModels/Registration.h"
 #include "fuser/TransformOps/Registration.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Pass/PassManager.h"
@@ -177,9 +178,12 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerLinalgDialect(registry);
+  registerExternalModels(registry);
   registerTransformOps(registry);
+  registerUpstreamTransforms(registry);
   registerPasses();
   registerTransformInterpreter();
+  registerUpstreamPasses();
   registerLinalgConversions();
   registerTransformsPasses();
 

@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Registration.h"
+#include "fuser/ExternalModels/Registration.h"
+#include "fuser/TransformOps/Registration.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 
@@ -12,9 +14,12 @@ using namespace mlir;
 
 extern "C" LLVM_ATTRIBUTE_WEAK DialectPluginLibraryInfo
 mlirGetDialectPluginInfo() {
-  return {
-      MLIR_PLUGIN_API_VERSION, "Fuser", FUSER_VERSION,
-      [](DialectRegistry *registry) { fuser::registerDialects(*registry); }};
+  return {MLIR_PLUGIN_API_VERSION, "Fuser", FUSER_VERSION,
+          [](DialectRegistry *registry) {
+            fuser::registerDialects(*registry);
+            fuser::registerExternalModels(*registry);
+            fuser::registerTransformOps(*registry);
+          }};
 }
 
 extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo mlirGetPassPluginInfo() {

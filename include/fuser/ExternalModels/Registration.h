@@ -12,6 +12,24 @@ namespace fuser {
 /// Lets `--inline` and `inlineCall` move `fuser` ops into a caller.
 void registerInlinerInterface(DialectRegistry &registry);
 
+/// Says that a check or a guard touches no memory.
+void registerEffectModels(DialectRegistry &registry);
+
+/// Lets upstream reify the shapes of the ops' results, and bound them.
+void registerShapeModels(DialectRegistry &registry);
+
+/// Lets One-Shot Bufferize lower an op that was not made a kernel, by way of
+/// linalg. The registry must also hold upstream's models for arith, cf, linalg,
+/// scf and tensor.
+void registerBufferizationModels(DialectRegistry &registry);
+
+/// Adds the last three. Fuser's own pipeline needs none of them.
+inline void registerExternalModels(DialectRegistry &registry) {
+  registerEffectModels(registry);
+  registerShapeModels(registry);
+  registerBufferizationModels(registry);
+}
+
 } // namespace fuser
 } // namespace mlir
 

@@ -16,6 +16,14 @@ void registerTransformOps(DialectRegistry &registry);
 /// `--transform-preload-library`, which run a script of them.
 void registerTransformInterpreter();
 
+/// For a program that does not register all of upstream: the Transform ops for
+/// linalg, scf and tensor, and the interfaces that those and the passes
+/// below rely on.
+void registerUpstreamTransforms(DialectRegistry &registry);
+
+/// Registers upstream's passes that bufferize tensors and resolve their sizes.
+void registerUpstreamPasses();
+
 } // namespace fuser
 } // namespace mlir
 

@@ -374,7 +374,7 @@ static SmallVector<Op> collect(Operation *root) {
   return ops;
 }
 
-static LogicalResult convertAll(Operation *root) {
+LogicalResult fuser::convertToLinalg(Operation *root) {
   for (StageOp stage : collect<StageOp>(root)) {
     if (!stage.getPartials().empty())
       return stage.emitOpError("holds partial results, which depend on its "
@@ -400,8 +400,8 @@ static LogicalResult convertAll(Operation *root) {
       return failure();
 
   // The builders leave indices and constants that turn out not to be needed.
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->getNumResults() && isOpTriviallyDead(op))
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && op->getNumResults() && isOpTriviallyDead(op))
       op->erase();
   });
   return success();
@@ -411,7 +411,7 @@ namespace {
 struct ConvertFuserToLinalgPass
     : fuser::impl::ConvertFuserToLinalgBase<ConvertFuserToLinalgPass> {
   void runOnOperation() override {
-    if (failed(convertAll(getOperation())))
+    if (failed(convertToLinalg(getOperation())))
       signalPassFailure();
   }
 };

@@ -11,6 +11,9 @@
 
 namespace mlir::fuser {
 
+/// What `--convert-fuser-to-linalg` does, to the ops under `root`.
+LogicalResult convertToLinalg(Operation *root);
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "fuser/Conversion/FuserToLinalg/Passes.h.inc"
