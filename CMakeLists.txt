@@ -5,7 +5,6 @@ project(Fuser VERSION 0.1.0 LANGUAGES C CXX)
 option(FUSER_BUILD_TOOLS "Build fuser-opt and the other programs" ${PROJECT_IS_TOP_LEVEL})
 option(FUSER_BUILD_PYTHON "Build the Python module" OFF)
 option(FUSER_BUILD_TESTS "Configure the lit suite" OFF)
-option(FUSER_STOCK_BINDINGS "Build only mlir.dialects.fuser" OFF)
 # A parent project may add flags that the precompiled header would not know of.
 if(PROJECT_IS_TOP_LEVEL)
   set(default_pch_dir ${PROJECT_BINARY_DIR}/pch)
@@ -29,12 +28,6 @@ include(GNUInstallDirs)
 include(FuserMLIR)
 include(FuserPrecompiledHeader)
 include(AddFuser)
-
-if(FUSER_STOCK_BINDINGS)
-  add_subdirectory(python/stock_bindings)
-  return()
-endif()
-
 include(FuserCUDA)
 
 # A library depends only on those before it. One with passes or ops generates
@@ -43,7 +36,6 @@ foreach(dir
     Support
     Dialect
     Analysis
-    ExternalModels
     Transforms
     Schedule
     TransformOps
@@ -56,6 +48,7 @@ foreach(dir
     Conversion/FuserToGPU
     Conversion/GPUToNVVM
     Conversion/Export
+    ExternalModels
     Compiler
     Runtime
     Simulator
@@ -75,6 +68,9 @@ if(FUSER_BUILD_TOOLS)
 endif()
 if(FUSER_BUILD_PYTHON)
   add_subdirectory(python/native)
+endif()
+if(MLIR_ENABLE_BINDINGS_PYTHON)
+  add_subdirectory(python/stock_bindings)
 endif()
 if(FUSER_BUILD_TESTS)
   add_subdirectory(test)

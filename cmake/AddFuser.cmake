@@ -81,12 +81,9 @@ function(fuser_add_tool name)
   endif()
 endfunction()
 
-# Links `target` to the libraries of Fuser that the given targets need, and to
-# static MLIR and LLVM.
-#
-# The archives are named by path, because a distribution's static MLIR targets
-# depend on libLLVM.so. The linker takes from them only what is referenced.
-function(fuser_link_statically target)
+# Sets `result` to the paths of the libraries of Fuser that the given targets
+# need. Unlike the libraries' targets, these bring no MLIR with them.
+function(fuser_get_archives result)
   set(pending ${ARGN})
   set(own "")
   while(pending)
@@ -99,6 +96,16 @@ function(fuser_link_statically target)
       endif()
     endforeach()
   endwhile()
+  set(${result} ${own} PARENT_SCOPE)
+endfunction()
+
+# Links `target` to the libraries of Fuser that the given targets need, and to
+# static MLIR and LLVM.
+#
+# The archives are named by path, because a distribution's static MLIR targets
+# depend on libLLVM.so. The linker takes from them only what is referenced.
+function(fuser_link_statically target)
+  fuser_get_archives(own ${ARGN})
   add_dependencies(${target} ${ARGN})
   file(GLOB upstream
     ${LLVM_LIBRARY_DIR}/libLLVM*.a ${MLIR_INSTALL_PREFIX}/lib/libMLIR*.a)
@@ -108,4 +115,15 @@ function(fuser_link_statically target)
     -Wl,--start-group ${own} ${upstream} -Wl,--end-group
     ${FUSER_STATIC_ZSTD} ${FUSER_STATIC_ZLIB})
   target_link_options(${target} PRIVATE LINKER:--strip-all)
+endfunction()
+
+# Writes a TableGen file that includes each of Fuser's that matches `pattern`,
+# and makes it the input of mlir_tablegen().
+function(fuser_include_all file pattern)
+  file(GLOB_RECURSE definitions CONFIGURE_DEPENDS
+    ${PROJECT_SOURCE_DIR}/include/fuser/${pattern})
+  list(TRANSFORM definitions REPLACE ".+" "include \"\\0\"\n")
+  string(JOIN "" text ${definitions})
+  file(CONFIGURE OUTPUT ${file} CONTENT "${text}")
+  set(LLVM_TARGET_DEFINITIONS ${CMAKE_CURRENT_BINARY_DIR}/${file} PARENT_SCOPE)
 endfunction()

@@ -9,8 +9,7 @@ if(NOT TARGET MLIRIR)
       "MLIRConfig.cmake.")
   endif()
 endif()
-if(NOT LLVM_VERSION_MAJOR EQUAL 22
-   AND NOT (FUSER_STOCK_BINDINGS AND LLVM_VERSION_MAJOR EQUAL 19))
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR
     "Fuser needs MLIR 22, but ${MLIR_DIR} holds ${LLVM_VERSION_MAJOR}.")
 endif()

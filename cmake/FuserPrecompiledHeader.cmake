@@ -7,9 +7,6 @@
 
 # Makes `target` use the header, precompiled with the further flags given.
 function(fuser_use_precompiled_header target)
-  if(FUSER_STOCK_BINDINGS)
-    return()
-  endif()
   set(source ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
   if(NOT FUSER_PCH_DIR OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     # The sources then see the same declarations as in the build that is tested.

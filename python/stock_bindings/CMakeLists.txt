@@ -1,62 +1,41 @@
-# Builds mlir.dialects.fuser for the `mlir` package of Python_EXECUTABLE.
-#
-# That package has an MLIR of its own inside libMLIRPythonCAPI, so the libraries
-# up to the tensor-level passes are compiled again, against its headers.
+# Builds mlir.dialects.fuser for the Python bindings of the MLIR in use. The
+# target is FuserBindings, and the component `bindings` installs it.
 
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c "import mlir._mlir_libs as m; print(m.__path__[0])"
-  OUTPUT_VARIABLE host OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_library(FUSER_HOST_MLIR MLIRPythonCAPI PATHS ${host} NO_DEFAULT_PATH REQUIRED)
-
-# Shadows an upstream header with a copy that has `addition` before the line
-# that matches `pattern`.
-set(overlay ${CMAKE_CURRENT_BINARY_DIR}/overlay)
-function(fuser_extend path pattern addition)
-  file(READ ${LLVM_INCLUDE_DIR}/${path} text)
-  string(REGEX REPLACE "\n[^\n]*${pattern}" "\n${addition}\\0" text "${text}")
-  file(GENERATE OUTPUT ${overlay}/${path} CONTENT "${text}")
-endfunction()
-
-if(LLVM_VERSION_MAJOR EQUAL 19)
-  include_directories(BEFORE SYSTEM ${overlay} ${CMAKE_CURRENT_SOURCE_DIR})
-  fuser_extend(llvm/ADT/APFloat.h "int semanticsPrecision" FUSER_AP_FLOAT)
-  fuser_extend(llvm/ADT/DenseMap.h "ValueT lookup[(]" FUSER_DENSE_MAP)
-  fuser_extend(llvm/ADT/MapVector.h "takeVector[(]" FUSER_MAP_VECTOR)
-  fuser_extend(llvm/ADT/SetVector.h "takeVector[(]" FUSER_SET_VECTOR)
-  fuser_extend(llvm/ADT/SmallVector.h "assign[(]const SmallV" FUSER_SMALL_VECTOR)
-  fuser_extend(llvm/ADT/TypeSwitch.h " Default[(]ResultT" FUSER_TYPE_SWITCH)
-  fuser_extend(mlir/IR/BuiltinTypeInterfaces.h.inc "bool isDynamic[(]"
-    FUSER_SHAPED_TYPE)
-  fuser_extend(mlir/IR/OpDefinition.h "using OpState::getOperation" FUSER_OP)
-  fuser_extend(mlir/IR/EnumAttr.td "#endif" "include \"MLIR19.td\"")
+find_library(FUSER_HOST_MLIR MLIRPythonCAPI NO_DEFAULT_PATH
+  PATHS ${MLIR_INSTALL_PREFIX} ${MLIR_INSTALL_PREFIX}/python_packages/mlir_core/mlir
+  PATH_SUFFIXES _mlir_libs DOC "The library inside MLIR's Python bindings")
+if(NOT FUSER_HOST_MLIR OR NOT LLVM_LINK_LLVM_DYLIB)
+  message(STATUS "mlir.dialects.fuser needs FUSER_HOST_MLIR, and libLLVM.so")
+  return()
 endif()
 
-foreach(dir include/fuser/Dialect include/fuser/Transforms
-    lib/Support lib/Dialect lib/Analysis lib/Transforms)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/${dir} ${PROJECT_BINARY_DIR}/${dir})
-endforeach()
+add_library(FuserBindingsObjects OBJECT EXCLUDE_FROM_ALL Register.cpp TraitNames.cpp)
+fuser_set_compile_options(FuserBindingsObjects)
+target_link_libraries(FuserBindingsObjects PRIVATE FuserCompiler FuserTransformOps)
 
-set(package ${PROJECT_BINARY_DIR}/python/mlir/dialects)
-set(libraries FuserTransforms FuserAnalysis FuserDialect FuserSupport)
-add_library(FuserBindings MODULE Register.cpp)
-set_target_properties(FuserBindings PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-fuser_set_compile_options(FuserBindings)
-add_dependencies(FuserBindings ${libraries})
-# By path, or they would bring libMLIR.so, a second MLIR.
-list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
-target_link_libraries(FuserBindings PRIVATE ${archives} ${FUSER_HOST_MLIR} LLVM)
+# The bindings hold an MLIR of their own, which the dialect must share. What they
+# leave out of it comes from the archives, which therefore follow them.
+fuser_get_archives(own FuserBindingsObjects)
+file(GLOB upstream ${MLIR_INSTALL_PREFIX}/lib/libMLIR*.a)
+add_library(FuserBindings MODULE EXCLUDE_FROM_ALL $<TARGET_OBJECTS:FuserBindingsObjects>)
+add_dependencies(FuserBindings FuserPythonOps)
+target_link_libraries(FuserBindings PRIVATE
+  ${FUSER_HOST_MLIR} LLVM -Wl,--start-group ${own} ${upstream} -Wl,--end-group)
+target_link_options(FuserBindings PRIVATE
+  LINKER:--exclude-libs=ALL LINKER:--gc-sections LINKER:--no-undefined
+  LINKER:--strip-all
+  LINKER:--wrap=_ZN4mlir6detail22FallbackTypeIDResolver22registerImplicitTypeIDEN4llvm9StringRefE)
 
-if(LLVM_VERSION_MAJOR EQUAL 19)
-  target_precompile_headers(FuserSupport PRIVATE MLIR19.h)
-  foreach(target FuserDialect FuserAnalysis FuserTransforms FuserBindings)
-    target_precompile_headers(${target} REUSE_FROM FuserSupport)
-  endforeach()
-endif()
+fuser_include_all(Ops.td Dialect/*Ops.td)
+mlir_tablegen(_fuser_ops_gen.py -gen-python-op-bindings -bind-dialect=fuser)
+mlir_tablegen(_fuser_enum_gen.py -gen-python-enum-bindings)
+set(LLVM_TARGET_DEFINITIONS
+  ${PROJECT_SOURCE_DIR}/include/fuser/TransformOps/ScheduleOps.td)
+mlir_tablegen(_fuser_transform_ops_gen.py -gen-python-op-bindings
+  -bind-dialect=transform -dialect-extension=fuser_transform)
+add_custom_target(FuserPythonOps DEPENDS ${TABLEGEN_OUTPUT})
 
-file(MAKE_DIRECTORY ${package})
-configure_file(fuser.py ${package}/fuser.py COPYONLY)
-cmake_path(RELATIVE_PATH package BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set(LLVM_TARGET_DEFINITIONS Ops.td)
-mlir_tablegen(${package}/_fuser_ops_gen.py -gen-python-op-bindings -bind-dialect=fuser)
-mlir_tablegen(${package}/_fuser_enum_gen.py -gen-python-enum-bindings)
-add_custom_target(FuserPythonOps ALL DEPENDS ${TABLEGEN_OUTPUT})
+set(component COMPONENT bindings EXCLUDE_FROM_ALL)
+install(TARGETS FuserBindings DESTINATION mlir/_mlir_libs ${component})
+install(FILES ${TABLEGEN_OUTPUT} DESTINATION mlir/dialects ${component})
+install(DIRECTORY dialects DESTINATION mlir ${component})

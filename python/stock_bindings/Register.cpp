@@ -1,14 +1,17 @@
-//===- Register.cpp - What mlir.dialects.fuser calls ----------------------===//
-//
+// What mlir.dialects.fuser calls when it is imported.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
-#include "fuser/Dialect/FuserDialect.h"
-#include "fuser/Transforms/Passes.h"
+#include "fuser/Compiler/Registration.h"
+#include "fuser/ExternalModels/Registration.h"
+#include "fuser/TransformOps/Registration.h"
 #include "mlir/CAPI/IR.h"
 
+using namespace mlir::fuser;
+
 extern "C" void fuserRegisterWithBindings(MlirDialectRegistry registry) {
-  unwrap(registry)->insert<mlir::fuser::FuserDialect>();
-  mlir::fuser::registerFuserTransformsPasses();
+  registerDialects(*unwrap(registry));
+  registerExternalModels(*unwrap(registry));
+  registerTransformOps(*unwrap(registry));
+  registerPasses();
+  registerLinalgConversions();
 }
