@@ -5,8 +5,9 @@ import fuser
 import pytest
 import torch
 import torch.nn.functional as F
-from fuser._private.torch_backend import matmuls
-from support import assert_matches
+from fuser._private.torch_backend import masked_attention, matmuls
+from support import assert_matches, widen
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
@@ -196,3 +197,86 @@ def test_the_first_product_does_not_wait_for_later_casts(sim):
     compiled, reports = sim.compile(function)
     compiled(torch.ones(2, 2), *torch.ones(3, 2, 2))
     assert ["ops.sin" in str(fd) for fd in reports[0].fusions].index(True) <= 1
+
+
+class Allocations(TorchDispatchMode):
+    """Records the size of each tensor that PyTorch fills."""
+
+    def __init__(self):
+        super().__init__()
+        self.sizes = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        if op.overloadpacket in (aten.zeros, aten.zero_):
+            self.sizes.append(result.numel())
+        return result
+
+    @classmethod
+    def ignore_compile_internals(cls):
+        return True
+
+
+@pytest.mark.parametrize("used", [[0], [1], [0, 1], [0, 2]], ids=str)
+def test_unused_outputs_cost_no_zeros(device, used):
+    def model(x, w):
+        logits = x @ w
+        return logits.logsumexp(1).mean(), logits, x @ x.T
+
+    def gradients(function, *inputs):
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        outputs = function(*leaves)
+        loss = sum(outputs[n].square().sum() for n in used)
+        return torch.autograd.grad(loss, leaves)
+
+    x, w = torch.randn(5, 4), torch.randn(4, 40)
+    compiled, _ = device.compile(model)
+    gradients(compiled, device.put(x), device.put(w))
+    with Allocations() as filled:
+        found = gradients(compiled, device.put(x), device.put(w))
+    assert 5 * 40 not in filled.sizes and filled.sizes
+    for got, want in zip(found, gradients(model, x.double(), w.double())):
+        assert_matches(got, want, 20)
+
+
+def test_a_later_fusion_repeats_cheap_ops(device):
+    def function(x, scale, w):
+        wide = x.float() * scale
+        return wide + wide.sum(1, keepdim=True) @ w
+
+    x, scale, w = torch.randn(64, 32).bfloat16(), torch.randn(32), torch.randn(1, 32)
+    compiled, reports = device.compile(function)
+    got = compiled(*map(device.put, (x, scale, w)))
+    assert_matches(got, function(x, scale.double(), w.double()), 20)
+    assert [str(fd).count("add_output") for fd in reports[0].fusions] == [1, 1]
+
+
+def awkward_masks():
+    """Each is not contiguous along the keys, and masks the whole of some rows."""
+    rows = torch.arange(24).view(1, 1, 24, 1) % 7 > 0
+    biases = torch.randn(24, 24, 2).bfloat16()
+    biases[3], biases[4, :9] = -torch.inf, -torch.inf
+    biases[5], biases[6, 2:] = (torch.finfo(biases.dtype).min,) * 2
+    return rows.expand(3, 1, 24, 24), biases.permute(2, 0, 1)[None]
+
+
+@pytest.mark.parametrize("kind", [0, 1], ids=["expanded", "transposed"])
+def test_attention_with_an_awkward_mask_is_fused(device, kind):
+    mask, qkv = awkward_masks()[kind], torch.randn(3, 3, 2, 24, 16).bfloat16()
+    function = F.scaled_dot_product_attention
+    # The CPU's kernel takes such masks, so the backend leaves them as they are.
+    attend = masked_attention.attend if device.name == "sim" else function
+    compiled, reports = device.compile(lambda *args: attend(*args))
+    leaves, exact = device.put(qkv).requires_grad_(), qkv.double().requires_grad_()
+    got = compiled(*leaves, device.put(mask))
+    with sdpa_kernel(SDPBackend.MATH):
+        want = function(*exact, widen(mask))
+    assert got.stride() == want.stride()
+    assert (got.cpu() - want).abs().max() < 2**-6 * want.abs().max()
+    # A row that is all the least number has no gradient to agree on.
+    (got_grad,), (want_grad,) = (
+        torch.autograd.grad(y[:, :, torch.arange(24) != 5].square().sum(), x)
+        for y, x in ((got, leaves), (want, exact))
+    )
+    assert (got_grad.cpu() - want_grad).norm() < 2**-5 * want_grad.norm()
+    assert not any(op is aten.bmm.default for r in reports for op, _ in r.left)

@@ -23,8 +23,10 @@ from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import (
     cuda_graphs,
     effects,
+    masked_attention,
     regions,
     saving,
+    tangents,
     tracing,
     windows,
 )
@@ -107,6 +109,7 @@ class Backend:
 
         @_no_garbage_collection()
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
+            zeros = tangents.find_zeros(graph.graph, device_type)
             run, report = regions.compile_graph(
                 graph, kind, device_type, chosen.precise
             )
@@ -116,6 +119,7 @@ class Backend:
                 print(report, file=sys.stderr)
             if recorder:
                 run = recorder.wrap(run, kind, graph, inputs)
+            run = tangents.with_zeros(run, zeros)
             run._boxed_call = True  # type: ignore[attr-defined]
             return run
 
@@ -131,8 +135,12 @@ class Backend:
         with (
             config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs),
             windows.tracing_whole(),
+            masked_attention.tracing(chosen.precise),
         ):
             compiled = compiler(module, example_inputs)
+        # A recorded graph keeps the strides of its first inputs.
+        if not recorder:
+            compiled = tangents.without_zeros(compiled, module.graph)
         return effects.among_streams(compiled, module.graph)
 
     def reset(self) -> None:

@@ -8,8 +8,7 @@ needs it, so a batch is a set of chores whose windows have a place in common."""
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import fx
@@ -17,6 +16,7 @@ from torch import fx
 from fuser._private.torch_backend import partition
 from fuser._private.torch_backend.nodes import (
     UPDATE,
+    bytes_of,
     may_alias_input,
     number_nodes,
     outside_inputs,
@@ -34,15 +34,6 @@ _MAX_NODES = 48
 _MAX_HELD_BYTES = 64 << 20
 # Fewer kernels than this share no launch.
 _MIN_CHORES = 3
-
-
-def _bytes(nodes: Iterable[fx.Node]) -> float:
-    """By the traced sizes, and with no guard on them."""
-    total = 0.0
-    for x in (x for node in nodes for x in tensors_of(node)):
-        sizes = [n if isinstance(n, int) else n.node.hint for n in x.shape]
-        total += math.inf if None in sizes else math.prod(sizes) * x.element_size()
-    return total
 
 
 def _owner(node: fx.Node) -> fx.Node:
@@ -107,7 +98,7 @@ def _find_chores(
         # the layer's repeats compile once as long as it stays apart.
         if follows and leads:
             continue
-        if (follows or leads) and _bytes(read + made) > _SMALL_BYTES:
+        if (follows or leads) and bytes_of(read + made) > _SMALL_BYTES:
             continue
         yield _Chore(
             nodes,
@@ -115,8 +106,8 @@ def _find_chores(
             number,
             needs[number],
             deadlines[number],
-            made_bytes=_bytes(set(map(_owner, made)) - lasting),
-            read_bytes=_bytes(set(map(_owner, read)) - lasting),
+            made_bytes=bytes_of(set(map(_owner, made)) - lasting),
+            read_bytes=bytes_of(set(map(_owner, read)) - lasting),
         )
 
 

@@ -4,10 +4,11 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import os
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +40,15 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     value = value_of(node)
     values = value if isinstance(value, tuple | list) else [value]
     return [x for x in values if isinstance(x, torch.Tensor)]
+
+
+def bytes_of(nodes: Iterable[fx.Node]) -> float:
+    """By the traced sizes, and with no guard on them."""
+    total = 0.0
+    for x in (x for node in nodes for x in tensors_of(node)):
+        sizes = [n if isinstance(n, int) else n.node.hint for n in x.shape]
+        total += math.inf if None in sizes else math.prod(sizes) * x.element_size()
+    return total
 
 
 def writes(node: fx.Node) -> bool:

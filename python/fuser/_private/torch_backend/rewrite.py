@@ -29,6 +29,7 @@ from fuser._private.torch_backend import (
     mutating_ops,
     partition,
     products,
+    repeats,
     simplify,
 )
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
@@ -206,6 +207,10 @@ def rewrite(
     supported = {node for node, why in obstacles.items() if why is None}
     before = partition.find_dependencies(graph, supported)
     groups = partition.find_groups(graph, supported, before)
+    if copies := repeats.repeat_cheap_ops(graph, groups):
+        supported.update(copies)
+        before = partition.find_dependencies(graph, supported)
+        groups = partition.find_groups(graph, supported, before)
     groups = batches.gather(graph, groups, before, frees_inputs=kind == "backward")
 
     caller = _Caller(graph, precise)

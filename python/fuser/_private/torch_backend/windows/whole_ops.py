@@ -8,20 +8,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._prims_common import suggest_memory_format
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
+from fuser._private.torch_backend.interception import is_ordinary, traced_as
+
 aten = torch.ops.aten
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # The ATen op of each mode, by the number of resampled axes.
 _RESAMPLERS = {
     **{("nearest", n): f"upsample_nearest{n}d" for n in (1, 2, 3)},
@@ -111,16 +108,6 @@ for _op, _transpose in (_resample, _resample_backward), (_resample_backward, _re
     )
 
 
-def _is_ordinary(x: torch.Tensor) -> bool:
-    """A subclass or a transform has rules for ATen's ops only."""
-    return (
-        type(x) in (FakeTensor, FunctionalTensor)
-        and x.dtype in _FLOATS
-        and forward_ad._current_level < 0
-        and not any(guard_or_false(size == 0) for size in x.shape[1:])
-    )
-
-
 def _factor(length: Any, count: Any, given: float | None, aligns: bool) -> float | None:
     """None where a factor disagrees with the sizes in a way that kernels differ on."""
     for ratio in (1, 2):
@@ -131,7 +118,7 @@ def _factor(length: Any, count: Any, given: float | None, aligns: bool) -> float
 
 def _trace_resampling(mode: str, axes: int, x: Any, size: Any, *rest: Any) -> Any:
     *aligns, given = rest
-    if not _is_ordinary(x) or x.ndim != axes + 2:
+    if not is_ordinary(x) or x.ndim != axes + 2:
         return NotImplemented
     size = upsample_compute_output_size(x.shape, size, given)
     each = zip(x.shape[2:], size, given or [None] * axes)
@@ -148,36 +135,16 @@ def _trace_wrapping(x: Any, widths: Sequence[Any]) -> Any:
         isinstance(width, int) and 0 <= width <= x.shape[-1 - number // 2]
         for number, width in enumerate(widths)
     )
-    is_usual = x.ndim - len(widths) / 2 in (1, 2) and _is_ordinary(x)
+    is_usual = x.ndim - len(widths) / 2 in (1, 2) and is_ordinary(x)
     return _wrap(x, widths) if is_usual and all(fits) else NotImplemented
-
-
-@contextlib.contextmanager
-def _traced_as(op: Any, trace: Callable[..., Any]) -> Iterator[None]:
-    composite = DispatchKey.CompositeImplicitAutograd
-    kernels = dict(op.py_kernels)
-    otherwise = kernels.get(composite, functools.partial(op._op_dk, composite))
-
-    def kernel(*args: Any) -> Any:
-        result = trace(*args)
-        return otherwise(*args) if result is NotImplemented else result
-
-    op.py_kernels.update({composite: kernel, DispatchKey.Autograd: kernel})
-    op._dispatch_cache.clear()
-    try:
-        yield
-    finally:
-        op.py_kernels.clear()
-        op.py_kernels.update(kernels)
-        op._dispatch_cache.clear()
 
 
 @contextlib.contextmanager
 def tracing_whole() -> Iterator[None]:
     """Eager calls do not use the kernels that this replaces; only tracing does."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_traced_as(aten._pad_circular.default, _trace_wrapping))
+        stack.enter_context(traced_as(aten._pad_circular.default, _trace_wrapping))
         for key, name in _RESAMPLERS.items():
             trace = functools.partial(_trace_resampling, *key)
-            stack.enter_context(_traced_as(getattr(aten, name).vec, trace))
+            stack.enter_context(traced_as(getattr(aten, name).vec, trace))
         yield
