@@ -122,6 +122,31 @@ MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramCreate(
 
 MLIR_CAPI_EXPORTED void mlirFuserProgramDestroy(MlirFuserProgram program);
 
+/// A `fuser.foreign` op whose turn has come. All that it points to is valid
+/// only during the callback.
+typedef struct MlirFuserForeignCall {
+  MlirStringRef callee;
+  /// The op's options, as a JSON object.
+  MlirStringRef options;
+  intptr_t numOperands;
+  const MlirFuserValue *operands;
+  /// Row-major, aligned to 16 bytes, and still to be filled.
+  intptr_t numResults;
+  const MlirFuserTensor *results;
+  /// The work must be ordered on this stream, as the kernels around it are.
+  void *stream;
+} MlirFuserForeignCall;
+
+/// Returns null, or else a message that ends the call. The message is copied.
+typedef const char *(*MlirFuserForeignCallback)(
+    const MlirFuserForeignCall *call, void *userData);
+
+/// Says who computes the foreign ops of the calls that are created from now on.
+MLIR_CAPI_EXPORTED void
+mlirFuserProgramSetForeignCallback(MlirFuserProgram program,
+                                   MlirFuserForeignCallback callback,
+                                   void *userData);
+
 typedef enum MlirFuserForm {
   /// The kernels with their schedules.
   MlirFuserFormSchedule,

@@ -4,6 +4,7 @@
 #include "fuser/Analysis/SizeAnalysis.h"
 
 #include "fuser/Analysis/LoopDomain.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
@@ -202,6 +203,9 @@ SmallVector<Expr> SizeAnalysis::computeShape(Value tensor) const {
     shape = whole.getShape(*this);
   } else if (auto put = dyn_cast_if_present<PutOp>(op)) {
     shape.assign(getShape(put.getDestination()));
+  } else if (auto foreign = dyn_cast_if_present<ForeignOp>(op)) {
+    for (OpFoldResult size : foreign.getMixedSizes(tensor))
+      shape.push_back(get(size));
   } else if (auto tensorOp = dyn_cast_if_present<TensorOpInterface>(op)) {
     for (auto [extent, kind] :
          llvm::zip_equal(tensorOp.getDomain(*this), tensorOp.getIterKinds()))

@@ -4,6 +4,7 @@
 #include "fuser/Analysis/Storage.h"
 
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
@@ -102,6 +103,17 @@ static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
   });
 }
 
+/// Whether an op is done with its operands' elements when `kernel` starts.
+static bool isDoneBefore(Operation *op, KernelOp kernel) {
+  if (op->hasTrait<View>())
+    return llvm::all_of(op->getUsers(), [&](Operation *user) {
+      return isDoneBefore(user, kernel);
+    });
+  return isa<DimOp, StrideOp, GuardLayoutOp>(op) ||
+         (isa<KernelOp, ForeignOp>(op) &&
+          op->getBlock() == kernel->getBlock() && op->isBeforeInBlock(kernel));
+}
+
 bool fuser::canWriteInPlace(OpResult result) {
   auto kernel = dyn_cast<KernelOp>(result.getOwner());
   Value argument = getOverwrittenArgument(result);
@@ -110,8 +122,7 @@ bool fuser::canWriteInPlace(OpResult result) {
   return llvm::all_of(argument.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
     if (user != kernel)
-      return isa<DimOp, StrideOp, GuardLayoutOp>(user) ||
-             (isa<KernelOp>(user) && user->isBeforeInBlock(kernel));
+      return isDoneBefore(user, kernel);
     DenseSet<Value> seen;
     return isReadInPlace(kernel.getBody().getArgument(use.getOperandNumber()),
                          seen);

@@ -24,9 +24,17 @@ using llvm::Expected;
 namespace {
 using SharedExecutor = std::shared_ptr<Executor>;
 
+struct ForeignCallback {
+  Error operator()(const ForeignCall &call) const;
+
+  MlirFuserForeignCallback function = nullptr;
+  void *userData = nullptr;
+};
+
 /// The members are in the order that keeps a device until its code is gone.
 struct ProgramHandle {
   std::mutex mutex;
+  ForeignCallback foreign;
   std::set<SharedExecutor> executors;
   std::unique_ptr<Program> program;
 };
@@ -35,6 +43,7 @@ struct CallHandle {
   SharedExecutor executor;
   /// The part of the device that the call was planned for.
   Executor *partition = nullptr;
+  ForeignCallback foreign;
   Call call;
   /// What the caller's pointers to sizes and strides refer to.
   std::vector<Argument> results;
@@ -82,13 +91,17 @@ unwrapArguments(intptr_t count, const MlirFuserValue *values) {
   return arguments;
 }
 
+static MlirFuserTensor wrapTensor(const TensorRef &tensor) {
+  return {MlirFuserElementType(tensor.type), tensor.data,
+          static_cast<intptr_t>(tensor.sizes.size()), tensor.sizes.data(),
+          tensor.strides.data()};
+}
+
 static MlirFuserValue wrapValue(const Argument &argument) {
   MlirFuserValue value{};
   if (const auto *tensor = std::get_if<TensorRef>(&argument)) {
     value.kind = MlirFuserValueTensor;
-    value.tensor = {MlirFuserElementType(tensor->type), tensor->data,
-                    static_cast<intptr_t>(tensor->sizes.size()),
-                    tensor->sizes.data(), tensor->strides.data()};
+    value.tensor = wrapTensor(*tensor);
   } else if (const auto *integer = std::get_if<int64_t>(&argument)) {
     value.kind = MlirFuserValueInteger;
     value.integer = *integer;
@@ -97,6 +110,17 @@ static MlirFuserValue wrapValue(const Argument &argument) {
     value.real = std::get<double>(argument);
   }
   return value;
+}
+
+Error ForeignCallback::operator()(const ForeignCall &call) const {
+  auto operands = llvm::map_to_vector(call.operands, wrapValue);
+  auto results = llvm::map_to_vector(call.results, wrapTensor);
+  MlirFuserForeignCall wrapped{
+      wrap(call.callee), wrap(call.options),       intptr_t(operands.size()),
+      operands.data(),   intptr_t(results.size()), results.data(),
+      call.stream};
+  const char *problem = function(&wrapped, userData);
+  return problem ? call.fail(problem) : Error::success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -182,6 +206,13 @@ MlirFuserError mlirFuserProgramCreate(MlirModule module, MlirStringRef function,
 
 void mlirFuserProgramDestroy(MlirFuserProgram program) {
   delete unwrap(program);
+}
+
+void mlirFuserProgramSetForeignCallback(MlirFuserProgram program,
+                                        MlirFuserForeignCallback callback,
+                                        void *userData) {
+  std::lock_guard lock(unwrap(program)->mutex);
+  unwrap(program)->foreign = {callback, userData};
 }
 
 static Expected<std::string> print(const Program &program,
@@ -284,6 +315,7 @@ MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
   {
     std::lock_guard lock(owner.mutex);
     owner.executors.insert(handle->executor);
+    handle->foreign = owner.foreign;
   }
   Expected<Executor &> partition = handle->executor->getPartition(nullptr);
   if (!partition)
@@ -321,6 +353,8 @@ MlirFuserError mlirFuserCallRun(MlirFuserCall call, intptr_t numOutputs,
   RunOptions options;
   options.stream = stream;
   options.workspace = workspace;
+  if (unwrap(call)->foreign.function)
+    options.foreign = unwrap(call)->foreign;
   return wrapError(
       unwrap(call)->call.run(ArrayRef(outputs, numOutputs), options));
 }

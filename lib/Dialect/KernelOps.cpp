@@ -4,6 +4,7 @@
 #include "fuser/Dialect/FuserKernelOps.h"
 
 #include "OpSupport.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserLoopOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -41,7 +42,7 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
 #include "fuser/Dialect/FuserLoopOps.cpp.inc"
 
 void FuserDialect::registerKernelOps() {
-  addOperations<AssembleOp>();
+  addOperations<AssembleOp, CallForeignOp, DeviceConstantOp, ForeignOp>();
   addOperations<
 #define GET_OP_LIST
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"

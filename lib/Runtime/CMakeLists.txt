@@ -9,7 +9,8 @@ fuser_add_library(FuserRuntime
     Program.cpp ProgramCache.cpp Report.cpp ScalarTranslation.cpp Signature.cpp
   LINK
     FuserCache FuserCompiler FuserDialect FuserExecution
-    MLIRArithDialect MLIRAsmParser MLIRBytecodeWriter MLIRFuncDialect
+    MLIRArithDialect MLIRAsmParser MLIRBytecodeWriter MLIRControlFlowDialect
+    MLIRFuncDialect
     MLIRGPUDialect MLIRMathDialect MLIRMemRefDialect MLIRParser
 )
 

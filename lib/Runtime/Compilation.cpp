@@ -3,18 +3,20 @@
 
 #include "Compilation.h"
 
+#include "Execution/Variant.h"
 #include "Parallel.h"
 #include "PlanTranslation.h"
 #include "fuser/Compiler/PassContext.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "fuser/Runtime/Executor.h"
 #include "fuser/Runtime/Interrupt.h"
 #include "fuser/Schedule/Scheduler.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/Pass.h"
-#include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -273,41 +275,42 @@ std::string Compilation::getCode() {
   return {};
 }
 
-static llvm::json::Value toJSON(Attribute attribute) {
-  using llvm::json::Value;
-  auto text = [](StringRef raw) {
-    return llvm::json::isUTF8(raw) ? raw.str() : llvm::json::fixUTF8(raw);
-  };
-  return TypeSwitch<Attribute, Value>(attribute)
-      .Case([](UnitAttr) { return true; })
-      .Case([](BoolAttr flag) { return flag.getValue(); })
-      .Case([](IntegerAttr number) { return number.getValue().getSExtValue(); })
-      .Case([](FloatAttr number) { return number.getValueAsDouble(); })
-      .Case([&](StringAttr string) { return text(string); })
-      .Case([](HeuristicsAttr heuristics) { return heuristics.str(); })
-      .Case([&](PriceAttr price) {
-        auto micro = [](int64_t ns) { return static_cast<double>(ns) / 1e3; };
-        return llvm::json::Object{
-            {"plan", text(price.getPlan())},
-            {"total", micro(price.getTotal())},
-            {"memory", micro(price.getMemory())},
-            {"cache", micro(price.getCache())},
-            {"instructions", micro(price.getInstructions())},
-            {"overhead", micro(price.getOverhead())}};
-      })
-      .Case([](DenseI64ArrayAttr list) {
-        return llvm::json::Array(list.asArrayRef());
-      })
-      .Case([](ArrayAttr list) {
-        return llvm::json::Array(llvm::map_range(list, toJSON));
-      })
-      .Case([&](DictionaryAttr fields) {
-        llvm::json::Object object;
-        for (NamedAttribute field : fields)
-          object[text(field.getName())] = toJSON(field.getValue());
-        return object;
-      })
-      .Default([&](Attribute other) { return text(llvm::to_string(other)); });
+Expected<std::vector<std::string>> Compilation::getConstants(const Plan &plan) {
+  std::map<ConstantKey, std::string> found;
+  WalkResult walked = getFunction().walk([&](Operation *op) {
+    auto value = isa<arith::ConstantOp, DeviceConstantOp>(op)
+                     ? dyn_cast<ElementsAttr>(*op->getInherentAttr("value"))
+                     : nullptr;
+    if (plan.constants.empty() || !value || !isKernelTensor(value.getType()) ||
+        (value.isSplat() && isa<arith::ConstantOp>(op)))
+      return WalkResult::advance();
+    FailureOr<std::string> bytes = getConstantBytes(value, op->getLoc());
+    if (succeeded(bytes))
+      found.try_emplace(getConstantKey(*bytes), std::move(*bytes));
+    return WalkResult(LogicalResult(bytes));
+  });
+  if (walked.wasInterrupted())
+    return takeDiagnostics(ErrorKind::Definition);
+
+  std::vector<std::string> constants;
+  for (ConstantKey key : plan.constants) {
+    auto match = found.find(key);
+    if (match == found.end())
+      return makeCompileError("the plan has a constant that the module lacks");
+    constants.push_back(match->second);
+  }
+  return constants;
+}
+
+Error Compilation::uploadConstants(Variant &variant, Executor &executor) {
+  Expected<std::vector<std::string>> constants = getConstants(variant.plan);
+  if (!constants)
+    return constants.takeError();
+  for (auto [key, bytes] : llvm::zip_equal(variant.plan.constants, *constants))
+    if (Error error = executor.getConstant(key, bytes)
+                          .moveInto(variant.constants.emplace_back()))
+      return error;
+  return Error::success();
 }
 
 llvm::json::Value Compilation::getReport() {

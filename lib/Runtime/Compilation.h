@@ -33,6 +33,9 @@ public:
   buildImages(ArrayRef<std::string> kernels, Device &device);
 
   llvm::Expected<Plan> getPlan(const Signature &signature);
+  /// The bytes of each of the plan's constants. These two work at any step.
+  llvm::Expected<std::vector<std::string>> getConstants(const Plan &plan);
+  llvm::Error uploadConstants(Variant &variant, Executor &executor);
   /// The contents of the `gpu.binary`; empty if there are no kernels.
   std::string getCode();
   llvm::json::Value getReport();

@@ -4,6 +4,7 @@
 #include "PlanTranslation.h"
 
 #include "ScalarTranslation.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -11,6 +12,7 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -60,12 +62,13 @@ private:
                 const Twine &description);
 
   LogicalResult translate(memref::ExtractStridedMetadataOp op);
-  LogicalResult translate(CheckOp op);
   LogicalResult translate(GuardOp op);
   LogicalResult translate(GuardLayoutOp op);
   LogicalResult translate(gpu::AllocOp op);
   LogicalResult translate(gpu::DeallocOp op);
   LogicalResult translate(gpu::LaunchFuncOp op);
+  LogicalResult translate(DeviceConstantOp op);
+  LogicalResult translate(CallForeignOp op);
   LogicalResult translate(func::ReturnOp op);
 
   const Signature &signature;
@@ -250,19 +253,6 @@ LogicalResult Translator::translate(GuardLayoutOp op) {
   return success();
 }
 
-LogicalResult Translator::translate(CheckOp op) {
-  Opcode opcode = op.getRelation() == Relation::Equal ? Opcode::CheckEqual
-                  : op.getRelation() == Relation::AtMost
-                      ? Opcode::CheckAtMost
-                      : Opcode::CheckMultiple;
-  std::string place = formatLocation(op.getLoc());
-  StringId message =
-      addString(place + (place.empty() ? "" : ": ") + op.getMessage());
-  plan.code.push_back({opcode, 0, 0, scalars.lookup(op.getLhs()),
-                       scalars.lookup(op.getRhs()), message});
-  return success();
-}
-
 LogicalResult Translator::translateSizeOp(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](DimOp dim) {
@@ -274,7 +264,7 @@ LogicalResult Translator::translateSizeOp(Operation *op) {
       .Case([&](memref::DimOp dim) {
         return query(dim, &PlanView::sizes, dim.getConstantIndex(), "size");
       })
-      .Case<memref::ExtractStridedMetadataOp, CheckOp, GuardOp, GuardLayoutOp>(
+      .Case<memref::ExtractStridedMetadataOp, GuardOp, GuardLayoutOp>(
           [&](auto typed) { return translate(typed); })
       .Default([&](Operation *other) { return scalars.translate(other); });
 }
@@ -366,23 +356,40 @@ LogicalResult Translator::translate(gpu::LaunchFuncOp op) {
   return success();
 }
 
+LogicalResult Translator::translate(DeviceConstantOp op) {
+  FailureOr<std::string> bytes = getConstantBytes(op.getValue(), op.getLoc());
+  if (failed(bytes))
+    return failure();
+  uint32_t buffer = addBuffer(op, BufferKind::Constant, {},
+                              "constant " + Twine(plan.constants.size()));
+  plan.buffers[buffer].number = plan.constants.size();
+  plan.constants.push_back(getConstantKey(*bytes));
+  return success();
+}
+
+LogicalResult Translator::translate(CallForeignOp op) {
+  DictionaryAttr options =
+      op.getOptions().value_or(DictionaryAttr::get(op.getContext()));
+  plan.foreignCalls.push_back(
+      {addString(op.getCallee()), addString(llvm::to_string(toJSON(options))),
+       addString(formatLocation(op.getLoc())), uint32_t(plan.launches.size()),
+       uint32_t(plan.foreignValues.size()), uint32_t(op.getInputs().size()),
+       uint32_t(op.getOutputs().size())});
+  for (Value value : op->getOperands())
+    plan.foreignValues.push_back(
+        scalars.contains(value)
+            ? scalars.getValue(value, *getElementType(value.getType()))
+            : PlanValue{PlanValue::Kind::View, views.at(value)});
+  return success();
+}
+
 LogicalResult Translator::translate(func::ReturnOp op) {
   if (op.getNumOperands() != signature.results.size())
     return failure();
   for (auto [declared, value] :
        llvm::zip_equal(signature.results, op.getOperands())) {
     if (scalars.contains(value)) {
-      bool isReal = isFloat(declared.type);
-      Register result = scalars.lookup(value);
-      if (declared.type == ElementType::Bool || isUnsigned(declared.type))
-        result = scalars.emit(Opcode::ZeroExtend,
-                              declared.type == ElementType::Bool
-                                  ? 1
-                                  : 8 * getByteWidth(declared.type),
-                              result);
-      plan.results.push_back(
-          {isReal ? PlanResult::Kind::Float : PlanResult::Kind::Integer,
-           result});
+      plan.results.push_back(scalars.getValue(value, declared.type));
       continue;
     }
 
@@ -390,7 +397,7 @@ LogicalResult Translator::translate(func::ReturnOp op) {
     PlanView view = getView(value);
     view.type = declared.type;
     plan.results.push_back(
-        {PlanResult::Kind::View, uint32_t(plan.views.size())});
+        {PlanValue::Kind::View, uint32_t(plan.views.size())});
     plan.views.push_back(view);
 
     PlanBuffer &buffer = plan.buffers[view.buffer];
@@ -433,7 +440,8 @@ LogicalResult Translator::translateMemoryOp(Operation *op) {
         addBuffer(flag, BufferKind::FaultFlag, {}, "the fault flag");
         return success();
       })
-      .Case<gpu::AllocOp, gpu::DeallocOp, gpu::LaunchFuncOp, func::ReturnOp>(
+      .Case<gpu::AllocOp, gpu::DeallocOp, gpu::LaunchFuncOp, DeviceConstantOp,
+            CallForeignOp, func::ReturnOp>(
           [&](auto typed) { return translate(typed); })
       .Default([](Operation *) { return failure(); });
 }

@@ -6,11 +6,18 @@
 
 #include "Execution/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/JSON.h"
 
 namespace mlir::fuser::runtime {
 
 /// Returns "file:line", or nothing if `location` has no file.
 std::string formatLocation(Location location);
+
+/// Numbers, strings, lists and dictionaries become their like, and any other
+/// attribute its text.
+llvm::json::Value toJSON(Attribute attribute);
+
+ConstantKey getConstantKey(StringRef bytes);
 
 /// Emits a diagnostic for a type that no caller could pass or receive.
 FailureOr<Signature> readSignature(func::FuncOp function);

@@ -101,6 +101,8 @@ Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
   if (Error error = selectFresh(variant, call))
     return error;
   variant->tuning = tuning;
+  if (Error error = compilation.uploadConstants(*variant, executor))
+    return error;
   auto images =
       compilation.buildImages(variant->plan.kernels, executor.getDevice());
   if (!images)
@@ -168,6 +170,10 @@ Expected<Explanation> Program::explain(ArrayRef<Argument> arguments,
   }
   explanation.report = compilation.getReport();
   explanation.ptx = compilation.getCode();
+  if (withPTX)
+    if (Error error = compilation.getConstants(variant->plan)
+                          .moveInto(explanation.constants))
+      return error;
   return explanation;
 }
 
@@ -231,8 +237,15 @@ Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
     variant->plan = std::move(*plan);
     variant->tuning = tuning;
     bool suits = false;
-    return succeeds(call.select(variant).moveInto(suits)) && suits &&
-           succeeds(variant->load(image, executor));
+    if (!succeeds(call.select(variant).moveInto(suits)) || !suits)
+      return false;
+    // An entry does not hold the constants, since the source does.
+    if (!variant->plan.constants.empty())
+      if (Compilation parsed;
+          !succeeds(parsed.parse(source).takeError()) ||
+          !succeeds(parsed.uploadConstants(*variant, executor)))
+        return false;
+    return succeeds(variant->load(image, executor));
   };
   if (disk.find(key, tryEntry)) {
     if (counters)

@@ -4,6 +4,7 @@
 #include "fuser/Runtime/Report.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/Base64.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -12,6 +13,10 @@ using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 namespace json = llvm::json;
+
+static std::string toText(StringRef bytes) {
+  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
+}
 
 static json::Array describe(Dim3 axes) {
   return json::Array{axes.x, axes.y, axes.z};
@@ -39,37 +44,66 @@ static json::Object describe(const TensorRef &tensor) {
                       {"strides", json::Array(tensor.strides)}};
 }
 
-static json::Object describe(const Result &result) {
-  if (const auto *integer = std::get_if<int64_t>(&result.value))
+/// A tensor lies at `place`.
+static json::Object describe(const Argument &value,
+                             const LaunchInfo::Parameter &place) {
+  if (const auto *integer = std::get_if<int64_t>(&value))
     return json::Object{{"value", *integer}};
   // JSON has no infinity and no NaN.
-  if (const auto *real = std::get_if<double>(&result.value))
+  if (const auto *real = std::get_if<double>(&value))
     return std::isfinite(*real)
                ? json::Object{{"value", *real}}
                : json::Object{{"value", std::to_string(*real)}};
-  const auto &tensor = std::get<TensorRef>(result.value);
-  json::Object object = describe(tensor);
-  object["buffer"] =
-      (result.kind == Result::Kind::ViewOfOutput ? "output " : "input ") +
-      std::to_string(result.base);
-  object["offset"] = result.offset * getByteWidth(tensor.type);
+  json::Object object = describe(std::get<TensorRef>(value));
+  object["buffer"] = place.buffer;
+  object["offset"] = place.value;
   return object;
+}
+
+static json::Object describe(const Result &result) {
+  const auto *tensor = std::get_if<TensorRef>(&result.value);
+  return describe(
+      result.value,
+      {(result.kind == Result::Kind::ViewOfOutput ? "output " : "input ") +
+           std::to_string(result.base),
+       tensor ? result.offset * getByteWidth(tensor->type) : 0});
+}
+
+static json::Object describe(const ForeignCallInfo &info) {
+  json::Array operands, results;
+  auto place = info.places.begin();
+  for (const Argument &operand : info.call.operands)
+    operands.push_back(describe(operand, *place++));
+  for (const TensorRef &result : info.call.results)
+    results.push_back(describe(result, *place++));
+  return json::Object{
+      {"callee", toText(info.call.callee)},
+      {"options", llvm::cantFail(json::parse(info.call.options))},
+      {"position", info.position},
+      {"operands", std::move(operands)},
+      {"results", std::move(results)}};
 }
 
 json::Value runtime::describe(const Explanation &explanation,
                               const DeviceInfo &device) {
   const Call &call = explanation.call;
-  json::Array launches, outputs, results, guards;
+  json::Array launches, foreign, constants, outputs, results, guards;
   for (const LaunchInfo &launch : call.getLaunches())
     launches.push_back(::describe(launch));
+  for (const ForeignCallInfo &info : call.getForeignCalls())
+    foreign.push_back(::describe(info));
+  for (const std::string &bytes : explanation.constants)
+    constants.push_back(llvm::encodeBase64(bytes));
   for (unsigned index = 0; index < call.getNumOutputs(); ++index)
     outputs.push_back(::describe(call.getOutput(index)));
   for (unsigned index = 0; index < call.getNumResults(); ++index)
     results.push_back(::describe(call.getResult(index)));
   for (const std::string &guard : explanation.guards)
-    guards.push_back(json::isUTF8(guard) ? guard : json::fixUTF8(guard));
+    guards.push_back(toText(guard));
 
   json::Object object{{"chip", device.chip},
+                      {"constants", std::move(constants)},
+                      {"foreign", std::move(foreign)},
                       {"guards", std::move(guards)},
                       {"launches", std::move(launches)},
                       {"outputs", std::move(outputs)},
@@ -78,9 +112,7 @@ json::Value runtime::describe(const Explanation &explanation,
                       {"tickets_bytes", call.getTicketsSize()},
                       {"workspace_bytes", call.getWorkspaceSize()}};
   if (!explanation.ptx.empty())
-    object["ptx"] = json::isUTF8(explanation.ptx)
-                        ? explanation.ptx
-                        : json::fixUTF8(explanation.ptx);
+    object["ptx"] = toText(explanation.ptx);
   return object;
 }
 

@@ -3,7 +3,10 @@
 
 #include "ScalarTranslation.h"
 
+#include "PlanTranslation.h"
+#include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -78,6 +81,23 @@ Register ScalarTranslator::getBits(Value value) {
   if (value.getType().isInteger(1))
     return emit(Opcode::ZeroExtend, 1, lookup(value));
   return lookup(value);
+}
+
+PlanValue ScalarTranslator::getValue(Value value, ElementType declared) {
+  if (isFloat(declared))
+    return {PlanValue::Kind::Float, lookup(value)};
+  bool isSigned = declared != ElementType::Bool && !isUnsigned(declared);
+  return {PlanValue::Kind::Integer,
+          isSigned
+              ? lookup(value)
+              : emit(Opcode::ZeroExtend, getTypeField(value), lookup(value))};
+}
+
+void ScalarTranslator::addCheck(Operation *op, Opcode opcode, Register a,
+                                Register b, StringRef message) {
+  std::string place = formatLocation(op->getLoc());
+  plan.code.push_back({opcode, 0, 0, a, b, StringId(plan.strings.size())});
+  plan.strings.push_back((place + (place.empty() ? "" : ": ") + message).str());
 }
 
 /// The ops that are one instruction on their operands, typed by their result.
@@ -223,8 +243,7 @@ LogicalResult ScalarTranslator::translateTwoResults(Operation *op, Register a,
 }
 
 LogicalResult ScalarTranslator::translate(Operation *op) {
-  if (op->getNumResults() == 0 ||
-      !llvm::all_of(op->getResultTypes(), fitsRegister))
+  if (!llvm::all_of(op->getResultTypes(), fitsRegister))
     return failure();
   SmallVector<Register, 3> operands;
   for (Value operand : op->getOperands()) {
@@ -233,8 +252,21 @@ LogicalResult ScalarTranslator::translate(Operation *op) {
     operands.push_back(lookup(operand));
   }
 
-  if (op->getNumResults() > 1)
-    return operands.size() == 2
+  if (auto check = dyn_cast<CheckOp>(op)) {
+    addCheck(op,
+             check.getRelation() == Relation::Equal    ? Opcode::CheckEqual
+             : check.getRelation() == Relation::AtMost ? Opcode::CheckAtMost
+                                                       : Opcode::CheckMultiple,
+             operands[0], operands[1], check.getMessage());
+    return success();
+  }
+  if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+    addCheck(op, Opcode::CheckEqual, operands[0], getConstant(-1),
+             assertion.getMsg());
+    return success();
+  }
+  if (op->getNumResults() != 1)
+    return op->getNumResults() == 2 && operands.size() == 2
                ? translateTwoResults(op, operands[0], operands[1])
                : failure();
   std::optional<Register> result = translateOneResult(op, operands);

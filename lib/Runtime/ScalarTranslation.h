@@ -21,7 +21,8 @@ public:
   ScalarTranslator(Plan &plan, Register numBound)
       : plan(plan), numBound(numBound) {}
 
-  /// Fails, silently, unless `op` is an `arith` or `math` op on known scalars.
+  /// Fails, silently, unless `op` is an `arith` or `math` op, a check or an
+  /// assertion, on known scalars.
   LogicalResult translate(Operation *op);
 
   Register addRegister(int64_t initial = 0);
@@ -30,6 +31,8 @@ public:
                 Register c = 0);
   /// A register whose low bytes are `value` as a kernel expects it.
   Register getBits(Value value);
+  /// `value` as a caller expects a number of type `declared`.
+  PlanValue getValue(Value value, ElementType declared);
 
   void map(Value value, Register target) { registers[value] = target; }
   bool contains(Value value) const { return registers.contains(value); }
@@ -39,6 +42,8 @@ private:
   std::optional<Register> translateOneResult(Operation *op,
                                              ArrayRef<Register> operands);
   LogicalResult translateTwoResults(Operation *op, Register a, Register b);
+  void addCheck(Operation *op, Opcode opcode, Register a, Register b,
+                StringRef message);
   Register getFloatConstant(double value);
 
   Plan &plan;

@@ -1,9 +1,12 @@
-// Reads what a function declares about its arguments and results.
+// Reads signatures, locations and attributes into forms that need no MLIR.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "PlanTranslation.h"
 #include "ScalarTranslation.h"
 #include "fuser/Dialect/FuserDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/ScopedPrinter.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -15,6 +18,59 @@ std::string runtime::formatLocation(Location location) {
     return {};
   return (file.getFilename().getValue() + ":" + Twine(file.getStartLine()))
       .str();
+}
+
+llvm::json::Value runtime::toJSON(Attribute attribute) {
+  using llvm::json::Value;
+  auto text = [](StringRef raw) {
+    return llvm::json::isUTF8(raw) ? raw.str() : llvm::json::fixUTF8(raw);
+  };
+  return TypeSwitch<Attribute, Value>(attribute)
+      .Case([](UnitAttr) { return true; })
+      .Case([](BoolAttr flag) { return flag.getValue(); })
+      .Case([](IntegerAttr number) {
+        return number.getValue().sextOrTrunc(64).getSExtValue();
+      })
+      .Case([](FloatAttr number) -> Value {
+        // JSON has no infinity and no NaN.
+        double real = number.getValueAsDouble();
+        return std::isfinite(real) ? Value(real) : std::to_string(real);
+      })
+      .Case([&](StringAttr string) { return text(string); })
+      .Case([](HeuristicsAttr heuristics) { return heuristics.str(); })
+      .Case([&](PriceAttr price) {
+        auto micro = [](int64_t ns) { return static_cast<double>(ns) / 1e3; };
+        return llvm::json::Object{
+            {"plan", text(price.getPlan())},
+            {"total", micro(price.getTotal())},
+            {"memory", micro(price.getMemory())},
+            {"cache", micro(price.getCache())},
+            {"instructions", micro(price.getInstructions())},
+            {"overhead", micro(price.getOverhead())}};
+      })
+      .Case([](DenseI64ArrayAttr list) {
+        return llvm::json::Array(list.asArrayRef());
+      })
+      .Case([](DenseIntElementsAttr list) {
+        return llvm::json::Array(
+            llvm::map_range(list.getValues<Attribute>(), toJSON));
+      })
+      .Case([](ArrayAttr list) {
+        return llvm::json::Array(llvm::map_range(list, toJSON));
+      })
+      .Case([&](DictionaryAttr fields) {
+        llvm::json::Object object;
+        for (NamedAttribute field : fields)
+          object[text(field.getName())] = toJSON(field.getValue());
+        return object;
+      })
+      .Default([&](Attribute other) { return text(llvm::to_string(other)); });
+}
+
+ConstantKey runtime::getConstantKey(StringRef bytes) {
+  llvm::XXH128_hash_t hash =
+      llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
+  return {hash.low64, hash.high64};
 }
 
 static FailureOr<Parameter> readParameter(Type type, DictionaryAttr attributes,

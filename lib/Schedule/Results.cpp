@@ -5,8 +5,10 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -42,16 +44,83 @@ static void copyConstrainedResults(func::FuncOp function) {
     auto put = base.getDefiningOp<PutOp>();
     bool isComputed = getProducer(base) || put;
     bool isOwn = value == base && isComputed;
-    if (taken.contains(base) || (has(FuserDialect::kStrideOrder) && !isOwn) ||
+    if (taken.contains(base) || matchPattern(base, m_Constant()) ||
+        (has(FuserDialect::kStrideOrder) && !isOwn) ||
         (has(FuserDialect::kAlias) && (!isOwn || (put && !isInPlace(put)))))
       copy(use, ret);
-    else if (isComputed)
+    else if (isComputed || base.getDefiningOp<ForeignOp>())
       taken.insert(base);
   }
 }
 
+static bool isRowMajor(ArrayRef<Expr> shape, ArrayRef<Expr> strides) {
+  Expr dense;
+  for (auto [extent, stride] : llvm::reverse(llvm::zip_equal(shape, strides))) {
+    dense = dense ? dense : extent.getContext().getConstant(1);
+    if (!extent.is(1) && stride != dense)
+      return false;
+    dense = dense * extent;
+  }
+  return true;
+}
+
+/// Makes the views between `base` and `use` anew, so that no kernel that stores
+/// one of them for a later reader comes between.
+static void cloneViews(OpOperand &use, Value base) {
+  if (use.get() == base)
+    return;
+  Operation *view = OpBuilder(use.getOwner()).clone(*use.get().getDefiningOp());
+  use.set(view->getResult(0));
+  cloneViews(view->getOpOperand(0), base);
+}
+
+/// A view with the wrong strides gets a kernel anyway. An argument or a result
+/// keeps its own strides, so it needs a copy.
+static void prepareOperands(ForeignOp op, const SizeAnalysis &sizes) {
+  for (OpOperand &use : op->getOpOperands()) {
+    if (!isTensor(use.get()))
+      continue;
+    Storage storage = getStorage(use.get(), sizes);
+    if (Value base = getViewedTensor(use, sizes))
+      cloneViews(use, base);
+    else if (!op.getStrided() && !isRowMajor(storage.shape, storage.strides))
+      copy(use, op);
+  }
+}
+
+Value fuser::getViewedTensor(OpOperand &use, const SizeAnalysis &sizes) {
+  auto ret = dyn_cast<func::ReturnOp>(use.getOwner());
+  auto foreign = dyn_cast<ForeignOp>(use.getOwner());
+  Operation *op = use.get().getDefiningOp();
+  if ((!ret && !foreign) || !op || !op->hasTrait<View>() ||
+      (ret && ret.getParentOp().getResultAttr(use.getOperandNumber(),
+                                              FuserDialect::kStrideOrder)))
+    return nullptr;
+  std::optional<StridedView> view = getStridedView(use.get(), sizes);
+  // PyTorch has no negative strides.
+  if (!view || llvm::any_of(view->strides, [](Expr stride) {
+        return llvm::any_of(stride.getTerms(),
+                            [](Term term) { return term.coefficient < 0; });
+      }))
+    return nullptr;
+  // An update may yet move to a temporary, which has other strides.
+  if (foreign && (getOverwrittenArgument(view->base) ||
+                  (!foreign.getStrided() &&
+                   !isRowMajor(sizes.getShape(use.get()), view->strides))))
+    return nullptr;
+  TensorOpInterface producer = getProducer(view->base);
+  bool isStored = llvm::any_of(view->base.getUsers(),
+                               llvm::IsaPred<func::ReturnOp, ForeignOp>);
+  return !producer || isCollective(producer) || isStored ? view->base : nullptr;
+}
+
 void fuser::giveResultsMemory(func::FuncOp function) {
   copyConstrainedResults(function);
+  if (auto foreign = function.getOps<ForeignOp>(); !foreign.empty()) {
+    SizeAnalysis sizes(function);
+    for (ForeignOp op : foreign)
+      prepareOperands(op, sizes);
+  }
   auto puts = llvm::to_vector(function.getOps<PutOp>());
   auto inPlace = llvm::filter_to_vector(puts, isInPlace);
   for (PutOp put : puts) {

@@ -5,6 +5,7 @@
 #include "Segments.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Schedule/Passes.h"
@@ -179,19 +180,22 @@ static void deferUnsafeUpdates(func::FuncOp function, KernelBuilder &kernels,
   kernels.redirectUses();
 }
 
-/// Erases the ops that the kernels replace. The views that are returned stay,
+/// Erases the ops that the kernels replace. The views that are returned, or
+/// that foreign ops read, stay. They move down to their first use, which is
 /// after the kernels that now give their sources.
 static void eraseOriginals(Block &body) {
-  Operation *next = body.getTerminator();
   auto originals =
       llvm::to_vector_of<Operation *>(body.getOps<TensorOpInterface>());
   for (Operation *op : llvm::reverse(originals)) {
-    if (op->use_empty()) {
+    Operation *first = body.getTerminator();
+    for (Operation *user : op->getUsers())
+      if (user = body.findAncestorOpInBlock(*user);
+          user->isBeforeInBlock(first))
+        first = user;
+    if (op->use_empty())
       op->erase();
-    } else {
-      op->moveBefore(next);
-      next = op;
-    }
+    else
+      op->moveBefore(first);
   }
 }
 
@@ -210,9 +214,11 @@ LogicalResult fuser::segment(func::FuncOp function, bool whole) {
   }
   if (!isTensorFunction(function))
     return success();
-  if (auto puts = function.getOps<PutOp>(); whole && !puts.empty())
-    return (*puts.begin())
-        .emitOpError("needs kernels of its own; segment the fusion first");
+  for (Operation &op : function.front())
+    if (whole && isa<PutOp, ForeignOp>(op))
+      return op.emitOpError(isa<PutOp>(op) ? "needs kernels of its own"
+                                           : "cannot be part of a kernel")
+             << "; segment the fusion first";
   if (!whole)
     mergeEqualOps(function);
   giveResultsMemory(function);

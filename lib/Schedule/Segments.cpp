@@ -15,8 +15,10 @@
 #include "Segments.h"
 
 #include "Recomputation.h"
+#include "Results.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Schedule/Scheduler.h"
 
@@ -64,6 +66,7 @@ private:
   size_t isolate(PlaceOp write);
   void place(Operation *root, ArrayRef<Value> outputs);
   void require(Value tensor);
+  void finishBefore(Operation *effect);
   void visitOutsider(Operation *op);
 
   const SizeAnalysis &sizes;
@@ -314,27 +317,15 @@ void Segmenter::require(Value tensor) {
     segments[homes[op]].outputs.insert(tensor);
 }
 
-/// The tensor that a result is a view of, if the view needs no kernel: it can
-/// be described by strides, and what it shows is in memory anyway.
-static Value getViewedTensor(OpOperand &use, const SizeAnalysis &sizes) {
-  auto ret = dyn_cast<func::ReturnOp>(use.getOwner());
-  Operation *op = use.get().getDefiningOp();
-  if (!ret || !op || !op->hasTrait<View>() ||
-      ret.getParentOp().getResultAttr(use.getOperandNumber(),
-                                      FuserDialect::kStrideOrder))
-    return nullptr;
-  std::optional<StridedView> view = getStridedView(use.get(), sizes);
-  // PyTorch has no negative strides.
-  if (!view || llvm::any_of(view->strides, [](Expr stride) {
-        return llvm::any_of(stride.getTerms(),
-                            [](Term term) { return term.coefficient < 0; });
-      }))
-    return nullptr;
-  TensorOpInterface producer = getProducer(view->base);
-  return !producer || isCollective(producer) ||
-                 llvm::is_contained(ret.getOperands(), view->base)
-             ? view->base
-             : nullptr;
+/// Stores what is computed from memory before `effect`, and used after it.
+void Segmenter::finishBefore(Operation *effect) {
+  for (Operation &op : llvm::reverse(llvm::make_range(
+           effect->getBlock()->begin(), effect->getIterator())))
+    for (OpOperand &use : op.getUses())
+      if (floats(use.get()) && use.getOwner()->getBlock() == op.getBlock() &&
+          effect->isBeforeInBlock(use.getOwner()) &&
+          !getCone(&op).leaves.empty())
+        require(use.get());
 }
 
 /// An op that is no part of any kernel needs its operands stored before it.
@@ -350,9 +341,10 @@ void Segmenter::visitOutsider(Operation *op) {
       require(viewed ? viewed : use.get());
     }
   });
-  // What follows may need this op's results, which earlier kernels cannot see.
-  if (!readsKernel &&
-      llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+  if (auto foreign = dyn_cast<ForeignOp>(op);
+      foreign && foreign.getHasEffects())
+    finishBefore(op);
+  else if (!readsKernel)
     return;
   for (; firstOpen < segments.size(); ++firstOpen)
     segments[firstOpen].position = op;

@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/SizeAnalysis.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -38,7 +39,8 @@ public:
     for (Operation &op : llvm::make_early_inc_range(body)) {
       b.setInsertionPoint(&op);
       auto dim = dyn_cast<DimOp>(op);
-      if (dim && getProducer(dim.getSource())) {
+      if (dim && (getProducer(dim.getSource()) ||
+                  dim.getSource().getDefiningOp<ForeignOp>())) {
         dim.replaceAllUsesWith(
             materializer.get(b, dim.getLoc(), sizes.get(dim.getResult())));
         continue;
@@ -48,6 +50,8 @@ public:
           checkOp(stage.getOp());
       else if (auto tensorOp = dyn_cast<TensorOpInterface>(op))
         checkOp(tensorOp);
+      else if (auto foreign = dyn_cast<ForeignOp>(op))
+        checkExtents(foreign);
       else if (auto ret = dyn_cast<func::ReturnOp>(op))
         checkUpdates(ret);
       else if (auto existing = dyn_cast<CheckOp>(op))
@@ -110,6 +114,14 @@ private:
     std::string name = getTensorName(tensor);
     return "axis " + std::to_string(axis) + " of " +
            (name.empty() ? fallback.str() : name);
+  }
+
+  void checkExtents(ForeignOp op) {
+    b.setLoc(op.getLoc());
+    for (Value size : op.getSizes())
+      check(sizes.getContext().getConstant(0), Relation::AtMost,
+            sizes.get(size),
+            "a result of '" + op.getCallee() + "' has the negative extent {1}");
   }
 
   /// A result must fill the argument that it overwrites, and be the only one.

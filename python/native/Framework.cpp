@@ -63,16 +63,20 @@ Framework *Framework::of(nb::handle object) {
 // Reading arrays
 //===----------------------------------------------------------------------===//
 
-static std::optional<ElementType> getElementType(dlpack::DataType type) {
+dlpack::DataType python::getDataType(ElementType type) {
   static constexpr TypeCode kCodes[kNumElementTypes] = {
       TypeCode::Bool,         TypeCode::Int,        TypeCode::Int,
       TypeCode::Int,          TypeCode::Int,        TypeCode::UInt,
       TypeCode::UInt,         TypeCode::UInt,       TypeCode::UInt,
       TypeCode::Float8E4M3FN, TypeCode::Float8E5M2, TypeCode::Float,
       TypeCode::BFloat,       TypeCode::Float,      TypeCode::Float};
-  for (auto [index, code] : llvm::enumerate(kCodes))
-    if (code == type.code && type.lanes == 1 &&
-        8 * getByteWidth(ElementType(index)) == type.bits)
+  return {kCodes[unsigned(type)], uint8_t(8 * getByteWidth(type)), 1};
+}
+
+static std::optional<ElementType> getElementType(dlpack::DataType type) {
+  for (unsigned index = 0; index < kNumElementTypes; ++index)
+    if (dlpack::DataType known = getDataType(ElementType(index));
+        known.code == type.code && known.bits == type.bits && type.lanes == 1)
       return ElementType(index);
   return std::nullopt;
 }

@@ -33,6 +33,8 @@ struct Array {
   bool isCopy = false;
 };
 
+dlpack::DataType getDataType(runtime::ElementType type);
+
 using ManagedMemory =
     std::unique_ptr<dlpack::ManagedTensor, void (*)(dlpack::ManagedTensor *)>;
 

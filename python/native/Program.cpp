@@ -4,6 +4,7 @@
 #include "Bindings.h"
 #include "Capture.h"
 #include "Errors.h"
+#include "Foreign.h"
 #include "Inputs.h"
 #include "Process.h"
 #include "PythonError.h"
@@ -51,7 +52,7 @@ namespace {
 /// A call, with the memory that the inputs' framework has provided for it.
 class Invocation {
 public:
-  Invocation(Program &program, const Inputs &inputs);
+  Invocation(Program &program, const Inputs &inputs, nb::handle functions);
 
   void run(decltype(RunOptions::launcher) launcher = {});
   /// Leaves out the inputs that were updated, unless `withUpdated`.
@@ -68,6 +69,7 @@ private:
   const Signature &signature;
   const Inputs &inputs;
   const Array &model;
+  ForeignFunctions foreign;
   SmallVector<Array, 4> outputs;
   SmallVector<void *, 4> addresses;
   RunOptions options;
@@ -77,9 +79,10 @@ private:
 };
 } // namespace
 
-Invocation::Invocation(Program &program, const Inputs &inputs)
+Invocation::Invocation(Program &program, const Inputs &inputs,
+                       nb::handle functions)
     : executor(inputs.getExecutor()), signature(program.getSignature()),
-      inputs(inputs), model(inputs.getModel()) {
+      inputs(inputs), model(inputs.getModel()), foreign{functions, inputs} {
   ArrayRef<Argument> arguments = inputs.getArguments();
   if (!unwrap(program.prepareFromMemory(arguments, executor, call)))
     check(interruptibly(
@@ -96,6 +99,7 @@ Invocation::Invocation(Program &program, const Inputs &inputs)
       (model.place != kHost || !isSimulationChecked()))
     allocateWorkspace();
   options.stream = inputs.getStream();
+  options.foreign = foreign;
   // The default stream cannot be captured.
   if (options.stream)
     keepMemoryForCapture();
@@ -210,6 +214,8 @@ public:
 
 private:
   std::shared_ptr<Program> program;
+  /// What computes the foreign ops, besides the built-in functions.
+  nb::object functions = nb::none();
 };
 } // namespace
 
@@ -229,7 +235,7 @@ PyProgram::PyProgram(nb::handle text, std::optional<std::string> function,
 nb::list PyProgram::call(nb::handle list, nb::handle like) {
   Inputs inputs(program->getSignature(), list, like, Caller::CompiledGraph);
   inputs.protectFromUpdates();
-  Invocation invocation(*program, inputs);
+  Invocation invocation(*program, inputs, functions);
   invocation.run();
   return invocation.takeResults(list, /*withUpdated=*/true);
 }
@@ -239,7 +245,7 @@ nb::list PyProgram::execute(nb::handle list, nb::handle like,
   Inputs inputs(program->getSignature(), list, like);
   inputs.checkAutograd();
   inputs.protectFromUpdates();
-  Invocation invocation(*program, inputs);
+  Invocation invocation(*program, inputs, functions);
   inputs.recordUpdates();
   invocation.run();
   nb::list results = invocation.takeResults(list, withUpdated);
@@ -338,7 +344,7 @@ nb::object PyProgram::profile(nb::handle list, unsigned repeats,
                               nb::handle like) {
   Inputs inputs(program->getSignature(), list, like);
   inputs.copyUpdated();
-  Invocation invocation(*program, inputs);
+  Invocation invocation(*program, inputs, functions);
   Profiler profiler(invocation.call, invocation.executor.getDevice());
   auto measure = [&](DeviceKernel &kernel, const Launch &launch) {
     return profiler.measure(kernel, launch);
@@ -392,12 +398,13 @@ nb::dict PyProgram::autotune(nb::handle list, unsigned maxCandidates,
                              {maxCandidates, run, tell})
         .moveInto(report);
   };
-  if (inputs.getModel().place == kHost) {
-    simulate({}, search);
-  } else {
-    RunOptions run{inputs.getStream()};
+  ForeignFunctions foreign{functions, inputs};
+  RunOptions run{inputs.getStream()};
+  run.foreign = foreign;
+  if (inputs.getModel().place == kHost)
+    simulate(run, search);
+  else
     check(withoutGIL([&] { return search(run); }));
-  }
   return toDict(report, executor.getInfo());
 }
 

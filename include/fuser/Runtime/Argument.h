@@ -9,6 +9,7 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -75,6 +76,9 @@ struct TensorRef {
 
 /// A `U64` scalar travels as the `int64_t` with the same bits.
 using Argument = std::variant<TensorRef, int64_t, double>;
+
+/// Tells the bytes of one constant from all others: their 128-bit hash.
+using ConstantKey = std::array<uint64_t, 2>;
 
 /// What a function declares about one of its arguments or results.
 struct Parameter {

@@ -12,7 +12,9 @@ namespace mlir::fuser::runtime {
 
 class Executor;
 struct Plan;
+struct PlanForeignCall;
 struct PlanLaunch;
+struct PlanValue;
 struct Variant;
 
 /// Where one result of a function lies.
@@ -36,7 +38,8 @@ struct Result {
 struct LaunchInfo {
   struct Parameter {
     /// For a pointer, the name of the buffer that it points into: "input 0",
-    /// "output 0", "workspace", "tickets" or "fault flag". Else empty.
+    /// "output 0", "constant 0", "workspace", "tickets" or "fault flag". Else
+    /// empty.
     std::string buffer;
     /// A pointer's offset in bytes, or a scalar's bits.
     int64_t value = 0;
@@ -51,6 +54,34 @@ struct LaunchInfo {
   uint64_t bytes = 0;
 };
 
+/// A `fuser.foreign` op whose turn has come.
+struct ForeignCall {
+  /// Returns the input error "file:line: the foreign op 'callee' failed: ...".
+  llvm::Error fail(const Twine &problem) const;
+
+  StringRef callee;
+  /// The op's options, as a JSON object.
+  StringRef options;
+  /// As "file:line", or empty.
+  StringRef location;
+  /// Tensors lie on the device. The results are row-major, aligned to 16 bytes,
+  /// and still to be filled.
+  SmallVector<Argument, 4> operands;
+  SmallVector<TensorRef, 1> results;
+  /// The kernels that compute the operands may still be running on this stream,
+  /// and those that read the results will follow on it.
+  Stream stream = nullptr;
+};
+
+/// One foreign op of a call, for people and tools.
+struct ForeignCallInfo {
+  ForeignCall call;
+  /// How many of the call's launches come before it.
+  size_t position = 0;
+  /// Where each operand and then each result lies. Empty for a scalar.
+  std::vector<LaunchInfo::Parameter> places;
+};
+
 struct RunOptions {
   Stream stream = nullptr;
   /// `Call::getWorkspaceSize` bytes, aligned to 16, that stay valid until the
@@ -62,6 +93,8 @@ struct RunOptions {
   bool trackWrites = true;
   /// If set, it is called in place of each launch, and must perform it.
   function_ref<llvm::Error(DeviceKernel &, const Launch &)> launcher;
+  /// Computes each foreign op, or enqueues it. An error ends the call.
+  function_ref<llvm::Error(const ForeignCall &)> foreign;
 };
 
 /// A variant, bound by `Program` to arguments that satisfy its guards. It knows
@@ -90,6 +123,7 @@ public:
 
   /// The launches in order, without those whose grid is empty.
   std::vector<LaunchInfo> getLaunches() const;
+  std::vector<ForeignCallInfo> getForeignCalls() const;
 
   /// Enqueues the kernels. Each output is aligned to 16 bytes. A call can be
   /// run any number of times, by one thread at a time.
@@ -110,12 +144,18 @@ private:
 
   const Plan &getPlan() const;
   TensorRef getView(unsigned view) const;
+  Argument getValue(const PlanValue &planned) const;
+  LaunchInfo::Parameter getPlace(unsigned view) const;
+  ForeignCall getForeignCall(const PlanForeignCall &planned) const;
   /// Returns false for an empty launch.
   bool getShape(const PlanLaunch &planned, Launch &launch) const;
   void setAddress(unsigned buffer, void *address);
 
   llvm::Error runInPlace(ArrayRef<void *> outputs, const RunOptions &options);
   llvm::Error runTracked(ArrayRef<void *> outputs, const RunOptions &options);
+  llvm::Error setRuntimeAddresses(const RunOptions &options, char *tickets);
+  llvm::Error callForeign(const PlanForeignCall &planned,
+                          const RunOptions &options);
   llvm::Error launchAll(const RunOptions &options);
   llvm::Error launch(const PlanLaunch &planned, const RunOptions &options);
 

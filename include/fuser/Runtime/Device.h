@@ -184,6 +184,7 @@ public:
   virtual llvm::Expected<MappedMemory> allocateMapped(size_t size) = 0;
 
   /// Copies are ordered on `stream`, and done with the host memory on return.
+  /// The first may also copy from one place on the device to another.
   virtual llvm::Error copyToDevice(void *to, const void *from, size_t size,
                                    Stream stream) = 0;
   virtual llvm::Error copyToHost(void *to, const void *from, size_t size,

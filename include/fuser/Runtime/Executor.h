@@ -4,6 +4,7 @@
 #ifndef FUSER_RUNTIME_EXECUTOR_H
 #define FUSER_RUNTIME_EXECUTOR_H
 
+#include "fuser/Runtime/Argument.h"
 #include "fuser/Runtime/Device.h"
 #include "fuser/Runtime/TicketPool.h"
 
@@ -29,6 +30,11 @@ public:
   /// Whether a kernel that can flag a fault has been launched.
   bool mayFault() const;
 
+  /// Device memory that holds `bytes`. It is shared by all who ask for the same
+  /// key, and freed when the last of them lets go.
+  llvm::Expected<std::shared_ptr<void>> getConstant(ConstantKey key,
+                                                    StringRef bytes);
+
 private:
   friend class Call;
   struct Shared;
@@ -36,6 +42,8 @@ private:
   Executor(Shared &shared, Partition partition);
 
   TicketPool &getTicketPool();
+  /// Keeps constants for as long as the device, for a graph that reads them.
+  void keepConstants(ArrayRef<std::shared_ptr<void>> constants);
   /// Returns the flag's device address, and remembers who may set it.
   llvm::Expected<void *> getFaultFlag(llvm::StringRef location);
   /// Clears the flag, and turns it into an error. Does not wait.

@@ -42,8 +42,9 @@ struct Explanation {
   llvm::json::Value report = nullptr;
   /// A sentence for each assumption.
   std::vector<std::string> guards;
-  /// The kernels, if they were asked for.
+  /// The kernels and the bytes of each constant, if they were asked for.
   std::string ptx;
+  std::vector<std::string> constants;
 };
 
 /// A call tries the guards of the variants that are in memory, then of those on

@@ -3,6 +3,7 @@
 
 #include "LaunchGraph.h"
 
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
@@ -32,8 +33,9 @@ static Value getBuffer(Value view) {
                       memref::ExtractStridedMetadataOp>(view.getDefiningOp()))
     view = view.getDefiningOp()->getOperand(0);
   Operation *op = view.getDefiningOp();
-  bool isKnown = op ? isa<gpu::AllocOp, TicketsOp, FaultFlagOp>(op)
-                    : isa<MemRefType>(view.getType());
+  bool isKnown =
+      op ? isa<gpu::AllocOp, DeviceConstantOp, TicketsOp, FaultFlagOp>(op)
+         : isa<MemRefType>(view.getType());
   return isKnown ? view : nullptr;
 }
 

@@ -6,6 +6,7 @@
 #include "KernelEmitter.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -116,7 +117,9 @@ private:
   LogicalResult emit(Operation &op);
   LogicalResult emitKernel(KernelOp kernel);
   void emitLaunchChecks(KernelOp kernel, const LoopNest &nest);
+  LogicalResult emitForeign(ForeignOp op);
   LogicalResult emitReturn(func::ReturnOp op);
+  FailureOr<Value> getMemory(Value value);
   void freeAfterLastUse(Block &body);
   Value allocate(Value tensor);
   void allocatePieces(AssembleOp op);
@@ -324,21 +327,43 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
   return success();
 }
 
+/// The memref of a stored tensor or of a view of one; a scalar as it is.
+FailureOr<Value> HostEmitter::getMemory(Value value) {
+  if (Value known = host.values.lookupOrNull(value))
+    return known;
+  std::optional<StridedView> view = getStridedView(value, sizes);
+  if (!view || !host.values.contains(view->base))
+    return emitError(value.getLoc(), "this result needs a kernel; run "
+                                     "--fuser-segment first");
+  return reinterpret(host.values.lookup(view->base), value,
+                     getSize(value.getLoc(), view->offset), view->strides);
+}
+
+LogicalResult HostEmitter::emitForeign(ForeignOp op) {
+  SmallVector<Value> inputs, outputs;
+  for (Value input : op.getInputs()) {
+    FailureOr<Value> memory = getMemory(input);
+    if (failed(memory))
+      return failure();
+    inputs.push_back(*memory);
+  }
+  for (Value result : op.getOutputs())
+    host.values.map(result, outputs.emplace_back(allocate(result)));
+  CallForeignOp::create(b, op.getLoc(), op.getCallee(), inputs, outputs,
+                        op.getOptionsAttr());
+  return success();
+}
+
 LogicalResult HostEmitter::emitReturn(func::ReturnOp op) {
   SmallVector<Value> results;
   for (Value value : op.getOperands()) {
-    Value result = host.values.lookupOrNull(value);
-    if (!result) {
-      std::optional<StridedView> view = getStridedView(value, sizes);
-      if (!view || !host.values.contains(view->base))
-        return emitError(value.getLoc(), "this result needs a kernel; run "
-                                         "--fuser-segment first");
-      Value base = host.values.lookup(view->base);
-      result = reinterpret(base, value, getSize(value.getLoc(), view->offset),
-                           view->strides);
-      allocations.erase(base);
-    }
-    allocations.erase(result);
+    Value result = getMemory(value).value_or(nullptr);
+    if (!result)
+      return failure();
+    Value base = value;
+    while (!host.values.contains(base))
+      base = base.getDefiningOp()->getOperand(0);
+    allocations.erase(host.values.lookup(base));
     if (Type type = getHostType(value.getType()); type != result.getType())
       result = memref::CastOp::create(b, op.getLoc(), type, result);
     results.push_back(result);
@@ -351,6 +376,7 @@ LogicalResult HostEmitter::emit(Operation &op) {
   return TypeSwitch<Operation *, LogicalResult>(&op)
       .Case([&](KernelOp kernel) { return emitKernel(kernel); })
       .Case([&](func::ReturnOp ret) { return emitReturn(ret); })
+      .Case([&](ForeignOp foreign) { return emitForeign(foreign); })
       .Case([&](AssembleOp) { return success(); })
       .Case([&](PutOp put) -> LogicalResult {
         if (!put.getPlaced().getDefiningOp<KernelOp>())
@@ -381,12 +407,22 @@ LogicalResult HostEmitter::emit(Operation &op) {
       .Default([&](Operation *) -> LogicalResult {
         if (op.hasTrait<View>())
           return success();
+        if (auto constant = dyn_cast<arith::ConstantOp>(op);
+            constant && isKernelTensor(constant.getType())) {
+          auto value = cast<ElementsAttr>(constant.getValue());
+          auto type = MemRefType::get(value.getShapedType().getShape(),
+                                      value.getElementType());
+          host.values.map(
+              constant.getResult(),
+              DeviceConstantOp::create(b, op.getLoc(), type, value));
+          return success();
+        }
         bool touchesTensors =
             llvm::any_of(op.getOperands(), isTensor) ||
             llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
         if ((touchesTensors && !isa<GuardLayoutOp>(op)) ||
             op.getNumRegions() > 0)
-          return op.emitOpError(isa<FuserDialect>(op.getDialect())
+          return op.emitOpError(isa_and_present<FuserDialect>(op.getDialect())
                                     ? "is in no kernel; run --fuser-normalize "
                                       "and --fuser-segment first"
                                     : "cannot be compiled: it is neither a "

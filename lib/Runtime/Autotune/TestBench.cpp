@@ -186,6 +186,7 @@ Expected<std::string> TestBench::check(Call &call) {
 Expected<double> TestBench::rate(Call &call) {
   RunOptions unchecked{options.stream};
   unchecked.trackWrites = false;
+  unchecked.foreign = options.foreign;
   // Allocating it is no part of the cost.
   if (Error error = device.allocate(call.getWorkspaceSize(), options.stream)
                         .moveInto(unchecked.workspace))

@@ -516,7 +516,7 @@ Error CudaDevice::copyToDevice(void *to, const void *from, size_t size,
     return Error::success();
   Result result = gpu.run(stream, [&] {
     return sequence(
-        [&] { return driver.cuMemcpyHtoDAsync(to, from, size, stream); },
+        [&] { return driver.cuMemcpyAsync(to, from, size, stream); },
         [&] { return driver.cuStreamSynchronize(stream); });
   });
   return driver.check(result, "copy " + Twine(size) + " bytes to the GPU");

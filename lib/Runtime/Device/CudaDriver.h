@@ -168,7 +168,7 @@ struct Resource {
   X(MemHostGetDevicePointer, "_v2", void **, void *, unsigned)                 \
   X(MemFreeHost, "", void *)                                                   \
   X(MemsetD8Async, "", void *, unsigned char, size_t, void *)                  \
-  X(MemcpyHtoDAsync, "_v2", void *, const void *, size_t, void *)              \
+  X(MemcpyAsync, "", void *, const void *, size_t, void *)                     \
   X(MemcpyDtoHAsync, "_v2", void *, const void *, size_t, void *)              \
   X(EventCreate, "", Event *, unsigned)                                        \
   X(EventDestroy, "_v2", Event)                                                \

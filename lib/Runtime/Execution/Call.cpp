@@ -62,8 +62,8 @@ TensorRef Call::getOutput(unsigned index) const {
 
 std::optional<unsigned> Call::getOutputOf(unsigned result) const {
   const Plan &plan = getPlan();
-  const PlanResult &planned = plan.results[result];
-  if (planned.kind != PlanResult::Kind::View)
+  const PlanValue &planned = plan.results[result];
+  if (planned.kind != PlanValue::Kind::View)
     return std::nullopt;
   const PlanView &view = plan.views[planned.index];
   const PlanBuffer &buffer = plan.buffers[view.buffer];
@@ -76,18 +76,21 @@ std::optional<unsigned> Call::getOutputOf(unsigned result) const {
   return buffer.number;
 }
 
+Argument Call::getValue(const PlanValue &planned) const {
+  if (planned.kind == PlanValue::Kind::View)
+    return getView(planned.index);
+  if (planned.kind == PlanValue::Kind::Float)
+    return llvm::bit_cast<double>(registers[planned.index]);
+  return registers[planned.index];
+}
+
 Result Call::getResult(unsigned index) const {
   const Plan &plan = getPlan();
-  const PlanResult &planned = plan.results[index];
+  const PlanValue &planned = plan.results[index];
   Result result;
-  if (planned.kind == PlanResult::Kind::Integer) {
-    result.value = registers[planned.index];
+  result.value = getValue(planned);
+  if (planned.kind != PlanValue::Kind::View)
     return result;
-  }
-  if (planned.kind == PlanResult::Kind::Float) {
-    result.value = llvm::bit_cast<double>(registers[planned.index]);
-    return result;
-  }
 
   const PlanView &view = plan.views[planned.index];
   const PlanBuffer &buffer = plan.buffers[view.buffer];
@@ -107,7 +110,6 @@ Result Call::getResult(unsigned index) const {
                    equal(view.strides, whole.strides);
   result.isOnlyUse =
       buffer.kind == BufferKind::Output && buffer.numResults == 1;
-  result.value = getView(planned.index);
   return result;
 }
 
@@ -133,12 +135,21 @@ static std::string getRole(const PlanBuffer &buffer) {
     return "output " + std::to_string(buffer.number);
   case BufferKind::Workspace:
     return "workspace";
+  case BufferKind::Constant:
+    return "constant " + std::to_string(buffer.number);
   case BufferKind::Tickets:
     return "tickets";
   case BufferKind::FaultFlag:
     return "fault flag";
   }
   llvm_unreachable("unknown kind of buffer");
+}
+
+LaunchInfo::Parameter Call::getPlace(unsigned index) const {
+  const PlanView &view = getPlan().views[index];
+  return {getRole(getPlan().buffers[view.buffer]),
+          getByteOffset(view, registers) +
+              static_cast<int64_t>(extents[view.buffer].offset)};
 }
 
 /// The bytes of the distinct elements of `tensor`.
@@ -167,17 +178,43 @@ std::vector<LaunchInfo> Call::getLaunches() const {
 
     llvm::SmallDenseSet<uint32_t> counted;
     for (const PlanPointer &pointer : plan.getPointers(planned)) {
-      const PlanView &view = plan.views[pointer.view];
-      info.parameters[pointer.parameter] = {
-          getRole(plan.buffers[view.buffer]),
-          getByteOffset(view, registers) +
-              static_cast<int64_t>(extents[view.buffer].offset)};
+      info.parameters[pointer.parameter] = getPlace(pointer.view);
       if (counted.insert(pointer.view).second)
         info.bytes += getDistinctBytes(getView(pointer.view));
     }
     launches.push_back(std::move(info));
   }
   return launches;
+}
+
+ForeignCall Call::getForeignCall(const PlanForeignCall &planned) const {
+  const Plan &plan = getPlan();
+  ForeignCall call{plan.strings[planned.callee], plan.strings[planned.options],
+                   plan.strings[planned.location]};
+  ArrayRef<PlanValue> values = plan.getValues(planned);
+  for (const PlanValue &operand : values.take_front(planned.numOperands))
+    call.operands.push_back(getValue(operand));
+  for (const PlanValue &result : values.drop_front(planned.numOperands))
+    call.results.push_back(getView(result.index));
+  return call;
+}
+
+std::vector<ForeignCallInfo> Call::getForeignCalls() const {
+  const Plan &plan = getPlan();
+  std::vector<ForeignCallInfo> calls;
+  for (const PlanForeignCall &planned : plan.foreignCalls) {
+    ForeignCallInfo &info = calls.emplace_back();
+    info.call = getForeignCall(planned);
+    Launch shape;
+    info.position = llvm::count_if(
+        ArrayRef(plan.launches).take_front(planned.position),
+        [&](const PlanLaunch &launch) { return getShape(launch, shape); });
+    for (const PlanValue &value : plan.getValues(planned))
+      info.places.push_back(value.kind == PlanValue::Kind::View
+                                ? getPlace(value.index)
+                                : LaunchInfo::Parameter());
+  }
+  return calls;
 }
 
 //===----------------------------------------------------------------------===//
@@ -192,7 +229,8 @@ void Call::setAddress(unsigned buffer, void *address) {
 static BufferInfo::Access getAccess(const PlanBuffer &buffer) {
   if (buffer.kind == BufferKind::Output || buffer.kind == BufferKind::Workspace)
     return BufferInfo::Access::Allocated;
-  return buffer.kind == BufferKind::Argument && !buffer.isWritten
+  return buffer.kind == BufferKind::Constant ||
+                 (buffer.kind == BufferKind::Argument && !buffer.isWritten)
              ? BufferInfo::Access::ReadOnly
              : BufferInfo::Access::ReadWrite;
 }
@@ -251,6 +289,54 @@ Error Call::launch(const PlanLaunch &planned, const RunOptions &options) {
                           : kernel.launch(launch);
 }
 
+Error ForeignCall::fail(const Twine &problem) const {
+  return makeInputError(location + (location.empty() ? "" : ": ") +
+                        "the foreign op '" + callee + "' failed: " + problem);
+}
+
+Error Call::callForeign(const PlanForeignCall &planned,
+                        const RunOptions &options) {
+  ForeignCall call = getForeignCall(planned);
+  call.stream = options.stream;
+  if (Error error = options.foreign(call))
+    return error;
+
+  // The simulator learns from a copy that memory has been written.
+  Device &device = variant->executor->getDevice();
+  if (device.getInfo().isSimulator)
+    for (const TensorRef &result : call.results)
+      llvm::cantFail(device.copyToDevice(result.data, result.data,
+                                         result.getSpan().second, nullptr));
+  return Error::success();
+}
+
+/// Sets the addresses of the buffers that the runtime itself provides.
+Error Call::setRuntimeAddresses(const RunOptions &options, char *tickets) {
+  const Plan &plan = getPlan();
+  Executor &executor = *variant->executor;
+  for (auto [index, buffer] : llvm::enumerate(plan.buffers)) {
+    if (buffer.kind == BufferKind::Tickets)
+      setAddress(index, tickets + extents[index].offset);
+    if (buffer.kind == BufferKind::Constant)
+      setAddress(index, variant->constants[buffer.number].get());
+    if (buffer.kind != BufferKind::FaultFlag)
+      continue;
+    Expected<void *> flag =
+        executor.getFaultFlag(plan.strings[buffer.location]);
+    if (!flag)
+      return flag.takeError();
+    setAddress(index, *flag);
+  }
+  if (plan.constants.empty())
+    return Error::success();
+
+  Expected<uint64_t> capture =
+      executor.getDevice().getCaptureId(options.stream);
+  if (capture && *capture)
+    executor.keepConstants(variant->constants);
+  return capture.takeError();
+}
+
 Error Call::launchAll(const RunOptions &options) {
   const Plan &plan = getPlan();
   Executor &executor = *variant->executor;
@@ -261,22 +347,16 @@ Error Call::launchAll(const RunOptions &options) {
                           .borrow(options.stream, ticketsSize)
                           .moveInto(tickets))
       return error;
+  if (Error error = setRuntimeAddresses(options, tickets.memory))
+    return error;
 
-  for (auto [index, buffer] : llvm::enumerate(plan.buffers)) {
-    if (buffer.kind == BufferKind::Tickets)
-      setAddress(index, tickets.memory + extents[index].offset);
-    if (buffer.kind != BufferKind::FaultFlag)
-      continue;
-    Expected<void *> flag =
-        executor.getFaultFlag(plan.strings[buffer.location]);
-    if (!flag)
-      return flag.takeError();
-    setAddress(index, *flag);
-  }
-
-  for (const PlanLaunch &planned : plan.launches)
-    if (Error error = launch(planned, options))
+  ArrayRef<PlanForeignCall> foreign = plan.foreignCalls;
+  for (size_t next = 0; next < plan.launches.size() || !foreign.empty();) {
+    bool isForeign = !foreign.empty() && foreign.front().position == next;
+    if (Error error = isForeign ? callForeign(foreign.consume_front(), options)
+                                : launch(plan.launches[next++], options))
       return error;
+  }
   if (!ticketsSize)
     return Error::success();
 
@@ -349,6 +429,9 @@ Error Call::run(ArrayRef<void *> outputs, const RunOptions &options) {
   if (outputs.size() != plan.outputs.size())
     return makeInputError("the call has " + Twine(plan.outputs.size()) +
                           " outputs, but was given " + Twine(outputs.size()));
+  if (!plan.foreignCalls.empty() && !options.foreign)
+    return getForeignCall(plan.foreignCalls.front())
+        .fail("the caller gave no function that computes it");
   Executor &executor = *variant->executor;
   if (Error error = executor.takeFault())
     return error;

@@ -6,6 +6,7 @@
 #include "fuser/Runtime/Error.h"
 
 #include <atomic>
+#include <set>
 
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
@@ -27,6 +28,8 @@ struct Executor::Shared {
   std::atomic<volatile int32_t *> faultOnHost = nullptr;
   void *faultOnDevice = nullptr;
   std::string lastSuspect;
+  std::map<ConstantKey, std::weak_ptr<void>> constants;
+  std::set<std::shared_ptr<void>> keptConstants;
 };
 
 Executor::Executor(std::unique_ptr<Device> device)
@@ -57,6 +60,31 @@ Expected<Executor &> Executor::getPartition(Stream stream) {
   if (!executor)
     executor.reset(new Executor(shared, *partition));
   return *executor;
+}
+
+Expected<std::shared_ptr<void>> Executor::getConstant(ConstantKey key,
+                                                      llvm::StringRef bytes) {
+  std::lock_guard lock(shared.mutex);
+  std::weak_ptr<void> &known = shared.constants[key];
+  if (std::shared_ptr<void> memory = known.lock())
+    return memory;
+
+  Device &device = getDevice();
+  Expected<void *> block = device.allocate(bytes.size(), nullptr);
+  if (!block)
+    return block.takeError();
+  std::shared_ptr<void> memory(
+      *block, [&device](void *block) { device.deallocate(block, nullptr); });
+  if (Error error =
+          device.copyToDevice(*block, bytes.data(), bytes.size(), nullptr))
+    return error;
+  known = memory;
+  return memory;
+}
+
+void Executor::keepConstants(llvm::ArrayRef<std::shared_ptr<void>> constants) {
+  std::lock_guard lock(shared.mutex);
+  shared.keptConstants.insert(constants.begin(), constants.end());
 }
 
 Expected<void *> Executor::getFaultFlag(llvm::StringRef location) {

@@ -80,13 +80,14 @@ struct PlanBuffer {
     Argument,
     Output,
     Workspace,
+    Constant,
     Tickets,
     FaultFlag
   };
 
   Kind kind;
-  /// Its position among the arguments or the outputs. For an argument, also
-  /// whether the function overwrites it.
+  /// Its position among the arguments, the outputs or the constants. For an
+  /// argument, also whether the function overwrites it.
   uint32_t number, isWritten;
   /// The view that covers it, row-major unless it is an argument.
   uint32_t view;
@@ -129,12 +130,21 @@ struct PlanStep {
   uint32_t buffer;
 };
 
-struct PlanResult {
+/// A result of the function, or an operand of a foreign op.
+struct PlanValue {
   enum class Kind : uint32_t { View, Integer, Float };
 
   Kind kind;
   /// An index into `Plan::views`, or a register.
   uint32_t index;
+};
+
+struct PlanForeignCall {
+  StringId callee, options, location;
+  /// How many launches come before it.
+  uint32_t position;
+  /// A run of `Plan::foreignValues`, with the operands first.
+  uint32_t first, numOperands, numResults;
 };
 
 struct Plan {
@@ -150,7 +160,10 @@ struct Plan {
   std::vector<PlanPointer> pointers;
   std::vector<PlanLaunch> launches;
   std::vector<PlanStep> steps;
-  std::vector<PlanResult> results;
+  std::vector<PlanForeignCall> foreignCalls;
+  std::vector<PlanValue> foreignValues, results;
+  /// The data is not here, since a model's weights would fill the disk cache.
+  std::vector<ConstantKey> constants;
   std::vector<std::string> kernels, strings;
 
   ArrayRef<Register> get(RegisterList range) const {
@@ -158,6 +171,10 @@ struct Plan {
   }
   ArrayRef<PlanPointer> getPointers(const PlanLaunch &launch) const {
     return ArrayRef(pointers).slice(launch.firstPointer, launch.numPointers);
+  }
+  ArrayRef<PlanValue> getValues(const PlanForeignCall &call) const {
+    return ArrayRef(foreignValues)
+        .slice(call.first, call.numOperands + call.numResults);
   }
 
   /// Extends `registers`, whose first `numBound` hold the arguments. Returns

@@ -19,8 +19,8 @@ static void transfer(Stream &stream, T &value) {
   if constexpr (std::is_same_v<Type, Plan>) {
     each(value.initialRegisters, value.code, value.layouts, value.operands,
          value.buffers, value.outputs, value.views, value.pointers,
-         value.launches, value.steps, value.results, value.kernels,
-         value.strings);
+         value.launches, value.steps, value.foreignCalls, value.foreignValues,
+         value.results, value.constants, value.kernels, value.strings);
   } else if constexpr (std::is_same_v<Type, Layout>) {
     each(value.order, value.strides, value.alignment, value.wide);
   } else if constexpr (std::is_trivially_copyable_v<Type>) {

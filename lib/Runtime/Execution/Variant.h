@@ -23,6 +23,9 @@ struct Variant {
   std::string tuning;
   /// Null if the variant can only be inspected.
   Executor *executor = nullptr;
+  /// One for each of `plan.constants`. They outlive the modules, whose
+  /// unloading waits for the kernels that may be reading them.
+  std::vector<std::shared_ptr<void>> constants;
   /// The plan's kernels are dealt to them in turn.
   std::vector<std::unique_ptr<DeviceModule>> modules;
   /// One for each of `plan.kernels`.

@@ -273,17 +273,14 @@ def iota(graph: Graph, shape: Sequence[Size], axis: int) -> TensorValue:
     return source(graph, DataType.Int, shape, f"fuser.iota {{}} axis {axis} :")
 
 
-def delegate(
-    call: Callable[..., Any], operands: Sequence[TensorValue], shape: Sequence[Size]
+def foreign(
+    callee: str, operands: Sequence[TensorValue], shape: Sequence[Size]
 ) -> TensorValue:
     """What the inputs' framework computes, in the type of the first operand."""
-    graph, dtype = operands[0].graph, operands[0].dtype
-    # Fresh sizes, so that later kernels need not look back at the operands.
-    result = TensorValue(
-        graph, dtype, [s if isinstance(s, int) else None for s in shape]
-    )
-    node = graph.add(call.__name__, result)
-    node.operands, node.call = list(operands), call
+    result = TensorValue(operands[0].graph, operands[0].dtype, shape)
+    dynamic = [size for size in shape if not isinstance(size, int)]
+    extents = f" sizes {sizes.spell(dynamic)}" if dynamic else ""
+    call("foreign", f"{quote(callee)}({{}}){extents} strided", operands, result)
     return result
 
 

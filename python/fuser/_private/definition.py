@@ -323,7 +323,7 @@ class FusionDefinition:
     def _has_schedule(self) -> bool:
         return callable(getattr(self, "schedule", None))
 
-    def _scheduled(self, step: Any, arguments: list[Any]) -> _native.Program:
+    def _scheduled(self, arguments: list[Any]) -> _native.Program:
         with _DEFINING:
             if self._schedules is None:
                 self._schedules = user_schedule.ScheduleCache(self, self._finished())
@@ -334,10 +334,9 @@ class FusionDefinition:
     ) -> list[tuple[_native.Program, list[Any]]]:
         """Each program that a call would run, with its arguments."""
         scheduled = self._has_schedule() and not override_user_schedule
-        return [
-            (self._scheduled(step, arguments) if scheduled else step.program, arguments)
-            for step, arguments in self._finished().calls(inputs)
-        ]
+        arguments = self._finished().bind(inputs)
+        program = self._scheduled(arguments) if scheduled else self._finished().program
+        return [(program, arguments)]
 
     def mlir(self) -> str:
         """The definition as MLIR text, which `fuser-opt` and `fuser.compile` take."""
@@ -373,8 +372,7 @@ class FusionDefinition:
         """Each kernel's time, bytes, share of the roofline and resources."""
         from fuser._private.profile import profile
 
-        profiles = [profile(*call) for call in self._programs(inputs)]
-        return profiles[0] if len(profiles) == 1 else profiles
+        return profile(*self._programs(inputs)[0])
 
     def autotune(
         self, inputs: Sequence[Any], max_candidates: int = 64, progress: bool = True

@@ -126,22 +126,6 @@ def as_complex(x: Any) -> Any:
     return x.view(np.result_type(x.dtype, np.complex64))[..., 0]
 
 
-def _keep_type(result: Any, like: Any) -> Any:
-    # NumPy widens bfloat16, and returns a scalar for two vectors.
-    return np.asarray(result, like.dtype) if framework(like) == "numpy" else result
-
-
-def matmul(a: Any, b: Any) -> Any:
-    return _keep_type(a @ b, a)
-
-
-def linear(x: Any, weight: Any, bias: Any = None) -> Any:
-    if framework(x) == "torch":
-        return sys.modules["torch"].nn.functional.linear(x, weight, bias)
-    product = x @ weight.T
-    return _keep_type(product if bias is None else product + bias, x)
-
-
 def to_numpy(x: Any) -> np.ndarray[Any, Any]:
     """A copy on the host. Narrow floats, which NumPy lacks, may become wider."""
     name = framework(x)

@@ -63,8 +63,6 @@ class Node:
     name: str | None = None
     # Making it again is cheaper than keeping it in memory.
     cheap: bool = False
-    # The function on arrays that computes it, where the framework does.
-    call: Callable[..., Any] | None = None
 
 
 @dataclasses.dataclass

@@ -375,7 +375,7 @@ def run(
 def source(programs: Sequence[tuple[_native.Program, Sequence[Any]]], chip: str) -> str:
     """The automatic schedule, as the source of a `schedule()` method."""
     if len(programs) > 1:
-        raise ScheduleError("a fusion with `matmul` or `linear` cannot be scheduled")
+        raise ScheduleError("a function with control flow cannot be scheduled")
     ((program, arguments),) = programs
     draft = _native.Draft(program.emit("front", arguments, chip), False)
     if "= fuser.kernel " in program.emit("input", arguments, chip):

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fuser._private import _native, frameworks, locks, schedule
-from fuser._private.errors import ScheduleError
 
 if TYPE_CHECKING:
     from fuser._private.definition import FusionDefinition
@@ -38,12 +37,8 @@ def _describe(x: Any) -> Hashable:
 
 class ScheduleCache:
     def __init__(self, fd: FusionDefinition, executable: Executable) -> None:
-        if len(executable.steps) > 1:
-            raise ScheduleError(
-                "a fusion with `matmul` or `linear` cannot be scheduled"
-            )
         self._fd = fd
-        self._program = executable.steps[0].program
+        self._program = executable.program
         self._scheduled: dict[Hashable, _native.Program] = {}
         self._lock = locks.RLock()
 

@@ -3,17 +3,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from fuser._private import builder, frameworks, sizes
+from fuser._private import builder, sizes
 from fuser._private.errors import DefinitionError
 from fuser._private.ops.table import op
 from fuser._private.values import Size, TensorValue
 
 
 def _delegate(
-    call: Callable[..., Any],
+    callee: str,
     operands: Sequence[TensorValue],
     shape: Sequence[Size],
     inner: tuple[Size, Size],
@@ -24,7 +23,7 @@ def _delegate(
             raise DefinitionError(f"expected one type, but got {dtype} and {x.dtype}")
     message = "cannot multiply rows of {0} elements by columns of {1}"
     sizes.check(graph, inner[0], "eq", inner[1], message)
-    return builder.delegate(call, operands, shape)
+    return builder.foreign(callee, operands, shape)
 
 
 def _need_axes(*operands: TensorValue) -> None:
@@ -40,10 +39,15 @@ def matmul(arg1: TensorValue, arg2: TensorValue) -> TensorValue:
     batches = [x.sizes[:-2] for x in (arg1, arg2)]
     rank = max(map(len, batches))
     padded = ([1] * (rank - len(batch)) + batch for batch in batches)
-    shape = [builder.common_size(pair) for pair in zip(*padded)] + arg1.sizes[-2:-1]
+    shape = []
+    for a, b in zip(*padded):
+        if a != 1 and b != 1:
+            sizes.check(arg1.graph, a, "eq", b, "cannot pair {0} matrices with {1}")
+        shape.append(b if a == 1 or isinstance(b, int) and b != 1 else a)
+    shape += arg1.sizes[-2:-1]
     shape += arg2.sizes[-1:] if arg2.rank > 1 else []
     inner = (arg1.size(-1), arg2.size(-min(arg2.rank, 2)))
-    return _delegate(frameworks.matmul, (arg1, arg2), shape, inner)
+    return _delegate("matmul", (arg1, arg2), shape, inner)
 
 
 @op("Matrices")
@@ -55,5 +59,8 @@ def linear(
     if arg2.rank > 2 or bias and bias.rank >= arg2.rank:
         raise DefinitionError("expected a weight of rank 1 or 2, and a bias of less")
     operands = (arg1, arg2, bias) if bias else (arg1, arg2)
+    if bias and bias.rank and bias.size(0) != 1:
+        message = "the bias has {0} elements, but the weight has {1} rows"
+        sizes.check(arg1.graph, bias.size(0), "eq", arg2.size(0), message)
     shape = arg1.sizes[:-1] + arg2.sizes[:-1]
-    return _delegate(frameworks.linear, operands, shape, (arg1.size(-1), arg2.size(-1)))
+    return _delegate("linear", operands, shape, (arg1.size(-1), arg2.size(-1)))

@@ -217,7 +217,7 @@ def _keep_checked(arguments: Iterable[Any], result: Any, nodes: list[Node]) -> N
     if not isinstance(result, TensorValue):
         return
     last = (result.parts or [result])[0].node
-    if last is None or last.call or last not in nodes:
+    if last is None or last not in nodes:
         return
     used = {x for node in nodes for x in node.operands}
     for given in arguments:

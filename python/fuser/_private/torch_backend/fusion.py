@@ -157,7 +157,7 @@ class Fusion:
 
     @property
     def program(self) -> _native.Program:
-        return self.definition._finished().steps[0].program
+        return self.definition._finished().program
 
     @functools.cached_property
     def function(self) -> Callable[..., list[Any]]:
