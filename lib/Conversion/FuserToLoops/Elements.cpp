@@ -57,9 +57,10 @@ public:
 
   Value reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
                  Combiner kind) override {
-    return emitter.reduceRange(
-        op->getOperand(operand), op.getAccess(operand, point, sizes).indices,
-        axis, begin, lanes.select(isReal(), end, begin), kind);
+    return emitter.reduceRange(op->getOperand(operand),
+                               op.getAccess(operand, point, sizes).indices,
+                               axis, begin, lanes.select(isReal(), end, begin),
+                               kind, sizes.getShape(op->getResult(0))[axis]);
   }
 
   void require(Value condition, StringRef message) override {

@@ -12,8 +12,17 @@ using namespace mlir;
 using namespace mlir::fuser;
 using Is = arith::CmpIPredicate;
 
-/// A thread loads so many elements of a range before it needs the first.
-static constexpr int64_t kRangeUnroll = 4;
+/// How many elements of a range a thread loads before it needs the first. Each
+/// turn of the loop waits for memory, so one turn should cover a typical range,
+/// as far as 64 registers allow.
+static int64_t getRangeUnroll(Expr terms, Expr numRanges, int64_t lanes) {
+  constexpr int64_t kUnknown = 4, kLeast = 2, kMost = 8, kRegisters = 64;
+  std::optional<int64_t> count = terms.getConstant(),
+                         ranges = numRanges.getConstant();
+  int64_t typical = count && ranges > 0 ? *count / *ranges : kUnknown;
+  return std::clamp(int64_t(llvm::PowerOf2Ceil(typical)), kLeast,
+                    std::clamp(kRegisters / lanes, kLeast, kMost));
+}
 
 Expr KernelEmitter::bindPosition(Value position, Expr extent, Value isWanted) {
   Type wide = b.getI64Type(), narrow = indexer.indexType;
@@ -36,7 +45,7 @@ static Value getGreatest(LaneBuilder &b, Value lanes) {
 
 Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
                                  int64_t axis, Value begin, Value end,
-                                 Combiner kind) {
+                                 Combiner kind, Expr numRanges) {
   Type type = indexer.indexType;
   Expr extent = sizes.getShape(source)[axis];
   Value zero = b.integer(type, 0);
@@ -47,6 +56,7 @@ Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
 
   Type element = getElementTypeOrSelf(source);
   Value identity = b.constant(getIdentity(kind, element));
+  int64_t unroll = getRangeUnroll(extent, numRanges, indexer.getLaneCount());
   index[axis] = context.getConstant(0);
   bool hasLanes = isa<VectorType>(count.getType()) ||
                   (indexer.lane && llvm::any_of(index, [&](Expr part) {
@@ -55,11 +65,11 @@ Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
   Value initial =
       hasLanes ? b.spread(identity, indexer.getVectorType(element)) : identity;
   Value longest = getGreatest(b, count);
-  auto loop = scf::ForOp::create(b, zero, longest,
-                                 b.integer(type, kRangeUnroll), initial);
+  auto loop =
+      scf::ForOp::create(b, zero, longest, b.integer(type, unroll), initial);
   indexer.inScope(loop.getBody(), [&] {
     SmallVector<Value> terms;
-    for (int64_t turn : llvm::seq(kRangeUnroll)) {
+    for (int64_t turn : llvm::seq(unroll)) {
       Value step =
           b.apply<arith::AddIOp>(loop.getInductionVar(), b.integer(type, turn));
       Value counts = b.compare(Is::slt, step, count);

@@ -118,7 +118,7 @@ private:
   Expr bindPosition(Value position, Expr extent, Value isWanted);
   /// Combines the elements of `source` that differ from `index` along `axis`.
   Value reduceRange(Value source, SmallVector<Expr> index, int64_t axis,
-                    Value begin, Value end, Combiner kind);
+                    Value begin, Value end, Combiner kind, Expr numRanges);
   /// Writes the element of `placed` at `point` to where it belongs.
   void storePlaced(PutOp put, Value placed, const LoopDomain::Point &point,
                    Value value, Value condition);

@@ -202,6 +202,11 @@ void Planner::planRadixSort() {
     threads = kRadixDigits;
     items = length < kFewKeys ? 4 : 8;
   }
+  // A pass is quickest with one tile for each block. `shareRows` allows for
+  // rows that are shorter than their bucket.
+  if (std::optional<int64_t> exact = rows.length.getConstant();
+      exact && *exact > 2 * threads * items)
+    length = std::max(length, 2 * std::min(*exact, INT64_MAX / 2));
   shareRows(length, device.getMultiprocessors(), /*isCooperative=*/true);
 }
 

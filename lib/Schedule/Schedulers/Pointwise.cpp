@@ -49,7 +49,7 @@ static Windows findWindows(const Fusion &fusion) {
 /// each element has a range of its own, lanes would only wait for the longest.
 static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
                                             Bucket &bucket) {
-  constexpr int64_t kRangeLanes = 8;
+  constexpr int64_t kRangeLanes = 8, kManyElements = 1 << 22;
   std::optional<int64_t> lanes;
   for (Operation *node : fusion.getNodes()) {
     auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
@@ -62,7 +62,15 @@ static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
         isa_and_present<ExpandOp>(getProducer(range.getBegin()).getOperation());
     if (!isShared || width.is(1))
       return 1;
-    lanes = bucket.getFactor(width, kRangeLanes);
+    // Where most ranges are empty or of one element, as in an embedding's
+    // gradient, only a wider vector keeps enough bytes in flight.
+    const SizeAnalysis &sizes = fusion.sizes;
+    Expr count = sizes.getElementCount(range.getResult());
+    bool isSparse =
+        bucket.isAtLeast(count, kManyElements) &&
+        isAtMost(sizes.getElementCount(range.getSource()), count * 2);
+    int64_t own = bucket.getFactor(width, kRangeLanes * (isSparse ? 2 : 1));
+    lanes = std::min(lanes.value_or(own), own);
   }
   return lanes;
 }
