@@ -22,6 +22,7 @@ extern "C" {
 
 DEFINE_C_API_STRUCT(MlirFuserCall, void);
 DEFINE_C_API_STRUCT(MlirFuserDevice, void);
+DEFINE_C_API_STRUCT(MlirFuserKernelFile, void);
 DEFINE_C_API_STRUCT(MlirFuserProgram, void);
 
 #undef DEFINE_C_API_STRUCT
@@ -163,6 +164,36 @@ MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramPrint(
     MlirFuserProgram program, MlirFuserDevice device, intptr_t numArguments,
     const MlirFuserValue *arguments, MlirFuserForm form,
     MlirStringCallback callback, void *userData);
+
+//===----------------------------------------------------------------------===//
+// Kernel files
+//
+// These are the files of Python's `save_kernels` and `load_kernels`.
+//===----------------------------------------------------------------------===//
+
+/// Compiles the program for the device's chip, and hands the bytes of a kernel
+/// file to `callback`. With a simulator as the device, this needs no GPU.
+/// `arguments` holds `numArguments` values for each of `numCalls` calls, whose
+/// data is not read.
+MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramSave(
+    MlirFuserProgram program, MlirFuserDevice device, intptr_t numCalls,
+    intptr_t numArguments, const MlirFuserValue *arguments,
+    MlirStringCallback callback, void *userData);
+
+/// Checks and copies the bytes of a file. They are code, so they must come from
+/// someone who is trusted.
+MLIR_CAPI_EXPORTED MlirFuserError
+mlirFuserKernelFileCreateParse(MlirStringRef bytes, MlirFuserKernelFile *file);
+
+MLIR_CAPI_EXPORTED void mlirFuserKernelFileDestroy(MlirFuserKernelFile file);
+
+/// They are in the order in which they were first called.
+MLIR_CAPI_EXPORTED intptr_t
+mlirFuserKernelFileGetNumPrograms(MlirFuserKernelFile file);
+
+/// Such a program compiles nothing: a call that the file does not serve fails.
+MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramCreateFromKernelFile(
+    MlirFuserKernelFile file, intptr_t position, MlirFuserProgram *program);
 
 //===----------------------------------------------------------------------===//
 // Calls

@@ -6,6 +6,7 @@
 #include "Error.h"
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Executor.h"
+#include "fuser/Runtime/KernelFile.h"
 #include "fuser/Runtime/Overlap.h"
 #include "fuser/Runtime/Report.h"
 #include "fuser/Simulator/Simulator.h"
@@ -23,6 +24,7 @@ using llvm::Expected;
 
 namespace {
 using SharedExecutor = std::shared_ptr<Executor>;
+using SharedFile = std::shared_ptr<const KernelFile>;
 
 struct ForeignCallback {
   Error operator()(const ForeignCall &call) const;
@@ -51,6 +53,7 @@ struct CallHandle {
 } // namespace
 
 DEFINE_C_API_PTR_METHODS(MlirFuserDevice, SharedExecutor)
+DEFINE_C_API_PTR_METHODS(MlirFuserKernelFile, SharedFile)
 DEFINE_C_API_PTR_METHODS(MlirFuserProgram, ProgramHandle)
 DEFINE_C_API_PTR_METHODS(MlirFuserCall, CallHandle)
 
@@ -180,16 +183,20 @@ MlirFuserError mlirFuserDeviceCopyToHost(MlirFuserDevice device, void *to,
 // Programs
 //===----------------------------------------------------------------------===//
 
+static MlirFuserError adopt(Expected<std::unique_ptr<Program>> created,
+                            MlirFuserProgram *program) {
+  *program = wrap(created ? new ProgramHandle{{}, {}, {}, std::move(*created)}
+                          : nullptr);
+  return wrapError(created.takeError());
+}
+
 MlirFuserError mlirFuserProgramCreateParse(MlirStringRef text,
                                            MlirStringRef function,
                                            MlirFuserProgram *program) {
   Source source;
   source.text = unwrap(text).str();
   source.function = unwrap(function).str();
-  auto handle = std::make_unique<ProgramHandle>();
-  Error error = Program::create(std::move(source)).moveInto(handle->program);
-  *program = wrap(error ? nullptr : handle.release());
-  return wrapError(std::move(error));
+  return adopt(Program::create(std::move(source)), program);
 }
 
 MlirFuserError mlirFuserProgramCreate(MlirModule module, MlirStringRef function,
@@ -250,6 +257,65 @@ mlirFuserProgramPrint(MlirFuserProgram program, MlirFuserDevice device,
   if (text)
     callback(wrap(StringRef(*text)), userData);
   return wrapError(text.takeError());
+}
+
+//===----------------------------------------------------------------------===//
+// Kernel files
+//===----------------------------------------------------------------------===//
+
+MlirFuserError mlirFuserProgramSave(MlirFuserProgram program,
+                                    MlirFuserDevice device, intptr_t numCalls,
+                                    intptr_t numArguments,
+                                    const MlirFuserValue *arguments,
+                                    MlirStringCallback callback,
+                                    void *userData) {
+  if (numCalls < 1)
+    return wrapError(makeInputError("a kernel file needs at least one call"));
+  KernelRecorder recorder;
+  for (intptr_t number = 0; number < numCalls; ++number) {
+    auto given =
+        unwrapArguments(numArguments, arguments + number * numArguments);
+    if (!given)
+      return wrapError(given.takeError());
+    if (Error error =
+            recorder.add(*unwrap(program)->program, *given, **unwrap(device)))
+      return wrapError(std::move(error));
+  }
+  std::string bytes = recorder.getFile().serialize();
+  callback(wrap(StringRef(bytes)), userData);
+  return {nullptr};
+}
+
+MlirFuserError mlirFuserKernelFileCreateParse(MlirStringRef bytes,
+                                              MlirFuserKernelFile *file) {
+  Expected<KernelFile> parsed = KernelFile::parse(unwrap(bytes), "the file");
+  *file = wrap(
+      parsed ? new SharedFile(std::make_shared<KernelFile>(std::move(*parsed)))
+             : nullptr);
+  return wrapError(parsed.takeError());
+}
+
+void mlirFuserKernelFileDestroy(MlirFuserKernelFile file) {
+  delete unwrap(file);
+}
+
+intptr_t mlirFuserKernelFileGetNumPrograms(MlirFuserKernelFile file) {
+  return static_cast<intptr_t>((*unwrap(file))->programs.size());
+}
+
+MlirFuserError mlirFuserProgramCreateFromKernelFile(MlirFuserKernelFile file,
+                                                    intptr_t position,
+                                                    MlirFuserProgram *program) {
+  intptr_t count = mlirFuserKernelFileGetNumPrograms(file);
+  if (position < 0 || position >= count)
+    return adopt(makeInputError("there is no program " + Twine(position) +
+                                "; the file holds " + Twine(count)),
+                 program);
+  const SharedFile &shared = *unwrap(file);
+  auto library = std::make_shared<KernelLibrary>();
+  library->addFile(shared, /*strict=*/true);
+  return adopt(Program::create(shared->programs[position].source, library),
+               program);
 }
 
 //===----------------------------------------------------------------------===//

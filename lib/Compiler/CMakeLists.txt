@@ -3,7 +3,8 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
   PROPERTIES OBJECT_DEPENDS ${FUSER_LIBDEVICE})
 
 fuser_add_library(FuserCompiler
-  SOURCES DependentLaunch.cpp EarlyLoads.cpp EmitPTX.cpp Files.cpp Instruments.cpp KnownPasses.cpp
+  SOURCES Assertions.cpp
+          DependentLaunch.cpp EarlyLoads.cpp EmitPTX.cpp Files.cpp Instruments.cpp KnownPasses.cpp
           NVPTX.cpp OwnedModule.cpp PassContext.cpp Pipeline.cpp Registration.cpp
           RunPasses.cpp SetDevice.cpp StreamedLoads.cpp
           LinalgRegistration.cpp ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp

@@ -6,6 +6,7 @@
 
 #include "NVPTX.h"
 
+#include "Assertions.h"
 #include "EarlyLoads.h"
 #include "StreamedLoads.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -174,6 +175,7 @@ Error NVPTXCompiler::prepare(Module &module) {
   // Nothing then has to be kept in registers for after a failed assertion.
   if (Function *failure = module.getFunction("__assertfail"))
     failure->setDoesNotReturn();
+  mlir::fuser::recordAssertionPlaces(module);
   PinnedLoads pinned(module);
   std::string pipeline = kOptimizations.str();
   if (callsLibdevice(module)) {

@@ -44,6 +44,7 @@ Error PassContext::enter() {
   if (Error error = enterInstruments())
     return error;
   entered.push_back(this);
+  session = std::make_shared<char>();
   return Error::success();
 }
 
@@ -52,6 +53,7 @@ Error PassContext::exit() {
     return llvm::createStringError(
         "cannot exit a PassContext that is not this thread's innermost");
   entered.pop_back();
+  session.reset();
   return exitInstruments();
 }
 
@@ -59,6 +61,7 @@ Error PassContext::overrideInstruments(InstrumentList instruments) {
   if (!llvm::is_contained(entered, this))
     return llvm::createStringError("cannot override the instruments of a "
                                    "PassContext that this thread is not in");
+  session = std::make_shared<char>();
   // After an error none is entered, so none may be exited later.
   if (Error error = exitAll(std::exchange(options.instruments, {})))
     return error;

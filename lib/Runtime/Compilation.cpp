@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/Pass.h"
+#include "llvm/Support/BLAKE3.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -82,6 +83,30 @@ Expected<Signature> Compilation::parse(const Source &source) {
   if (failed(signature))
     return takeDiagnostics(ErrorKind::Definition);
   return std::move(*signature);
+}
+
+Identity Compilation::takeIdentity() {
+  Identity identity;
+  llvm::StringMap<unsigned> numbers;
+  AttrTypeReplacer numbering;
+  numbering.addReplacement([&](FileLineColRange range) -> Attribute {
+    auto [entry, isNew] =
+        numbers.try_emplace(formatLocation(range), numbers.size());
+    if (isNew)
+      identity.places.push_back(entry->getKey().str());
+    return FileLineColLoc::get(module.getContext(), "", entry->second, 0);
+  });
+  numbering.recursivelyReplaceElementsIn(module.get(), /*replaceAttrs=*/false,
+                                         /*replaceLocs=*/true);
+
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  if (failed(writeBytecodeToFile(module.get(), os)))
+    os << print(/*withLocations=*/true);
+  os << functionName;
+  identity.digest =
+      llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bytes)));
+  return identity;
 }
 
 //===----------------------------------------------------------------------===//
@@ -227,18 +252,23 @@ Compilation::dealKernels(ArrayRef<std::string> kernels) {
   return parts;
 }
 
-Expected<std::string> Compilation::buildImage(Device &device) {
+Expected<std::string> Compilation::buildModule(KernelFormat format,
+                                               Device *assembler) {
+  OwningOpRef<ModuleOp> before = assembler ? nullptr : module.get().clone();
   if (Error error = run(getBackErrorKind(), [&](OpPassManager &pm) {
-        buildKernelPipeline(pm, device.getInfo().isSimulator
-                                    ? KernelFormat::Bitcode
-                                    : KernelFormat::PTX);
+        buildKernelPipeline(pm, format);
       }))
     return error;
-  return device.assemble(getCode());
+  std::string code = getCode();
+  if (assembler)
+    return assembler->assemble(code);
+  module.get().getBodyRegion().takeBody(before->getBodyRegion());
+  return code;
 }
 
 Expected<std::vector<std::string>>
-Compilation::buildImages(ArrayRef<std::string> kernels, Device &device) {
+Compilation::buildCode(ArrayRef<std::string> kernels, KernelFormat format,
+                       Device *assembler) {
   if (kernels.empty())
     return std::vector<std::string>();
   std::vector<std::string> parts = dealKernels(kernels);
@@ -246,12 +276,12 @@ Compilation::buildImages(ArrayRef<std::string> kernels, Device &device) {
   // Bytecode takes each part to a context of its own, which needs no locks.
   auto build = [&](size_t index) {
     if (parts.empty())
-      return buildImage(device).moveInto(images[index]);
+      return buildModule(format, assembler).moveInto(images[index]);
     Compilation part;
     part.isUserScheduled = isUserScheduled;
     if (failed(part.module.parse(parts[index], "kernels")))
       return part.takeDiagnostics(ErrorKind::Compile);
-    return part.buildImage(device).moveInto(images[index]);
+    return part.buildModule(format, assembler).moveInto(images[index]);
   };
   if (Error error = runInParallel(images.size(), build))
     return error;

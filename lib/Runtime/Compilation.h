@@ -18,6 +18,8 @@ class Compilation {
 public:
   /// Parses and verifies the source, and keeps only the chosen function.
   llvm::Expected<Signature> parse(const Source &source);
+  /// Takes the places out of the module, so no step should follow.
+  Identity takeIdentity();
 
   void setDevice(const DeviceInfo &device);
   void setExamples(ArrayRef<Argument> arguments);
@@ -27,11 +29,15 @@ public:
   llvm::Error runFront();
   Plan getChecks(const Signature &signature);
   llvm::Error runBack(KernelFormat format, Stage stopAfter);
-  /// Goes on from `Stage::GPU` to the device's images, one for each module. The
-  /// `kernels` are dealt to the modules in turn, which compile side by side.
+  /// Goes on from `Stage::GPU` to the code of each module, which `assembler`
+  /// turns into an image if it is given. The `kernels` are dealt to the modules
+  /// in turn, which compile side by side. Without an assembler, the step can be
+  /// taken again for another format.
   llvm::Expected<std::vector<std::string>>
-  buildImages(ArrayRef<std::string> kernels, Device &device);
+  buildCode(ArrayRef<std::string> kernels, KernelFormat format,
+            Device *assembler = nullptr);
 
+  func::FuncOp getFunction();
   llvm::Expected<Plan> getPlan(const Signature &signature);
   /// The bytes of each of the plan's constants. These two work at any step.
   llvm::Expected<std::vector<std::string>> getConstants(const Plan &plan);
@@ -44,11 +50,11 @@ public:
 private:
   llvm::Error takeDiagnostics(ErrorKind kind);
   llvm::Error run(ErrorKind kind, function_ref<void(OpPassManager &)> build);
-  func::FuncOp getFunction();
   ErrorKind getBackErrorKind() const;
   /// Returns the bytecode of each module; nothing if one is best.
   std::vector<std::string> dealKernels(ArrayRef<std::string> kernels);
-  llvm::Expected<std::string> buildImage(Device &device);
+  llvm::Expected<std::string> buildModule(KernelFormat format,
+                                          Device *assembler);
 
   OwnedModule module;
   std::string functionName;

@@ -5,10 +5,12 @@
 
 #include "Cache/Tunings.h"
 #include "Compilation.h"
+#include "Execution/Parts.h"
 #include "Execution/Variant.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/DiskCache.h"
 #include "fuser/Runtime/Executor.h"
+#include "fuser/Runtime/KernelFile.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -16,19 +18,23 @@ using namespace mlir::fuser::runtime;
 using llvm::Error;
 using llvm::Expected;
 
-Program::Program(Source text, Signature signature, CacheCounters *counters)
-    : source(std::move(text)), signature(std::move(signature)),
-      counters(counters), tunings(std::make_unique<Tunings>(source)) {}
+Program::Program(Source source, Signature signature, Identity identity,
+                 std::shared_ptr<KernelLibrary> library)
+    : source(std::move(source)), signature(std::move(signature)),
+      identity(std::move(identity)), library(std::move(library)),
+      tunings(std::make_unique<Tunings>(this->identity.digest)) {}
 
 Program::~Program() = default;
 
-Expected<std::unique_ptr<Program>> Program::create(Source source,
-                                                   CacheCounters *counters) {
-  Expected<Signature> signature = Compilation().parse(source);
+Expected<std::unique_ptr<Program>>
+Program::create(Source source, std::shared_ptr<KernelLibrary> library) {
+  Compilation compilation;
+  Expected<Signature> signature = compilation.parse(source);
   if (!signature)
     return signature.takeError();
-  return std::unique_ptr<Program>(
-      new Program(std::move(source), std::move(*signature), counters));
+  return std::unique_ptr<Program>(new Program(
+      std::move(source), std::move(*signature), compilation.takeIdentity(),
+      library ? std::move(library) : std::make_shared<KernelLibrary>()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -40,7 +46,13 @@ StringRef Program::findTuning(std::optional<ArrayRef<Argument>> arguments,
   if (!arguments || !device || PassContext::current())
     return {};
   tunings->load(*device);
-  return tunings->find(*arguments, *device);
+  return tunings->find(*arguments, *device).value_or("");
+}
+
+bool Program::isTuned(ArrayRef<Argument> arguments,
+                      const DeviceInfo &device) const {
+  tunings->load(device);
+  return tunings->find(arguments, device).has_value();
 }
 
 Error Program::start(Compilation &compilation,
@@ -69,17 +81,33 @@ Error Program::runFront(Compilation &compilation, Call *bound) const {
                         checks.strings[(*missed)->result]);
 }
 
-Error Program::selectFresh(const std::shared_ptr<Variant> &variant,
-                           Call &call) const {
+Expected<std::shared_ptr<Variant>> Program::plan(Compilation &compilation,
+                                                 ArrayRef<Argument> arguments,
+                                                 const DeviceInfo *device,
+                                                 StringRef tuning, Call &call,
+                                                 bool withPTX) const {
+  if (Error error = start(compilation, arguments, device, tuning))
+    return error;
+  if (Error error = runFront(compilation, &call))
+    return error;
+  if (Error error = compilation.runBack(KernelFormat::PTX,
+                                        withPTX ? Stage::Binary : Stage::GPU))
+    return error;
+
+  auto variant = std::make_shared<Variant>();
+  variant->tuning = tuning;
+  if (Error error = compilation.getPlan(signature).moveInto(variant->plan))
+    return error;
   Expected<bool> suits = call.select(variant);
-  if (!suits || *suits)
+  if (!suits)
     return suits.takeError();
-  const Plan &plan = variant->plan;
+  if (*suits)
+    return variant;
   const Instruction *missed =
-      llvm::cantFail(plan.evaluate(call.registers, call.numBound));
+      llvm::cantFail(variant->plan.evaluate(call.registers, call.numBound));
   return makeCompileError(
       "the inputs fail a guard of the variant that was compiled for them: " +
-      plan.strings[missed->result]);
+      variant->plan.strings[missed->result]);
 }
 
 Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
@@ -88,29 +116,21 @@ Expected<Program::Compiled> Program::compile(ArrayRef<Argument> arguments,
                                              Call &call) const {
   const DeviceInfo &device = executor.getInfo();
   Compilation compilation;
-  if (Error error = start(compilation, arguments, &device, tuning))
+  std::shared_ptr<Variant> variant;
+  if (Error error =
+          plan(compilation, arguments, &device, tuning, call).moveInto(variant))
     return error;
-  if (Error error = runFront(compilation, &call))
-    return error;
-  if (Error error = compilation.runBack(KernelFormat::PTX, Stage::GPU))
-    return error;
-
-  auto variant = std::make_shared<Variant>();
-  if (Error error = compilation.getPlan(signature).moveInto(variant->plan))
-    return error;
-  if (Error error = selectFresh(variant, call))
-    return error;
-  variant->tuning = tuning;
   if (Error error = compilation.uploadConstants(*variant, executor))
     return error;
-  auto images =
-      compilation.buildImages(variant->plan.kernels, executor.getDevice());
+  auto images = compilation.buildCode(variant->plan.kernels,
+                                      device.isSimulator ? KernelFormat::Bitcode
+                                                         : KernelFormat::PTX,
+                                      &executor.getDevice());
   if (!images)
     return images.takeError();
-  Compiled compiled{Variant::joinImages(*images), compilation.getReport()};
-  if (Error error = variant->load(compiled.image, executor))
+  if (Error error = variant->load(*images, executor))
     return error;
-  return compiled;
+  return Compiled{joinParts(*images), compilation.getReport()};
 }
 
 Expected<std::string> Program::emit(Form form,
@@ -147,19 +167,11 @@ Expected<Explanation> Program::explain(ArrayRef<Argument> arguments,
   Compilation compilation;
   if (Error error = explanation.call.bind(signature, arguments))
     return error;
+  std::shared_ptr<Variant> variant;
   if (Error error =
-          start(compilation, arguments, device, findTuning(arguments, device)))
-    return error;
-  if (Error error = runFront(compilation, &explanation.call))
-    return error;
-  if (Error error = compilation.runBack(KernelFormat::PTX,
-                                        withPTX ? Stage::Binary : Stage::GPU))
-    return error;
-
-  auto variant = std::make_shared<Variant>();
-  if (Error error = compilation.getPlan(signature).moveInto(variant->plan))
-    return error;
-  if (Error error = selectFresh(variant, explanation.call))
+          plan(compilation, arguments, device, findTuning(arguments, device),
+               explanation.call, withPTX)
+              .moveInto(variant))
     return error;
   for (const Instruction &instruction : variant->plan.code) {
     if (!instruction.isGuard())
@@ -181,17 +193,24 @@ Expected<Explanation> Program::explain(ArrayRef<Argument> arguments,
 // Caching
 //===----------------------------------------------------------------------===//
 
-Expected<bool> Program::prepareFromMemory(ArrayRef<Argument> arguments,
-                                          Executor &executor, Call &call) {
-  if (Error error = call.bind(signature, arguments))
-    return error;
-  if (PassContext::current())
-    return false;
+/// Whether a variant was compiled under `context`, which may be null.
+static bool belongsTo(const Variant &variant, const PassContext *context) {
+  if (!variant.session || !context)
+    return !variant.session && !context;
+  return variant.session->lock() == context->getSession().lock();
+}
 
-  StringRef tuning = tunings->find(arguments, executor.getInfo());
+Expected<bool> Program::findInMemory(ArrayRef<Argument> arguments,
+                                     Executor &executor, Call &call) {
+  if (Error error = bind(arguments, call))
+    return error;
+  const PassContext *context = PassContext::current();
+  StringRef tuning =
+      context ? "" : tunings->find(arguments, executor.getInfo()).value_or("");
   std::lock_guard lock(variantsMutex);
   for (auto next = variants.begin(); next != variants.end(); ++next) {
-    if ((*next)->executor != &executor || (*next)->tuning != tuning)
+    if ((*next)->executor != &executor || (*next)->tuning != tuning ||
+        !belongsTo(**next, context))
       continue;
     Expected<bool> suits = call.selectAgain(*next);
     if (!suits)
@@ -199,84 +218,124 @@ Expected<bool> Program::prepareFromMemory(ArrayRef<Argument> arguments,
     if (!*suits)
       continue;
     std::rotate(variants.begin(), next, next + 1);
-    if (counters)
-      ++counters->hits;
+    ++library->hits;
     return true;
   }
   return false;
 }
 
-Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
-                       Call &call) {
-  // An instrument's hook may call this program, so that case takes no lock.
-  bool isCaching = !PassContext::current();
-  PerProcessMutex::Lock lock;
-  Expected<bool> found = prepareFromMemory(arguments, executor, call);
-  if (found && !*found && isCaching) {
-    lock = compileMutex.lock();
-    found = prepareFromMemory(arguments, executor, call);
-  }
-  if (!found || *found)
-    return found.takeError();
+std::shared_ptr<Variant> Program::restore(StringRef bytes,
+                                          ArrayRef<std::string> places,
+                                          Call &call) const {
+  std::optional<Plan> stored = Plan::deserialize(bytes);
+  if (!stored)
+    return nullptr;
+  auto variant = std::make_shared<Variant>();
+  variant->plan = std::move(*stored);
+  // If a check fails, compiling reports it.
+  if (!llvm::expectedToOptional(call.select(variant)).value_or(false))
+    return nullptr;
+  variant->relocation = Relocation(places, identity.places);
+  for (std::string &text : variant->plan.strings)
+    text = variant->relocation.apply(text);
+  return variant;
+}
 
-  StringRef tuning = findTuning(arguments, &executor.getInfo());
+Error Program::uploadConstants(Variant &variant, Executor &executor) const {
+  if (variant.plan.constants.empty())
+    return Error::success();
+  Compilation parsed;
+  if (Error error = parsed.parse(source).takeError())
+    return error;
+  return parsed.uploadConstants(variant, executor);
+}
+
+Error Program::loadOrCompile(ArrayRef<Argument> arguments, Executor &executor,
+                             Call &call) {
+  const PassContext *context = PassContext::current();
+  bool isLoaded = false;
   DiskCache disk;
-  if (isCaching)
+  if (!context) {
+    if (Error error =
+            loadFromFiles(arguments, executor, call).moveInto(isLoaded))
+      return error;
     if (Error error = DiskCache::fromEnvironment().moveInto(disk))
       return error;
-  std::string key = DiskCache::getKey(source, executor.getInfo(), tuning);
+  }
+
+  StringRef tuning = findTuning(arguments, &executor.getInfo());
+  std::string key =
+      DiskCache::getKey(identity.digest, executor.getInfo(), tuning);
   // Whatever goes wrong with an entry, compiling again gives the right answer.
-  auto succeeds = [](Error error) {
-    return !llvm::errorToBool(std::move(error));
-  };
-  auto tryEntry = [&](StringRef planBytes, StringRef image) {
-    std::optional<Plan> plan = Plan::deserialize(planBytes);
-    if (!plan)
+  auto tryEntry = [&](StringRef planBytes, StringRef code) {
+    std::vector<std::string> parts = splitParts(code, 2);
+    std::shared_ptr<Variant> variant =
+        restore(planBytes, splitParts(parts[0]), call);
+    if (!variant)
       return false;
-    auto variant = std::make_shared<Variant>();
-    variant->plan = std::move(*plan);
     variant->tuning = tuning;
-    bool suits = false;
-    if (!succeeds(call.select(variant).moveInto(suits)) || !suits)
-      return false;
-    // An entry does not hold the constants, since the source does.
-    if (!variant->plan.constants.empty())
-      if (Compilation parsed;
-          !succeeds(parsed.parse(source).takeError()) ||
-          !succeeds(parsed.uploadConstants(*variant, executor)))
-        return false;
-    return succeeds(variant->load(image, executor));
+    return !llvm::errorToBool(uploadConstants(*variant, executor)) &&
+           !llvm::errorToBool(variant->load(splitParts(parts[1]), executor));
   };
-  if (disk.find(key, tryEntry)) {
-    if (counters)
-      ++counters->diskHits;
-    remember(call.variant);
+  if (isLoaded || disk.find(key, tryEntry)) {
+    ++library->diskHits;
     return Error::success();
   }
 
+  // A hook may change the instruments, which then have not seen all of it.
+  std::optional<std::weak_ptr<const void>> session;
+  if (context)
+    session = context->getSession();
   Expected<Compiled> compiled = compile(arguments, executor, tuning, call);
-  if (!compiled) {
-    call.variant = nullptr;
+  if (!compiled)
     return compiled.takeError();
+  ++library->compiles;
+  call.variant->session = session;
+  disk.store(key, call.variant->plan.serialize(),
+             joinParts({joinParts(identity.places), compiled->image}));
+  return Error::success();
+}
+
+Expected<bool> Program::prepareFromMemory(ArrayRef<Argument> arguments,
+                                          Executor &executor, Call &call) {
+  if (library->isRecording())
+    return false;
+  return findInMemory(arguments, executor, call);
+}
+
+Error Program::prepare(ArrayRef<Argument> arguments, Executor &executor,
+                       Call &call) {
+  PerProcessMutex::Lock lock;
+  Expected<bool> found = findInMemory(arguments, executor, call);
+  // A context belongs to one thread, whose hooks may wait for other threads.
+  if (found && !*found && !PassContext::current()) {
+    lock = compileMutex.lock();
+    found = findInMemory(arguments, executor, call);
   }
-  if (counters)
-    ++counters->compiles;
-  if (isCaching) {
-    disk.store(key, call.variant->plan.serialize(), compiled->image);
+  if (!found)
+    return found.takeError();
+  if (!*found) {
+    if (Error error = loadOrCompile(arguments, executor, call)) {
+      call.variant = nullptr;
+      return error;
+    }
     remember(call.variant);
   }
-  return Error::success();
+  std::shared_ptr<KernelRecorder> recorder = library->getRecorder();
+  return recorder ? recorder->add(*this, arguments, executor)
+                  : Error::success();
 }
 
 void Program::remember(std::shared_ptr<Variant> variant) {
   // Unloading is slow, so it happens after the lock is released.
-  std::shared_ptr<Variant> evicted;
+  std::vector<std::shared_ptr<Variant>> before;
   std::lock_guard lock(variantsMutex);
-  variants.insert(variants.begin(), std::move(variant));
-  if (variants.size() > kMaxVariants) {
-    evicted = std::move(variants.back());
-    variants.pop_back();
-  }
+  before.swap(variants);
+  variants.push_back(std::move(variant));
+  for (const std::shared_ptr<Variant> &older : before)
+    if (variants.size() < kMaxVariants &&
+        !(older->session && older->session->expired()))
+      variants.push_back(older);
 }
 
 size_t Program::getNumVariants() {

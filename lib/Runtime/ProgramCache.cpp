@@ -38,7 +38,7 @@ llvm::Expected<std::shared_ptr<Program>> ProgramCache::get(Source source) {
   if (std::shared_ptr<Program> known = find(source))
     return known;
   lock.unlock();
-  auto created = Program::create(std::move(source), &counters);
+  auto created = Program::create(std::move(source), library);
   if (!created)
     return created.takeError();
   lock.lock();
@@ -71,6 +71,7 @@ void ProgramCache::clear() {
   Programs evicted;
   std::lock_guard lock(mutex);
   trim(0, evicted);
+  library->forgetFiles();
   for (const std::shared_ptr<Program> &program : programs)
     program->dropVariants();
 }

@@ -35,6 +35,7 @@ static json::Object describe(const LaunchInfo &launch) {
                       {"cluster", describe(launch.cluster)},
                       {"shared_bytes", launch.sharedMemory},
                       {"cooperative", launch.isCooperative},
+                      {"bytes", launch.bytes},
                       {"parameters", std::move(parameters)}};
 }
 
@@ -146,7 +147,6 @@ json::Value Profiler::getReport() {
     json::Object kernel = ::describe(entry.launch);
     kernel["seconds"] =
         entry.seconds.empty() ? 0 : entry.seconds[entry.seconds.size() / 2];
-    kernel["bytes"] = entry.launch.bytes;
     kernel["registers"] = entry.resources.registers;
     kernel["local_bytes"] = entry.resources.localMemory;
     kernels.push_back(std::move(kernel));

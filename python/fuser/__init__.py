@@ -22,6 +22,7 @@ from fuser._private.errors import (
     ScheduleError,
 )
 from fuser._private.inputs import compute_contiguity, compute_tensor_descriptor
+from fuser._private.kernel_files import KernelFile, load_kernels, save_kernels
 from fuser._private.module import Module
 from fuser._private.pass_context import PassContext, pass_instrument
 from fuser._private.schedule_types import (
@@ -45,6 +46,7 @@ __all__ = [
     "FusionDefinition",
     "InputError",
     "KernelFault",
+    "KernelFile",
     "LoadStoreOpType",
     "MemoryType",
     "Module",
@@ -62,7 +64,9 @@ __all__ = [
     "compute_contiguity",
     "compute_tensor_descriptor",
     "instruments",
+    "load_kernels",
     "pass_instrument",
     "passes",
+    "save_kernels",
     "synchronize",
 ]

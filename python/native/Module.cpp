@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   // Frameworks keep compiled functions until the process ends, which is no
   // leak.
   nanobind::set_leak_warnings(false);
+  bindKernelFiles(module);
   bindPasses(module);
   bindProcess(module);
   bindProgram(module);

@@ -50,7 +50,7 @@ Executor &python::getSimulator(llvm::StringRef chip) {
 ProgramCache &python::getProgramCache() { return getProcess().programs; }
 
 static nb::dict getCacheInfo() {
-  const CacheCounters &counters = getProgramCache().getCounters();
+  const KernelLibrary &counters = getProgramCache().getLibrary();
   nb::dict info;
   info["compiles"] = counters.compiles.load();
   info["hits"] = counters.hits.load();

@@ -16,6 +16,9 @@ runtime::Executor &getSimulator(llvm::StringRef chip);
 
 runtime::ProgramCache &getProgramCache();
 
+/// Whether calls on the host only compile, for `save_kernels(run=False)`.
+bool skipsSimulation();
+
 } // namespace mlir::fuser::python
 
 #endif // FUSER_PYTHON_PROCESS_H

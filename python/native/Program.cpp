@@ -9,6 +9,7 @@
 #include "Process.h"
 #include "PythonError.h"
 #include "Simulation.h"
+#include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/Autotune.h"
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Interrupt.h"
@@ -134,6 +135,12 @@ void Invocation::allocateWorkspace() {
 
 void Invocation::run(decltype(RunOptions::launcher) launcher) {
   options.launcher = launcher;
+  if (model.place == kHost && skipsSimulation()) {
+    for (auto [index, address] : llvm::enumerate(addresses))
+      std::fill_n(static_cast<char *>(address),
+                  call.getOutput(index).getSpan().second, 0);
+    return;
+  }
   if (model.place == kHost)
     return simulate(options, [&](const RunOptions &simulated) {
       return call.run(addresses, simulated);
@@ -211,9 +218,16 @@ public:
   nb::object profile(nb::handle list, unsigned repeats, nb::handle like);
   nb::dict autotune(nb::handle list, unsigned maxCandidates,
                     nb::handle progress);
+  nb::object explainExamples(const nb::sequence &examples,
+                             std::optional<int> gpu);
+
+  std::shared_ptr<Program> program;
+  /// If it is set, the next call is first tuned, unless such a one has been.
+  unsigned candidatesForNextCall = 0;
 
 private:
-  std::shared_ptr<Program> program;
+  void tuneOnce(nb::handle list, const Inputs &inputs);
+
   /// What computes the foreign ops, besides the built-in functions.
   nb::object functions = nb::none();
 };
@@ -232,8 +246,24 @@ PyProgram::PyProgram(nb::handle text, std::optional<std::string> function,
       withoutGIL([&] { return getProgramCache().get(std::move(source)); }));
 }
 
+void PyProgram::tuneOnce(nb::handle list, const Inputs &inputs) {
+  Executor &executor = inputs.getExecutor();
+  if (PassContext::current() || skipsSimulation() ||
+      unwrap(executor.getDevice().getCaptureId(inputs.getStream())))
+    return;
+  unsigned candidates = std::exchange(candidatesForNextCall, 0);
+  if (!program->isTuned(inputs.getArguments(), executor.getInfo()) &&
+      llvm::any_of(program->getSignature().arguments,
+                   [](const Parameter &each) { return each.isTensor; }))
+    autotune(list, candidates,
+             nb::module_::import_("logging").attr("getLogger")("fuser").attr(
+                 "info"));
+}
+
 nb::list PyProgram::call(nb::handle list, nb::handle like) {
   Inputs inputs(program->getSignature(), list, like, Caller::CompiledGraph);
+  if (candidatesForNextCall)
+    tuneOnce(list, inputs);
   inputs.protectFromUpdates();
   Invocation invocation(*program, inputs, functions);
   invocation.run();
@@ -270,14 +300,24 @@ static Argument readExample(const Parameter &parameter, nb::handle example) {
   return tensor;
 }
 
-void PyProgram::prepare(const nb::sequence &examples, std::optional<int> gpu) {
-  const Signature &signature = program->getSignature();
+static SmallVector<Argument> readExamples(const Signature &signature,
+                                          const nb::sequence &examples) {
   check(signature.checkCount(nb::len(examples)));
   SmallVector<Argument> arguments;
   for (auto [index, parameter] : llvm::enumerate(signature.arguments))
     arguments.push_back(readExample(parameter, examples[index]));
-  Executor &executor =
-      gpu ? unwrap(getGPU(*gpu).getPartition(nullptr)) : getCurrentSimulator();
+  return arguments;
+}
+
+static Executor &getExecutor(std::optional<int> gpu) {
+  return gpu ? unwrap(getGPU(*gpu).getPartition(nullptr))
+             : getCurrentSimulator();
+}
+
+void PyProgram::prepare(const nb::sequence &examples, std::optional<int> gpu) {
+  SmallVector<Argument> arguments =
+      readExamples(program->getSignature(), examples);
+  Executor &executor = getExecutor(gpu);
   Call call;
   check(
       withoutGIL([&] { return program->prepare(arguments, executor, call); }));
@@ -329,15 +369,27 @@ static void tidy(nb::handle launches) {
   }
 }
 
+static nb::object explainCall(const Program &program,
+                              ArrayRef<Argument> arguments,
+                              const DeviceInfo &device) {
+  Explanation explanation = unwrap(
+      interruptibly([&] { return program.explain(arguments, &device); }));
+  nb::object result = fromJSON(describe(explanation, device));
+  tidy(result["launches"]);
+  return result;
+}
+
 nb::object PyProgram::explain(nb::handle list,
                               const std::optional<std::string> &chip) {
   Inputs inputs(program->getSignature(), list);
-  const DeviceInfo *device = chooseDevice(&inputs, chip);
-  Explanation explanation = unwrap(interruptibly(
-      [&] { return program->explain(inputs.getArguments(), device); }));
-  nb::object result = fromJSON(describe(explanation, *device));
-  tidy(result["launches"]);
-  return result;
+  return explainCall(*program, inputs.getArguments(),
+                     *chooseDevice(&inputs, chip));
+}
+
+nb::object PyProgram::explainExamples(const nb::sequence &examples,
+                                      std::optional<int> gpu) {
+  return explainCall(*program, readExamples(program->getSignature(), examples),
+                     getExecutor(gpu).getInfo());
 }
 
 nb::object PyProgram::profile(nb::handle list, unsigned repeats,
@@ -437,6 +489,21 @@ void python::bindProgram(nb::module_ &module) {
       .def("execute", &PyProgram::execute, "inputs"_a.none(),
            "like"_a = nb::none(), "with_updated"_a = false)
       .def("prepare", &PyProgram::prepare, "examples"_a, "gpu"_a.none())
+      .def("explain_examples", &PyProgram::explainExamples, "examples"_a,
+           "gpu"_a.none())
+      .def("describe_results",
+           [](PyProgram &self) {
+             return fromJSON(unwrap(interruptibly(
+                 [&] { return self.program->describeResults(); })));
+           })
+      .def_rw("candidates_for_next_call", &PyProgram::candidatesForNextCall)
+      .def_prop_ro("source",
+                   [](PyProgram &self) {
+                     const Source &source = self.program->getSource();
+                     return nb::make_tuple(
+                         nb::bytes(source.text.data(), source.text.size()),
+                         toPython(source.function), toPython(source.name));
+                   })
       .def("emit", &PyProgram::emit, "stage"_a, "inputs"_a = nb::none(),
            "chip"_a = nb::none())
       .def("explain", &PyProgram::explain, "inputs"_a.none(),

@@ -10,6 +10,10 @@
 // CHECK: before fuser-segment
 // CHECK-NEXT: refused: an instrument failed before Segment
 // CHECK: refused: {{.*}}input 0 is updated in place, but shares memory with input 1
+// CHECK: refused: the file is damaged: its header announces
+// CHECK: refused: there is no program 1; the file holds 1
+// CHECK: result [3, 1025] matches
+// CHECK: refused: {{.*}}only saved kernels may run, and they hold this fusion only for other sizes
 func.func @layer_norm(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %n = fuser.dim %x, 1 : tensor<?x?xf32>
   %mean, %m2, %count = fuser.welford %x axes [1]

@@ -277,6 +277,26 @@ def test_the_cache_neither_hides_passes_nor_keeps_a_changed_pipeline():
     assert recorder.ran[0] == "Normalize" and recorder.ran[-1] == "EmitPtx"
 
 
+def test_a_context_compiles_a_fusion_once():
+    with fuser.FusionDefinition() as fd:
+        fd.add_output(fd.define_tensor(shape=[-1]) * 20.5)
+
+    def count_compilations(recorder):
+        for _ in range(3):
+            np.testing.assert_array_equal(fd.execute([np.ones(4, "f")])[0], 20.5)
+        return recorder.ran.count("EmitPtx")
+
+    with PassContext(instruments=[outer := Recorder()]) as context:
+        assert count_compilations(outer) == 1
+        with PassContext(instruments=[inner := Recorder()]):
+            assert count_compilations(inner) == 1
+        assert count_compilations(outer) == 1
+        context.override_instruments([later := Recorder()])
+        assert count_compilations(later) == 1
+    with context:
+        assert count_compilations(later) == 2
+
+
 def test_timing(tmp_path):
     timing = instruments.PassTiming()
     with PassContext(

@@ -122,9 +122,12 @@ public:
   PassContext(const PassContext &) = delete;
   PassContext &operator=(const PassContext &) = delete;
 
-  /// The innermost context that this thread has entered, or null. While there
-  /// is one, a cache of compiled kernels must be neither read nor written.
+  /// The innermost context that this thread has entered, or null.
   static PassContext *current();
+
+  /// Lives while the context is entered and keeps its instruments. What is
+  /// compiled in that time may be used again in it, and nothing else may.
+  std::weak_ptr<const void> getSession() const { return session; }
 
   /// Enters each instrument. If one fails, exits those before it, and the
   /// context is not entered.
@@ -146,6 +149,7 @@ private:
   llvm::Error exitInstruments();
 
   Options options;
+  std::shared_ptr<const void> session;
 };
 
 /// Installs the action handler that skips vetoed passes; `createContext` does

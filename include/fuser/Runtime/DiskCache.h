@@ -13,8 +13,6 @@
 
 namespace mlir::fuser::runtime {
 
-struct Source;
-
 /// Identifies the binary that holds this code. It changes with every build.
 std::string getBuildId();
 
@@ -30,8 +28,9 @@ public:
 
   /// Reads `FUSER_CACHE_DIR` and `FUSER_CACHE_SIZE`, and refuses nonsense.
   static llvm::Expected<DiskCache> fromEnvironment();
-  /// `topic` sets apart what is not a variant with the default heuristics.
-  static std::string getKey(const Source &source, const DeviceInfo &device,
+  /// `digest` is that of a program. `topic` sets apart what is not a variant
+  /// with the default heuristics.
+  static std::string getKey(StringRef digest, const DeviceInfo &device,
                             StringRef topic = "");
 
   /// Offers each intact entry of `key` to `accept`, until that takes one.

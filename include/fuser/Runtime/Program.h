@@ -15,6 +15,8 @@ namespace mlir::fuser::runtime {
 
 class Autotuner;
 class Compilation;
+class KernelLibrary;
+class KernelRecorder;
 class Tunings;
 
 struct Source {
@@ -29,9 +31,12 @@ struct Source {
 /// The forms that a program takes on its way to PTX.
 enum class Form { Input, Front, Schedule, GPU, LLVM, PTX };
 
-struct CacheCounters {
-  /// Each prepared call adds to one of these.
-  std::atomic<uint64_t> compiles = 0, hits = 0, diskHits = 0;
+/// What a program is, apart from where its source lies.
+struct Identity {
+  /// Equal for programs that differ only in their places.
+  std::string digest;
+  /// As "file:line", in the order in which the ops first name them.
+  std::vector<std::string> places;
 };
 
 /// What a program does with some arguments, and why.
@@ -47,17 +52,18 @@ struct Explanation {
   std::vector<std::string> constants;
 };
 
-/// A call tries the guards of the variants that are in memory, then of those on
-/// disk, and else compiles one with its own arguments as the examples. Under a
-/// `PassContext` it always compiles, and keeps nothing. Any thread may call.
+/// A call tries the guards of the variants that are in memory, then of those in
+/// kernel files, then of those in the disk cache. Else it compiles one, with
+/// its own arguments as the examples. Under a `PassContext` it uses only what
+/// was compiled under that context. Any thread may call.
 class Program {
 public:
   /// Past this many, the variant that was used longest ago is dropped.
   static constexpr size_t kMaxVariants = 256;
 
-  /// Parses and verifies `source`. `counters` must outlive the program.
+  /// Parses and verifies `source`. Without a `library`, it gets one of its own.
   static llvm::Expected<std::unique_ptr<Program>>
-  create(Source source, CacheCounters *counters = nullptr);
+  create(Source source, std::shared_ptr<KernelLibrary> library = nullptr);
   ~Program();
 
   const Source &getSource() const { return source; }
@@ -79,12 +85,20 @@ public:
   llvm::Expected<Explanation> explain(ArrayRef<Argument> arguments,
                                       const DeviceInfo *device,
                                       bool withPTX = false) const;
+  /// The types, shapes and axis orders of the results that overwrite nothing,
+  /// for a tracer. "steps" lists scalar ops, each as its name and the numbers
+  /// of earlier steps, and a shape lists such numbers.
+  llvm::Expected<llvm::json::Value> describeResults() const;
+
+  /// Whether the autotuner has seen such a call, here or in another process.
+  bool isTuned(ArrayRef<Argument> arguments, const DeviceInfo &device) const;
 
   size_t getNumVariants();
   void dropVariants();
 
 private:
   friend class Autotuner;
+  friend class KernelRecorder;
 
   /// What a compilation leaves besides its variant.
   struct Compiled {
@@ -92,8 +106,12 @@ private:
     llvm::json::Value report;
   };
 
-  Program(Source source, Signature signature, CacheCounters *counters);
+  Program(Source source, Signature signature, Identity identity,
+          std::shared_ptr<KernelLibrary> library);
 
+  llvm::Error bind(ArrayRef<Argument> arguments, Call &call) const {
+    return call.bind(signature, arguments);
+  }
   /// The autotuner's winner for this call; empty if there is none.
   StringRef findTuning(std::optional<ArrayRef<Argument>> arguments,
                        const DeviceInfo *device) const;
@@ -101,17 +119,36 @@ private:
                     std::optional<ArrayRef<Argument>> arguments,
                     const DeviceInfo *device, StringRef tuning) const;
   llvm::Error runFront(Compilation &compilation, Call *bound) const;
-  llvm::Error selectFresh(const std::shared_ptr<Variant> &variant,
-                          Call &call) const;
+  /// Compiles as far as the plan of a variant, which `call`, already bound,
+  /// then selects.
+  llvm::Expected<std::shared_ptr<Variant>> plan(Compilation &compilation,
+                                                ArrayRef<Argument> arguments,
+                                                const DeviceInfo *device,
+                                                StringRef tuning, Call &call,
+                                                bool withPTX = false) const;
   /// Makes and loads a variant, which `call`, already bound, then selects.
   llvm::Expected<Compiled> compile(ArrayRef<Argument> arguments,
                                    Executor &executor, StringRef tuning,
                                    Call &call) const;
+  /// The variant of a stored plan, not yet loaded, if `call` can select it.
+  std::shared_ptr<Variant> restore(StringRef plan, ArrayRef<std::string> places,
+                                   Call &call) const;
+  /// A stored variant does not hold its constants, since the source does.
+  llvm::Error uploadConstants(Variant &variant, Executor &executor) const;
+
+  /// The steps of `prepare`. Each binds `call` to a variant if it returns true.
+  llvm::Expected<bool> findInMemory(ArrayRef<Argument> arguments,
+                                    Executor &executor, Call &call);
+  llvm::Expected<bool> loadFromFiles(ArrayRef<Argument> arguments,
+                                     Executor &executor, Call &call);
+  llvm::Error loadOrCompile(ArrayRef<Argument> arguments, Executor &executor,
+                            Call &call);
   void remember(std::shared_ptr<Variant> variant);
 
   const Source source;
   const Signature signature;
-  CacheCounters *counters;
+  const Identity identity;
+  const std::shared_ptr<KernelLibrary> library;
   std::unique_ptr<Tunings> tunings;
 
   /// Held while compiling, so that threads that miss together compile once.

@@ -4,26 +4,27 @@
 #ifndef FUSER_RUNTIME_PROGRAMCACHE_H
 #define FUSER_RUNTIME_PROGRAMCACHE_H
 
-#include "fuser/Runtime/Program.h"
+#include "fuser/Runtime/KernelFile.h"
 
 #include <list>
 #include <map>
 
 namespace mlir::fuser::runtime {
 
-/// Keeps the programs that are in use, and the latest of those that are not. It
-/// must outlive them. Any thread may use it.
+/// Keeps the programs that are in use, and the latest of those that are not.
+/// Any thread may use it.
 class ProgramCache {
 public:
   static constexpr size_t kMaxIdlePrograms = 512;
 
   llvm::Expected<std::shared_ptr<Program>> get(Source source);
 
-  const CacheCounters &getCounters() const { return counters; }
+  KernelLibrary &getLibrary() { return *library; }
   size_t getNumVariants();
   /// The programs that have a variant.
   size_t getNumCompiled();
   /// Programs that are in use stay valid, and start without variants again.
+  /// Kernel files are forgotten too.
   void clear();
 
 private:
@@ -35,7 +36,7 @@ private:
   /// Moves idle programs to `evicted`, the oldest first.
   void trim(size_t maxIdle, Programs &evicted);
 
-  CacheCounters counters;
+  std::shared_ptr<KernelLibrary> library = std::make_shared<KernelLibrary>();
   std::mutex mutex;
   /// The most recently requested first.
   Programs programs;

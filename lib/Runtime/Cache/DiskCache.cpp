@@ -4,7 +4,6 @@
 #include "fuser/Runtime/DiskCache.h"
 
 #include "fuser/Runtime/Error.h"
-#include "fuser/Runtime/Program.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/BLAKE3.h"
@@ -90,14 +89,13 @@ static std::string hash(ArrayRef<StringRef> parts) {
   return llvm::toHex(hasher.final<kHashBytes>(), /*LowerCase=*/true);
 }
 
-std::string DiskCache::getKey(const Source &source, const DeviceInfo &device,
+std::string DiskCache::getKey(StringRef digest, const DeviceInfo &device,
                               StringRef topic) {
   std::string target =
       llvm::formatv("{0} {1} {2} {3} {4} {5}", device.chip, device.isSimulator,
                     device.driverVersion, device.numSMs,
                     device.sharedMemoryPerBlock, device.maxClusterSize);
-  return hash({getBuildId(), target, device.name, source.name, source.function,
-               source.text, topic});
+  return hash({getBuildId(), target, device.name, digest, topic});
 }
 
 template <typename Callback>

@@ -5,21 +5,17 @@
 
 #include "fuser/Runtime/DiskCache.h"
 #include "fuser/Support/Layout.h"
-#include "llvm/ADT/SmallString.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 
-/// All that a scheduler can learn of a call, as bytes.
-static SmallString<256> getSituation(ArrayRef<Argument> arguments,
-                                     const DeviceInfo &device) {
-  SmallString<256> bytes({device.name, device.chip});
+std::string Tunings::describe(ArrayRef<Argument> arguments) {
+  std::string bytes;
   auto append = [&](ArrayRef<int64_t> numbers) {
     bytes.append(reinterpret_cast<const char *>(numbers.begin()),
                  reinterpret_cast<const char *>(numbers.end()));
   };
-  append({device.numSMs, device.maxClusterSize});
   for (const Argument &argument : arguments) {
     if (const auto *integer = std::get_if<int64_t>(&argument))
       append(*integer);
@@ -33,9 +29,15 @@ static SmallString<256> getSituation(ArrayRef<Argument> arguments,
   return bytes;
 }
 
+static std::string getSituation(StringRef call, const DeviceInfo &device) {
+  return (device.name + device.chip + " " + Twine(device.numSMs) + " " +
+          Twine(device.maxClusterSize) + " " + call)
+      .str();
+}
+
 /// On disk, a situation takes the place of a plan, and a tuning of its image.
-static std::string getKey(const Source &source, const DeviceInfo &device) {
-  return DiskCache::getKey(source, device, "tunings");
+static std::string getKey(StringRef digest, const DeviceInfo &device) {
+  return DiskCache::getKey(digest, device, "tunings");
 }
 
 /// A mistake in the environment is reported when the call is prepared.
@@ -50,7 +52,7 @@ void Tunings::insert(StringRef situation, StringRef tuning) {
 }
 
 void Tunings::load(const DeviceInfo &device) {
-  std::string key = getKey(source, device);
+  std::string key = getKey(digest, device);
   std::lock_guard lock(mutex);
   if (loadedKeys.insert(key).second)
     getDiskCache().forEach(key, [&](StringRef situation, StringRef tuning) {
@@ -58,21 +60,33 @@ void Tunings::load(const DeviceInfo &device) {
     });
 }
 
-StringRef Tunings::find(ArrayRef<Argument> arguments,
-                        const DeviceInfo &device) {
+std::optional<StringRef> Tunings::find(ArrayRef<Argument> arguments,
+                                       const DeviceInfo &device) {
   if (isEmpty)
-    return {};
+    return std::nullopt;
   std::lock_guard lock(mutex);
-  return bySituation.lookup(getSituation(arguments, device));
+  auto found = bySituation.find(getSituation(describe(arguments), device));
+  if (found == bySituation.end())
+    return std::nullopt;
+  return found->second;
 }
 
 void Tunings::store(ArrayRef<Argument> arguments, const DeviceInfo &device,
                     StringRef tuning) {
   load(device);
-  SmallString<256> situation = getSituation(arguments, device);
-  getDiskCache().store(getKey(source, device), situation, tuning);
+  std::string situation = getSituation(describe(arguments), device);
+  getDiskCache().store(getKey(digest, device), situation, tuning);
   std::lock_guard lock(mutex);
   insert(situation, tuning);
+}
+
+void Tunings::adopt(StringRef call, const DeviceInfo &device,
+                    StringRef tuning) {
+  load(device);
+  std::string situation = getSituation(call, device);
+  std::lock_guard lock(mutex);
+  if (!bySituation.contains(situation))
+    insert(situation, tuning);
 }
 
 void Tunings::clear() {

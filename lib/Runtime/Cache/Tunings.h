@@ -16,21 +16,30 @@ namespace mlir::fuser::runtime {
 /// this class.
 class Tunings {
 public:
-  explicit Tunings(const Source &source) : source(source) {}
+  /// Takes the program's digest, which must outlive this object.
+  explicit Tunings(StringRef digest) : digest(digest) {}
+
+  /// All that a scheduler can learn of a call's arguments, as bytes.
+  static std::string describe(ArrayRef<Argument> arguments);
 
   /// Reads those of `device` from the disk cache, unless that has been done.
   void load(const DeviceInfo &device);
-  /// The text lives as long as this object.
-  StringRef find(ArrayRef<Argument> arguments, const DeviceInfo &device);
+  /// Nothing if such a call was never tuned. The text lives as long as this
+  /// object.
+  std::optional<StringRef> find(ArrayRef<Argument> arguments,
+                                const DeviceInfo &device);
   void store(ArrayRef<Argument> arguments, const DeviceInfo &device,
              StringRef tuning);
+  /// Takes another machine's winner for the call that `describe` described,
+  /// unless one is known. It stays in memory only.
+  void adopt(StringRef call, const DeviceInfo &device, StringRef tuning);
   /// Forgets those in memory.
   void clear();
 
 private:
   void insert(StringRef situation, StringRef tuning);
 
-  const Source &source;
+  StringRef digest;
   /// Spares the calls of most programs the lock.
   std::atomic<bool> isEmpty = true;
   std::mutex mutex;

@@ -5,34 +5,24 @@
 
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Executor.h"
-#include "llvm/Support/Endian.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 using llvm::Error;
-namespace endian = llvm::support::endian;
 
-static constexpr size_t kLengthBytes = sizeof(uint64_t);
-
-std::string Variant::joinImages(ArrayRef<std::string> images) {
-  std::string joined;
-  for (const std::string &image : images) {
-    char length[kLengthBytes];
-    endian::write64le(length, image.size());
-    joined.append(length, kLengthBytes).append(image);
-  }
-  return joined;
-}
-
-Error Variant::load(StringRef images, Executor &owner) {
-  while (images.size() >= kLengthBytes) {
-    StringRef image =
-        images.substr(kLengthBytes, endian::read64le(images.data()));
-    images = images.drop_front(kLengthBytes + image.size());
-    if (Error error =
-            owner.getDevice().load(image).moveInto(modules.emplace_back()))
+Error Variant::load(ArrayRef<std::string> images, Executor &owner) {
+  kernels.clear();
+  modules.clear();
+  bool isSimulated = owner.getInfo().isSimulator;
+  for (std::string image : images) {
+    if (!isSimulated)
+      relocation.applyToCubin(image);
+    std::unique_ptr<DeviceModule> &module = modules.emplace_back();
+    if (Error error = owner.getDevice().load(image).moveInto(module))
       return error;
+    if (isSimulated)
+      module = relocation.applyToFaults(std::move(module));
   }
   if (modules.empty() && !plan.kernels.empty())
     return makeCompileError("the plan launches kernels, but there is no code");

@@ -5,6 +5,7 @@
 #define FUSER_RUNTIME_VARIANT_H
 
 #include "Plan.h"
+#include "Relocation.h"
 #include "fuser/Runtime/Call.h"
 #include "fuser/Runtime/Device.h"
 
@@ -13,14 +14,16 @@ namespace mlir::fuser::runtime {
 class Executor;
 
 struct Variant {
-  /// Makes one string of the images of several modules.
-  static std::string joinImages(ArrayRef<std::string> images);
-  /// Takes such a string, and makes the variant fit to run.
-  llvm::Error load(StringRef images, Executor &owner);
+  /// Takes an image for each module, and makes the variant fit to run.
+  llvm::Error load(ArrayRef<std::string> images, Executor &owner);
 
   Plan plan;
   /// The `fuser.heuristics` that the autotuner gave it, or empty.
   std::string tuning;
+  /// From the source's lines when it was compiled, to the present ones.
+  Relocation relocation;
+  /// That of the `PassContext` under which it was compiled, if there was one.
+  std::optional<std::weak_ptr<const void>> session;
   /// Null if the variant can only be inspected.
   Executor *executor = nullptr;
   /// One for each of `plan.constants`. They outlive the modules, whose

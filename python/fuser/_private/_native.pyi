@@ -14,6 +14,8 @@ class _Launch(TypedDict):
     cluster: tuple[int, int, int]
     shared_bytes: int
     cooperative: bool
+    # The bytes of the buffers that the kernel is given, once each.
+    bytes: int
 
 class _Explanation(TypedDict):
     # The `fuser.report` attribute, as plain lists, dicts, strings and numbers.
@@ -27,8 +29,6 @@ class _Explanation(TypedDict):
 
 class _KernelProfile(_Launch):
     seconds: float
-    # The bytes of the buffers that the kernel is given, once each.
-    bytes: int
     # Both are for one thread, and 0 on the simulator.
     registers: int
     local_bytes: int
@@ -73,6 +73,20 @@ class Program:
         A tensor is given as its sizes, its strides and its offset in elements from
         an aligned address. Without `gpu`, the variant is the simulator's.
         """
+
+    def explain_examples(
+        self, examples: Sequence[Any], gpu: int | None
+    ) -> _Explanation:
+        """`explain`, for inputs as `prepare` takes them."""
+
+    def describe_results(self) -> dict[str, Any]:
+        """See `mlir::fuser::runtime::Program::describeResults`."""
+
+    # If it is set, the next `__call__` is first tuned, unless such a one has been.
+    candidates_for_next_call: int
+    @property
+    def source(self) -> tuple[bytes, str, str]:
+        """The arguments that make an equal program."""
 
     def emit(
         self,
@@ -181,6 +195,15 @@ def cache_info() -> dict[str, int]:
 
 def clear_cache() -> None:
     """Forgets the variants that are in memory."""
+
+def start_saving(chip: str | None, runs: bool) -> None: ...
+def stop_saving() -> tuple[bytes, int]:
+    """The kernel file of the calls since `start_saving`, and its count of programs."""
+
+def load_kernels(
+    data: bytes, name: str, strict: bool, /
+) -> list[tuple[tuple[bytes, str, str], list[str]]]:
+    """For each program, its `Program.source` and the chip of each variant."""
 
 def synchronize() -> None:
     """Waits for every device in use, and raises a pending `KernelFault`."""

@@ -65,7 +65,7 @@ def cache_info() -> CacheInfo:
 
 
 def clear_cache() -> None:
-    """Forgets the variants in memory. The disk cache stays."""
+    """Forgets the variants in memory and the loaded files. The disk cache stays."""
     _native.clear_cache()
 
 

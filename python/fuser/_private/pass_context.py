@@ -83,8 +83,8 @@ def is_entered() -> bool:
 class PassContext:
     """Instruments and settings for the passes that this thread runs inside `with`.
 
-    Contexts nest, and an inner one inherits nothing. Inside one, every call of a
-    fusion compiles it anew, and no cache is read or written.
+    Contexts nest, and an inner one inherits nothing. Inside one, the first call of a
+    fusion compiles it anew. Later calls reuse those kernels, which nothing else does.
 
     Args:
         instruments: their hooks are called in this order.

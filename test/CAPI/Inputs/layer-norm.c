@@ -130,6 +130,48 @@ static void checkOverlaps(MlirFuserDevice device) {
   mlirFuserProgramDestroy(program);
 }
 
+typedef struct Bytes {
+  char *data;
+  size_t size;
+} Bytes;
+
+static void keep(MlirStringRef text, void *to) {
+  Bytes *bytes = to;
+  *bytes = (Bytes){malloc(text.length), text.length};
+  memcpy(bytes->data, text.data, text.length);
+}
+
+/// A program from a file serves the saved call, and compiles for no other.
+static void checkKernelFile(MlirFuserProgram program, MlirFuserDevice device,
+                            MlirFuserValue input, const float *x) {
+  Bytes bytes;
+  MlirFuserKernelFile file;
+  check(mlirFuserProgramSave(program, device, 1, 1, &input, keep, &bytes));
+  expect(MlirFuserErrorInput,
+         mlirFuserKernelFileCreateParse(
+             mlirStringRefCreate(bytes.data, bytes.size - 1), &file));
+  check(mlirFuserKernelFileCreateParse(
+      mlirStringRefCreate(bytes.data, bytes.size), &file));
+  free(bytes.data);
+
+  MlirFuserProgram loaded;
+  expect(MlirFuserErrorInput,
+         mlirFuserProgramCreateFromKernelFile(
+             file, mlirFuserKernelFileGetNumPrograms(file), &loaded));
+  check(mlirFuserProgramCreateFromKernelFile(file, 0, &loaded));
+  mlirFuserKernelFileDestroy(file);
+
+  MlirFuserCall call;
+  check(mlirFuserCallCreate(loaded, device, 1, &input, &call));
+  run(device, call, x);
+  mlirFuserCallDestroy(call);
+  int64_t transposed[] = {1, kRows};
+  input.tensor.strides = transposed;
+  expect(MlirFuserErrorCompile,
+         mlirFuserCallCreate(loaded, device, 1, &input, &call));
+  mlirFuserProgramDestroy(loaded);
+}
+
 int main(int argc, char **argv) {
   if (argc != 2)
     return EXIT_FAILURE;
@@ -175,6 +217,7 @@ int main(int argc, char **argv) {
   check(mlirFuserPassContextExit(context));
 
   checkOverlaps(device);
+  checkKernelFile(program, device, input, x);
   mlirFuserDeviceDeallocate(device, input.tensor.data, NULL);
   mlirFuserDeviceDestroy(device);
   mlirFuserProgramDestroy(program);

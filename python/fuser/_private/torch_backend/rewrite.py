@@ -220,7 +220,7 @@ def rewrite(
         elif unit.op not in ("placeholder", "output"):
             caller.copy(unit)
     caller.copy(graph.output_node())
-    # Under a context of the user's, each call compiles anew.
+    # A context of the user's does not reach other threads.
     if not pass_context.is_entered():
         _compile_all(caller.distinct.values())
 
