@@ -1,5 +1,5 @@
 fuser_add_library(FuserDevice
-  SOURCES CudaDevice.cpp CudaDriver.cpp Error.cpp TicketPool.cpp
+  SOURCES CudaDevice.cpp CudaDriver.cpp CudaKernels.cpp Error.cpp TicketPool.cpp
   LINK ${CMAKE_DL_LIBS}
   LLVM_COMPONENTS Support
 )
