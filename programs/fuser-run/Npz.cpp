@@ -3,10 +3,12 @@
 
 #include "Formats.h"
 #include "fuser/Runtime/Error.h"
-#include "llvm/Support/EndianStream.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Path.h"
 
-#include <zlib.h>
+#include <archive.h>
+#include <archive_entry.h>
+#include <clocale>
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -14,252 +16,130 @@ using namespace mlir::fuser::run;
 using llvm::Error;
 using llvm::Expected;
 
-// The signatures of ZIP's records.
-static constexpr llvm::StringLiteral kFile = "PK\3\4";
-static constexpr llvm::StringLiteral kDirectoryEntry = "PK\1\2";
-static constexpr llvm::StringLiteral kEnd = "PK\5\6";
-static constexpr llvm::StringLiteral kEnd64 = "PK\6\6";
-static constexpr llvm::StringLiteral kEnd64Locator = "PK\6\7";
-static constexpr size_t kLocatorSize = 20;
-/// A 32-bit field with this value has its true one in the ZIP64 extra field.
-static constexpr uint32_t kSee64 = 0xFFFFFFFF;
-static constexpr uint16_t kExtra64 = 1, kVersion64 = 45;
-static constexpr uint16_t kStored = 0, kDeflated = 8, kEncrypted = 1;
-/// Deflate cannot compress by more.
-static constexpr uint64_t kMaxRatio = 1032;
+using Archive = std::unique_ptr<archive, int (*)(archive *)>;
+
+/// An archive starts with its first member, or with its end if it has none.
+static constexpr llvm::StringLiteral kMember = "PK\3\4", kEnd = "PK\5\6";
+/// libarchive gets the checksum of a block of 4 GiB or more wrong.
+static constexpr size_t kBlockBytes = size_t{1} << 30;
 
 bool run::isNpz(StringRef bytes) {
-  return bytes.starts_with(kFile) || bytes.starts_with(kEnd);
+  return bytes.starts_with(kMember) || bytes.starts_with(kEnd);
 }
 
-static uint32_t checksum(uint32_t sum, StringRef bytes) {
-  return bytes.empty() ? sum : crc32_z(sum, bytes.bytes_begin(), bytes.size());
+static Error damaged(archive *zip) {
+  const char *reason = archive_error_string(zip);
+  return makeInputError("the ZIP archive is damaged or cut short" +
+                        (reason ? ": " + StringRef(reason).trim().str() : ""));
 }
 
-//===----------------------------------------------------------------------===//
-// Reading
-//===----------------------------------------------------------------------===//
+/// Calls `visit` on each member, while the archive is ready to read its data.
+static Error
+forEachMember(StringRef bytes,
+              function_ref<Error(archive *, archive_entry *)> visit) {
+  if (bytes.starts_with(kEnd))
+    return Error::success();
+  // libarchive converts the members' names to the thread's locale.
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  llvm::scope_exit restore([before = uselocale(utf8)] { uselocale(before); });
 
-namespace {
-/// Reads little-endian fields, and gives zeros past the end.
-class Reader {
-public:
-  Reader(StringRef bytes, uint64_t offset)
-      : rest(bytes.substr(offset)), isShort(offset > bytes.size()) {}
-
-  StringRef take(uint64_t size) {
-    StringRef taken = rest.substr(0, size);
-    isShort |= taken.size() < size;
-    rest = rest.drop_front(taken.size());
-    return taken;
+  Archive zip(archive_read_new(), archive_read_free);
+  archive_read_support_format_zip_seekable(zip.get());
+  int status = archive_read_open_memory2(zip.get(), bytes.data(), bytes.size(),
+                                         kBlockBytes);
+  for (archive_entry *member = nullptr; status == ARCHIVE_OK;) {
+    status = archive_read_next_header(zip.get(), &member);
+    if (status == ARCHIVE_OK)
+      if (Error error = visit(zip.get(), member))
+        return error;
   }
-  template <typename T>
-  T read() {
-    StringRef bytes = take(sizeof(T));
-    return isShort ? 0
-                   : llvm::support::endian::read<T>(bytes.data(),
-                                                    llvm::endianness::little);
-  }
-  bool expect(StringRef signature) { return take(4) == signature; }
-
-  StringRef rest;
-  bool isShort;
-};
-
-struct Member {
-  StringRef name;
-  uint16_t flags, method;
-  uint32_t checksum;
-  uint64_t storedSize, size, offset;
-};
-} // namespace
-
-static Error damaged() {
-  return makeInputError("the ZIP archive is damaged or cut short");
+  return status == ARCHIVE_EOF ? Error::success() : damaged(zip.get());
 }
 
-static std::optional<Member> readDirectoryEntry(Reader &reader) {
-  if (!reader.expect(kDirectoryEntry))
-    return std::nullopt;
-  Member member{};
-  reader.take(4); // versions
-  member.flags = reader.read<uint16_t>();
-  member.method = reader.read<uint16_t>();
-  reader.take(4); // time
-  member.checksum = reader.read<uint32_t>();
-  member.storedSize = reader.read<uint32_t>();
-  member.size = reader.read<uint32_t>();
-  auto nameSize = reader.read<uint16_t>(), extraSize = reader.read<uint16_t>(),
-       commentSize = reader.read<uint16_t>();
-  reader.take(8); // disk and attributes
-  member.offset = reader.read<uint32_t>();
-  member.name = reader.take(nameSize);
-
-  for (Reader extras(reader.take(extraSize), 0); !extras.rest.empty();) {
-    bool is64 = extras.read<uint16_t>() == kExtra64;
-    Reader extra(extras.take(extras.read<uint16_t>()), 0);
-    for (uint64_t *field : {&member.size, &member.storedSize, &member.offset})
-      if (is64 && *field == kSee64)
-        *field = extra.read<uint64_t>();
-  }
-  reader.take(commentSize);
-  return reader.isShort ? std::nullopt : std::optional(member);
-}
-
-static Expected<std::vector<Member>> readDirectory(StringRef bytes) {
-  size_t endOffset = bytes.rfind(kEnd);
-  if (endOffset == StringRef::npos)
-    return damaged();
-  Reader end(bytes, endOffset + 10);
-  uint64_t count = end.read<uint16_t>();
-  end.take(4); // the directory's size
-  uint64_t offset = end.read<uint32_t>();
-
-  Reader locator(bytes, endOffset - kLocatorSize);
-  if (locator.expect(kEnd64Locator)) {
-    locator.take(4); // disk
-    end = Reader(bytes, locator.read<uint64_t>());
-    if (!end.expect(kEnd64))
-      return damaged();
-    end.take(28); // size, versions, disks and this disk's count
-    count = end.read<uint64_t>();
-    end.take(8); // the directory's size
-    offset = end.read<uint64_t>();
-  }
-  if (end.isShort)
-    return damaged();
-
-  std::vector<Member> members;
-  for (Reader directory(bytes, offset); members.size() < count;) {
-    std::optional<Member> member = readDirectoryEntry(directory);
-    if (!member)
-      return damaged();
-    members.push_back(*member);
-  }
-  return members;
-}
-
-static bool inflateAll(StringRef stored, MutableArrayRef<char> target) {
-  z_stream stream{};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-    return false;
-  stream.next_in = const_cast<Bytef *>(stored.bytes_begin());
-  stream.next_out = reinterpret_cast<Bytef *>(target.data());
-  int status = Z_OK;
-  while (status == Z_OK) {
-    // zlib counts what is available in 32 bits.
-    stream.avail_in = std::min<size_t>(stored.size() - stream.total_in, kSee64);
-    stream.avail_out =
-        std::min<size_t>(target.size() - stream.total_out, kSee64);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  inflateEnd(&stream);
-  return status == Z_STREAM_END && stream.total_out == target.size();
-}
-
-static Expected<HostTensor> readMember(StringRef bytes, const Member &member,
-                                       ElementType wanted) {
-  if (member.flags & kEncrypted)
+/// The size that a member claims is not trusted, so `content` grows as it goes.
+static Error extract(archive *zip, archive_entry *member,
+                     std::string &content) {
+  if (archive_entry_is_encrypted(member))
     return makeInputError("it is encrypted");
-  if (member.method != kStored && member.method != kDeflated)
-    return makeInputError("it uses ZIP compression method " +
-                          Twine(member.method) +
+  // The format's name ends in the member's method, as in "ZIP 2.0 (deflation)".
+  StringRef method = StringRef(archive_format_name(zip)).split('(').second;
+  if (method.consume_back(")") && method != "uncompressed" &&
+      method != "deflation")
+    return makeInputError("it uses the ZIP compression method " + method +
                           "; expected none, or deflate as in savez_compressed");
-  Reader file(bytes, member.offset);
-  if (!file.expect(kFile))
-    return damaged();
-  file.take(22); // what the directory has said already
-  uint64_t nameSize = file.read<uint16_t>();
-  file.take(nameSize + file.read<uint16_t>());
-  StringRef content = file.take(member.storedSize);
-  if (file.isShort || member.size > content.size() * kMaxRatio)
-    return damaged();
+  const void *block = nullptr;
+  size_t size = 0;
+  la_int64_t offset = 0;
+  int status = ARCHIVE_OK;
+  while ((status = archive_read_data_block(zip, &block, &size, &offset)) ==
+         ARCHIVE_OK)
+    content.append(static_cast<const char *>(block), size);
+  return status == ARCHIVE_EOF ? Error::success() : damaged(zip);
+}
 
-  std::unique_ptr<llvm::WritableMemoryBuffer> inflated;
-  if (member.method == kDeflated) {
-    inflated = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(member.size);
-    if (!inflated)
-      return makeInputError("there is not enough memory to decompress it");
-    if (!inflateAll(content, inflated->getBuffer()))
-      return damaged();
-    content = inflated->MemoryBuffer::getBuffer();
-  }
-  if (checksum(0, content) != member.checksum)
-    return damaged();
+static Expected<HostTensor> readMember(StringRef bytes, size_t position,
+                                       ElementType wanted) {
+  std::string content;
+  size_t next = 0;
+  if (Error error = forEachMember(
+          bytes, [&](archive *zip, archive_entry *member) -> Error {
+            if (next++ != position)
+              return Error::success();
+            content.reserve(
+                std::min<uint64_t>(archive_entry_size(member), bytes.size()));
+            return extract(zip, member, content);
+          }))
+    return error;
   return readNpy(content, wanted);
 }
 
 Expected<std::vector<StoredTensor>> run::listNpz(StringRef bytes) {
-  Expected<std::vector<Member>> members = readDirectory(bytes);
-  if (!members)
-    return members.takeError();
   std::vector<StoredTensor> tensors;
-  for (const Member &member : *members) {
-    StringRef name = member.name;
+  size_t next = 0;
+  auto list = [&](archive *, archive_entry *member) -> Error {
+    size_t position = next++;
+    StringRef name = archive_entry_pathname(member);
     if (name.ends_with("/data.pkl"))
       return makeInputError("it was written by torch.save; use "
                             "safetensors.torch.save_file or numpy.save");
     // The archiver of macOS adds a hidden file for each real one.
-    if (!name.consume_back(".npy") ||
-        llvm::sys::path::filename(name).starts_with("._"))
-      continue;
-    tensors.push_back({name.str(), [bytes, member](ElementType wanted) {
-                         return readMember(bytes, member, wanted);
-                       }});
-  }
+    if (name.consume_back(".npy") &&
+        !llvm::sys::path::filename(name).starts_with("._"))
+      tensors.push_back({name.str(), [bytes, position](ElementType wanted) {
+                           return readMember(bytes, position, wanted);
+                         }});
+    return Error::success();
+  };
+  if (Error error = forEachMember(bytes, list))
+    return error;
   return tensors;
 }
 
-//===----------------------------------------------------------------------===//
-// Writing
-//
-// Members are stored, and always in ZIP64, so that size makes no difference.
-//===----------------------------------------------------------------------===//
-
-template <typename... Fields>
-static void writeFields(raw_ostream &os, Fields... fields) {
-  (llvm::support::endian::write(os, fields, llvm::endianness::little), ...);
-}
-
 void run::writeNpz(raw_ostream &os, ArrayRef<HostTensor> tensors) {
-  using U16 = uint16_t;
-  using U32 = uint32_t;
-  constexpr U32 kFirstDay = 0x00210000; // 1980-01-01, for equal bytes each run
-  uint64_t start = os.tell();
-  std::string directory;
-  llvm::raw_string_ostream entries(directory);
-
+  // The stream keeps its own errors, so no call below has one to report.
+  auto write = [](archive *, void *stream, const void *data, size_t size) {
+    static_cast<raw_ostream *>(stream)->write(static_cast<const char *>(data),
+                                              size);
+    return static_cast<la_ssize_t>(size);
+  };
+  Archive zip(archive_write_new(), archive_write_free);
+  archive_write_set_format_zip(zip.get());
+  archive_write_zip_set_compression_store(zip.get());
+  archive_write_set_bytes_per_block(zip.get(), 0);
+  archive_write_open(zip.get(), &os, nullptr, write, nullptr);
   for (auto [position, tensor] : llvm::enumerate(tensors)) {
-    std::string name = getPositionalName(position) + ".npy";
     std::string header = getNpyHeader(tensor);
-    uint64_t size = header.size() + tensor.getBytes().size();
-    uint64_t offset = os.tell() - start;
-    U32 sum = checksum(checksum(0, header), tensor.getBytes());
-    auto writeShared = [&](raw_ostream &to, U16 extraSize) {
-      writeFields(to, kVersion64, U16{0}, kStored, kFirstDay, sum, kSee64,
-                  kSee64, U16(name.size()), extraSize);
-    };
-
-    writeShared(os << kFile, 20);
-    writeFields(os << name, kExtra64, U16{16}, size, size);
-    os << header << tensor.getBytes();
-
-    writeFields(entries << kDirectoryEntry, kVersion64);
-    writeShared(entries, 28);
-    writeFields(entries, U16{0}, U16{0}, U16{0}, U32{0}, kSee64);
-    writeFields(entries << name, kExtra64, U16{24}, size, size, offset);
+    archive_entry *member = archive_entry_new();
+    archive_entry_set_pathname(member,
+                               (getPositionalName(position) + ".npy").c_str());
+    archive_entry_set_mode(member, AE_IFREG | 0644);
+    archive_entry_set_size(member, header.size() + tensor.getBytes().size());
+    archive_write_header(zip.get(), member);
+    archive_entry_free(member);
+    // One call takes at most 2 GiB.
+    for (StringRef rest : {StringRef(header), tensor.getBytes()})
+      for (la_ssize_t taken = 1; taken > 0 && !rest.empty();
+           rest = rest.substr(taken))
+        taken = archive_write_data(zip.get(), rest.data(), rest.size());
   }
-
-  uint64_t offset = os.tell() - start, size = directory.size();
-  uint64_t count = tensors.size();
-  os << directory;
-  // NumPy knows an empty archive by the end record at its start.
-  if (count != 0) {
-    writeFields(os << kEnd64, uint64_t{44}, kVersion64, kVersion64, U32{0},
-                U32{0}, count, count, size, offset);
-    writeFields(os << kEnd64Locator, U32{0}, offset + size, U32{1});
-  }
-  auto shortCount = U16(std::min<uint64_t>(count, 0xFFFF));
-  writeFields(os << kEnd, U32{0}, shortCount, shortCount, U32(size),
-              U32(std::min<uint64_t>(offset, kSee64)), U16{0});
 }

@@ -1,5 +1,5 @@
 # The libFuzzer programs, which are built on request only.
-find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
 
 # This one compiles the readers again, with instrumentation.
 set(tool ${PROJECT_SOURCE_DIR}/programs/fuser-run)
@@ -15,7 +15,7 @@ set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr,function
   -fno-sanitize-recover=all)
 target_compile_options(fuser-fuzz-readers PRIVATE ${sanitizers})
 target_link_options(fuser-fuzz-readers PRIVATE ${sanitizers})
-target_link_libraries(fuser-fuzz-readers PRIVATE FuserDevice ZLIB::ZLIB)
+target_link_libraries(fuser-fuzz-readers PRIVATE FuserDevice LibArchive::LibArchive)
 
 # This one takes the compiler as it is built, so it belongs in build-sanitize.
 fuser_add_tool(fuser-fuzz-ir SOURCES Inputs/fuzz-ir.cpp LINK FuserCompiler)

@@ -102,6 +102,7 @@ FILES = {
     "Python 2": npy(X).replace(b"(2, 3, 4), }   ", b"(2L, 3L, 4L), }"),
     "npz": saved(np.savez, X),
     "compressed": saved(np.savez_compressed, weights=X),
+    "a name in UTF-8": zipped(zipfile.ZIP_STORED, **{"größe.npy": npy(X)}),
     "zipped on macOS": zipped(
         zipfile.ZIP_DEFLATED, **{"x.npy": npy(X), "__MACOSX/._x.npy": b"\0"}
     ),
@@ -276,7 +277,8 @@ BAD_FILES = {
     "'<c8' is not a boolean": npy(X.astype(np.complex64)),
     "raw bytes": npy(X.astype(ml_dtypes.bfloat16)),
     "ZIP archive is damaged": FILES["npz"].replace(X.tobytes(), (-X).tobytes()),
-    "compression method 14": zipped(zipfile.ZIP_LZMA, **{"x.npy": npy(X)}),
+    "compression method lzma": zipped(zipfile.ZIP_LZMA, **{"x.npy": npy(X)}),
+    "damaged or cut short": FILES["npz"][:-30],
     "torch.save": zipped(zipfile.ZIP_STORED, **{"archive/data.pkl": b""}),
     "ends before the tensor does": FILES["safetensors"][:-1],
     "nests too deeply": (10**5).to_bytes(8, "little") + b'{"":' * 25000,

@@ -24,9 +24,25 @@ endforeach()
 fuser_link_statically(${module} ${libraries})
 
 if(NOT FUSER_MANYLINUX)
-  target_link_libraries(${module} PRIVATE ${CMAKE_DL_LIBS})
+  find_package(LibArchive REQUIRED)
+  target_link_libraries(${module} PRIVATE LibArchive::LibArchive ${CMAKE_DL_LIBS})
   return()
 endif()
+
+# fuser-run reads no archive that is encrypted, or compressed with bzip2 or LZMA.
+# So the wheel leaves out the libraries that libarchive would call for those.
+target_link_libraries(${module} PRIVATE
+  -l:libarchive.a ${FUSER_STATIC_ZSTD} ${FUSER_STATIC_ZLIB})
+foreach(function arc4random_buf
+    BZ2_bzDecompress BZ2_bzDecompressEnd BZ2_bzDecompressInit
+    lzma_alone_decoder lzma_code lzma_end lzma_stream_decoder
+    nettle_aes128_encrypt nettle_aes128_set_encrypt_key
+    nettle_aes192_encrypt nettle_aes192_set_encrypt_key
+    nettle_aes256_encrypt nettle_aes256_set_encrypt_key
+    nettle_hmac_sha1_digest nettle_hmac_sha1_set_key nettle_hmac_sha1_update
+    nettle_pbkdf2_hmac_sha1)
+  target_link_options(${module} PRIVATE LINKER:--defsym=${function}=fuserLeftOut)
+endforeach()
 
 # The link binds each symbol to a version that the old libraries have, so
 # nothing is compiled again. The few newer parts of libstdc++ come from the

@@ -5,6 +5,9 @@
 #include <stdint.h>
 #include <sys/random.h>
 
+/// Stands in for the functions that the link leaves out, and reports a failure.
+int fuserLeftOut(void) { return -1; }
+
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 
 /// Zero makes libstdc++ count references atomically, which is always right.
