@@ -13,6 +13,7 @@ fuser_add_library(FuserCompiler
        FuserGPUToNVVM FuserToGPU FuserToLoops FuserSchedule FuserTransforms
        FuserConversionFuserToLinalg FuserConversionLinalgToFuser
        FuserExternalModels MLIRFuncInlinerExtension
+       MLIRComplexDialect MLIRShapeDialect
        MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTransforms
   LLVM_COMPONENTS BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo

@@ -8,14 +8,18 @@
 
 #include "fuser/Conversion/FuserToLinalg/Passes.h"
 #include "fuser/Conversion/LinalgToFuser/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Shape/IR/Shape.h"
 
 #include <mutex>
 
 using namespace mlir;
 
 void fuser::registerLinalgDialect(DialectRegistry &registry) {
-  registry.insert<linalg::LinalgDialect>();
+  registry.insert<affine::AffineDialect, complex::ComplexDialect,
+                  linalg::LinalgDialect, shape::ShapeDialect>();
 }
 
 void fuser::registerLinalgConversions() {

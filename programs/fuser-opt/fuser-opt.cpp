@@ -7,6 +7,7 @@
 #include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/Instruments.h"
 #include "fuser/Compiler/Registration.h"
+#include "fuser/Conversion/LinalgToFuser/Passes.h"
 #include "fuser/ExternalModels/Registration.h"
 #include "fuser/TransformOps/Registration.h"
 #include "mlir/IR/DialectRegistry.h"
@@ -178,6 +179,7 @@ int main(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerLinalgDialect(registry);
+  registerProducerDialects(registry);
   registerExternalModels(registry);
   registerTransformOps(registry);
   registerUpstreamTransforms(registry);

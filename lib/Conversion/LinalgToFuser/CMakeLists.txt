@@ -1,5 +1,7 @@
 fuser_add_library(FuserConversionLinalgToFuser
-  SOURCES LinalgToFuser.cpp StructuredOps.cpp TensorBuilder.cpp
+  SOURCES Composites.cpp ControlFlow.cpp Domain.cpp Indices.cpp LinalgToFuser.cpp Nests.cpp
+          Prepare.cpp ProducerDialects.cpp Reads.cpp ScalarCode.cpp Scatters.cpp Sorts.cpp
+          StableHLO.cpp StructuredOps.cpp TensorBuilder.cpp TensorOps.cpp TMTensor.cpp
   DEPENDS FuserDialectIncGen LinalgToFuserPassIncGen
-  LINK FuserDialect MLIRArithUtils MLIRControlFlowDialect MLIRLinalgDialect MLIRPass
-       MLIRTensorDialect)
+  LINK FuserAnalysis MLIRAffineDialect MLIRArithUtils MLIRControlFlowDialect MLIRGPUDialect
+       MLIRLinalgDialect MLIRPass MLIRSCFDialect MLIRTensorDialect MLIRTransforms)

@@ -4,19 +4,21 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "StructuredOps.h"
-#include "TensorBuilder.h"
+#include "Domain.h"
 
 #include "fuser/Conversion/LinalgToFuser/Passes.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/CSE.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_CONVERTLINALGTOFUSER
@@ -25,209 +27,224 @@ namespace mlir::fuser {
 
 using namespace mlir;
 using namespace mlir::fuser;
+using namespace mlir::fuser::importer;
 
-// Each `convert` returns what replaces its op, or null to leave the op alone.
-
-static Value convert(TensorBuilder &b, linalg::SoftmaxOp op) {
-  auto type = dyn_cast<FloatType>(op.getInputOperandType().getElementType());
-  if (!type || op.getOutputOperandType().getElementType() != type)
-    return {};
-  auto map = [&](ValueRange inputs, auto compute) -> Value {
-    return createMap(b, b.getLoc(), inputs,
-                     [&](LaneBuilder &lanes, ValueRange x) {
-                       return SmallVector<Value>{compute(lanes, x)};
-                     })
-        .getResult(0);
-  };
-  auto castTo = [&](Value tensor, Type element) {
-    if (getElementTypeOrSelf(tensor) == element)
-      return tensor;
-    return map(tensor, [&](LaneBuilder &lanes, ValueRange x) {
-      return convertScalarToDtype(lanes, lanes.getLoc(), x[0], element, false);
-    });
-  };
-  auto axis = static_cast<int64_t>(op.getDimension());
-  SmallVector<OpFoldResult> sizes = b.getSizes(op.getInput());
-  auto overRow = [&](Value tensor, StringRef combiner) {
-    return b.stretch(b.reduce(tensor, axis, combiner), axis, sizes);
-  };
-
-  Value x = castTo(op.getInput(), type.isF64() ? type : b.getF32Type());
-  Value exp = map(
-      {x, overRow(x, "arith.maximumf")}, [](LaneBuilder &lanes, ValueRange x) {
-        return lanes.apply<math::ExpOp>(lanes.apply<arith::SubFOp>(x[0], x[1]));
-      });
-  return castTo(b.combine("arith.divf", exp, overRow(exp, "arith.addf")), type);
+bool importer::isProducerOp(Operation *op) {
+  return llvm::is_contained<StringRef>(
+      {"linalg", "tensor", "shape", "stablehlo", "chlo", "tm_tensor"},
+      op->getName().getDialectNamespace());
 }
 
-static Value convert(TensorBuilder &b, tensor::DimOp op) {
-  std::optional<int64_t> axis = op.getConstantIndex();
-  if (!axis || *axis < 0 || *axis >= op.getSource().getType().getRank())
-    return {};
-  return getValueOrCreateConstantIndexOp(b, b.getLoc(),
-                                         b.getSize(op.getSource(), *axis));
+bool importer::isWellFormed(Operation *op, unsigned numOperands,
+                            unsigned numResults, unsigned numRegions) {
+  return numOperands && op->getNumOperands() == numOperands &&
+         op->getNumResults() == numResults &&
+         op->getNumRegions() == numRegions &&
+         llvm::all_of(op->getOperands(), isTensor) &&
+         llvm::all_of(op->getResults(), isTensor) &&
+         llvm::all_of(op->getRegions(), [](Region &region) {
+           return region.hasOneBlock() && !region.front().empty();
+         });
 }
 
-static Value convert(TensorBuilder & /*b*/, tensor::CastOp op) {
-  return op.getSource();
-}
-
-/// The axes of the wider shape that a reassociation adds or drops, if it does
-/// nothing else. A broadcast or a squeeze shows more than a reshape does.
-static std::optional<SmallVector<int64_t>>
-findUnitAxes(ArrayRef<int64_t> wide, ArrayRef<ReassociationIndices> groups) {
-  auto units = llvm::to_vector(llvm::seq<int64_t>(wide.size()));
-  for (const ReassociationIndices &group : groups) {
-    const int64_t *kept =
-        llvm::find_if(group, [&](int64_t axis) { return wide[axis] != 1; });
-    llvm::erase(units, kept == group.end() ? group.front() : *kept);
-  }
-  if (llvm::any_of(units, [&](int64_t axis) { return wide[axis] != 1; }))
+std::optional<int64_t> importer::getAxis(Operation *op) {
+  auto axis = op->getAttrOfType<IntegerAttr>("dimension");
+  if (!axis || op->getNumOperands() == 0 || !isTensor(op->getOperand(0)))
     return std::nullopt;
-  return units;
+  int64_t rank = getRank(op->getOperand(0));
+  int64_t value = axis.getValue().getSExtValue();
+  value += value < 0 ? rank : 0;
+  return areAxes(value, rank) ? std::optional(value) : std::nullopt;
 }
 
-static Value convert(TensorBuilder &b, tensor::ExpandShapeOp op) {
-  if (std::optional<SmallVector<int64_t>> units = findUnitAxes(
-          op.getResultType().getShape(), op.getReassociationIndices()))
-    return b.broadcast(op.getSrc(), *units);
-  return b.reshape(op.getSrc(), op.getMixedOutputShape());
-}
-
-static Value convert(TensorBuilder &b, tensor::CollapseShapeOp op) {
-  if (std::optional<SmallVector<int64_t>> units = findUnitAxes(
-          op.getSrcType().getShape(), op.getReassociationIndices()))
-    return b.squeeze(op.getSrc(), *units);
-  SmallVector<OpFoldResult> from = b.getSizes(op.getSrc()), to;
-  for (const ReassociationIndices &group : op.getReassociationIndices())
-    to.push_back(b.multiply(ArrayRef(from).slice(group.front(), group.size())));
-  return b.reshape(op.getSrc(), to);
-}
-
-static Value convert(TensorBuilder &b, tensor::ReshapeOp op) {
-  SmallVector<OpFoldResult> sizes;
-  if (auto list = op.getShape().getDefiningOp<tensor::FromElementsOp>()) {
-    for (Value size : list.getElements())
-      sizes.push_back(b.resize(size, b.getIndexType()));
-  } else if (DenseIntElementsAttr list;
-             matchPattern(op.getShape(), m_Constant(&list))) {
-    for (const APInt &size : list)
-      sizes.push_back(b.getIndexAttr(size.getSExtValue()));
-  } else {
-    return {};
-  }
-  return b.reshape(op.getSource(), sizes);
-}
-
-static Value convert(TensorBuilder &b, tensor::ExtractSliceOp op) {
-  SmallVector<int64_t> axes, steps, dropped;
-  SmallVector<OpFoldResult> offsets, sizes;
-  for (auto [axis, offset, size, stride, extent] :
-       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(),
-                       op.getMixedStrides(), b.getSizes(op.getSource()))) {
-    std::optional<int64_t> step = getConstantIntValue(stride);
-    if (!step || *step == 0)
-      return {};
-    if (op.getDroppedDims().test(axis))
-      dropped.push_back(axis);
-    auto dim = llvm::dyn_cast_if_present<Value>(size)
-                   ? cast<Value>(size).getDefiningOp<DimOp>()
-                   : nullptr;
-    bool isWhole =
-        isEqualConstantIntOrValue(size, extent) ||
-        (dim && dim.getSource() == op.getSource() && dim.getAxis() == axis);
-    if (isWhole && isZeroInteger(offset) && *step == 1)
-      continue;
-    axes.push_back(axis);
-    offsets.push_back(offset);
-    sizes.push_back(size);
-    steps.push_back(*step);
-  }
-  return b.squeeze(b.slice(op.getSource(), axes, offsets, sizes, steps),
-                   dropped);
-}
-
-static Value convert(TensorBuilder &b, tensor::PadOp op) {
-  Value value = op.getConstantPaddingValue();
-  if (!value)
-    return {};
-  if (value.getParentRegion() == &op.getRegion())
-    value = b.clone(*value.getDefiningOp())->getResult(0);
-
-  SmallVector<int64_t> axes;
-  SmallVector<OpFoldResult> lows, highs;
-  for (auto [axis, low, high] :
-       llvm::enumerate(op.getMixedLowPad(), op.getMixedHighPad())) {
-    if (isZeroInteger(low) && isZeroInteger(high))
-      continue;
-    axes.push_back(axis);
-    lows.push_back(low);
-    highs.push_back(high);
-  }
-  auto [staticLows, lowValues] = decomposeMixedValues(lows);
-  auto [staticHighs, highValues] = decomposeMixedValues(highs);
-  return PadOp::create(b, op.getType(), op.getSource(), value, axes, lowValues,
-                       staticLows, highValues, staticHighs);
-}
-
-static Value convert(TensorBuilder &b, tensor::ConcatOp op) {
-  return CatOp::create(b, op.getType(), op.getInputs(), op.getDim());
-}
-
-static Value convert(TensorBuilder &b, tensor::SplatOp op) {
-  return b.full(op.getInput(), getMixedValues(op.getType().getShape(),
-                                              op.getDynamicSizes(), b));
-}
-
-/// An assertion that two sizes are equal is a fact that size analysis can use.
-static void convertAssertion(cf::AssertOp op) {
-  auto compare = op.getArg().getDefiningOp<arith::CmpIOp>();
-  if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq ||
-      !compare.getLhs().getType().isIndex())
-    return;
-  TensorBuilder b(op);
-  CheckOp::create(b, compare.getLhs(), Relation::Equal, compare.getRhs(),
-                  (op.getMsg() + ": {0} and {1}").str());
-  op.erase();
-}
-
-static void convertOtherOp(Operation *op) {
-  if (auto assertion = dyn_cast<cf::AssertOp>(op))
-    return convertAssertion(assertion);
-  if (op->getNumResults() != 1 || op->getNumOperands() == 0 ||
-      !isSupportedType(op->getResult(0).getType()) ||
-      !isSupportedType(op->getOperand(0).getType()))
-    return;
-
-  TensorBuilder b(op);
-  Value value =
-      TypeSwitch<Operation *, Value>(op)
-          .Case<linalg::SoftmaxOp, tensor::CastOp, tensor::CollapseShapeOp,
-                tensor::ConcatOp, tensor::DimOp, tensor::ExpandShapeOp,
-                tensor::ExtractSliceOp, tensor::PadOp, tensor::ReshapeOp,
-                tensor::SplatOp>([&](auto known) { return convert(b, known); })
-          .Default(Value());
-  if (!value)
-    return;
-  Type type = op->getResult(0).getType();
-  op->getResult(0).replaceAllUsesWith(
-      value.getType() == type ? value : b.retype(value, type));
-  op->erase();
-}
-
-/// Whether a fill only gives other linalg ops their destination. It then stays
-/// with them, or dies with them.
-static bool onlyInitializes(linalg::FillOp fill) {
-  return llvm::all_of(fill->getUses(), [](OpOperand &use) {
-    auto user = dyn_cast<linalg::LinalgOp>(use.getOwner());
-    return user && user.isDpsInit(&use);
+bool importer::areAxes(ArrayRef<int64_t> axes, int64_t rank) {
+  return llvm::all_of(axes, [&](int64_t axis) {
+    return axis >= 0 && axis < rank && llvm::count(axes, axis) == 1;
   });
 }
 
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+static bool holdsIndices(Type type) {
+  return isa<RankedTensorType>(type) && getElementTypeOrSelf(type).isIndex();
+}
+
+Value Importer::resolve(Value tensor) {
+  if (Value standIn = standIns.lookup(tensor))
+    return standIn;
+  auto type = dyn_cast<RankedTensorType>(tensor.getType());
+  DenseElementsAttr table;
+  if (!type || !matchPattern(tensor, m_Constant(&table)))
+    return tensor;
+  if (holdsIndices(type))
+    table = table.mapValues(b.getI64Type(), [](const APInt &x) { return x; });
+  if (!isSupportedType(table.getType()))
+    return tensor;
+  if (table.isSplat())
+    return b.full(b.constant(table.getSplatValue<TypedAttr>()),
+                  b.getShape(tensor));
+  return holdsIndices(type) ? b.constant(table) : tensor;
+}
+
+Value Importer::readElement(Value tensor, ValueRange indices) {
+  Type type = getElementTypeOrSelf(tensor);
+  Domain domain(*this, {});
+  Value element = domain.lift(domain.extract(tensor, indices)).value;
+  if (!isTensor(element))
+    return castScalar(b, element, type);
+  element = tensor::ExtractOp::create(b, resolve(tensor), indices);
+  onDevice.insert(element);
+  return *onDevice.insert(castScalar(b, element, type)).first;
+}
+
+Shape Importer::readSizes(Value tensor) {
+  Expr count = b.multiply(b.getShape(resolve(tensor)));
+  Value list = b.reshape(resolve(tensor), count);
+  return llvm::map_to_vector(
+      llvm::seq(count.getConstant().value_or(0)), [&](int64_t i) {
+        return b.getSize(readElement(list, b.materialize(b.number(i))));
+      });
+}
+
+LogicalResult Importer::refuse(const Twine &why) {
+  reason = why.str();
+  return failure();
+}
+
+Results Importer::convertOp(Operation *op) {
+  auto refuseType = [&](Type type) {
+    return refuse("kernels take no " + llvm::to_string(type));
+  };
+  for (Value operand : op->getOperands())
+    if (!isSupportedType(resolve(operand).getType()))
+      return refuseType(operand.getType());
+  for (Type type : op->getResultTypes())
+    if (!isSupportedType(type) && !holdsIndices(type))
+      return refuseType(type);
+
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "linalg")
+    return convertLinalgOp(*this, op);
+  if (dialect == "tensor")
+    return convertTensorOp(*this, op);
+  if (dialect == "tm_tensor")
+    return convertTMTensorOp(*this, op);
+  return isProducerOp(op) ? convertStableHLOOp(*this, op)
+                          : convertElementwiseOp(*this, op);
+}
+
+void Importer::replace(Operation *op, ArrayRef<Value> values) {
+  // What only gives other ops their destination stays, or dies, with them.
+  bool isDestination = isa<tensor::EmptyOp, linalg::FillOp>(op);
+  bool stays = isDestination;
+  for (auto [result, value] : llvm::zip_equal(op->getResults(), values)) {
+    if (!value || !isTensor(value)) {
+      result.replaceUsesWithIf(value, [](OpOperand &) { return true; });
+      continue;
+    }
+    for (auto [axis, found, wanted] : llvm::enumerate(
+             b.getShape(value), cast<ShapedType>(result.getType()).getShape()))
+      if (ShapedType::isStatic(wanted))
+        b.check(found, Relation::Equal, b.number(wanted),
+                "sizes do not match: axis " + Twine(axis) + " of " +
+                    op->getName().getStringRef() +
+                    " has extent {0}, but {1} is expected");
+    standIns[result] = value;
+    stays |= holdsIndices(result.getType());
+    if (holdsIndices(result.getType()) ||
+        (isa<tensor::EmptyOp>(op) && !takesAll))
+      continue;
+    Value typed = b.retype(value, result.getType());
+    if (typed != value)
+      standIns[typed] = value;
+    result.replaceUsesWithIf(typed, [&](OpOperand &use) {
+      auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
+      return !isDestination || !user || !user.isDpsInit(&use);
+    });
+  }
+  if (!stays)
+    replaced.push_back(op);
+}
+
+/// Nothing has verified the result types of an op that is known by name alone.
+static bool fitsResults(Operation *op, ArrayRef<Value> values) {
+  return llvm::equal(op->getResults(), values, [](Value result, Value value) {
+    if (!value || !isTensor(value))
+      return true;
+    return getRank(result) == getRank(value) &&
+           (holdsIndices(result.getType()) ||
+            getElementTypeOrSelf(result) == getElementTypeOrSelf(value));
+  });
+}
+
+static bool isTensorMaths(Operation *op) {
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(
+             op->getDialect()) &&
+         OpTrait::hasElementwiseMappableTraits(op) &&
+         llvm::any_of(op->getOperands(), isTensor);
+}
+
+void Importer::convertRegion(Region &region) {
+  Operation *parent = region.getParentOp();
+  bool runsOnHost = isa<func::FuncOp>(parent) ||
+                    isa_and_present<scf::SCFDialect>(parent->getDialect());
+  for (Block *block : getBlocksSortedByDominance(region)) {
+    for (Operation &op : *block) {
+      b.moveBefore(&op);
+      reason = "there is no conversion for it";
+      if (auto assertion = dyn_cast<cf::AssertOp>(op);
+          assertion && runsOnHost) {
+        convertAssertion(b, assertion.getArg(), assertion.getMsg());
+        replaced.push_back(&op);
+      } else if (isProducerOp(&op) || isTensorMaths(&op)) {
+        Results values = convertOp(&op);
+        if (succeeded(values) && !fitsResults(&op, *values))
+          values = refuse(kIsMalformed);
+        if (succeeded(values))
+          replace(&op, *values);
+        else if (!isa<tensor::EmptyOp>(op))
+          reasons[&op] = reason;
+      } else if (isScalarMaths(&op)) {
+        if (llvm::any_of(op.getOperands(),
+                         [&](Value operand) { return isOnDevice(operand); }))
+          onDevice.insert_range(op.getResults());
+      } else if (Results written = takesAll && isa<scf::ForOp>(op)
+                                       ? convertWritingLoops(*this, &op)
+                                       : Results(failure());
+                 succeeded(written)) {
+        replace(&op, *written);
+      } else if (!op.hasTrait<OpTrait::IsIsolatedFromAbove>() &&
+                 !isa<gpu::LaunchOp>(op)) {
+        for (Region &inner : op.getRegions())
+          convertRegion(inner);
+      }
+    }
+  }
+}
+
+static void eraseDeadOps(func::FuncOp function) {
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+SmallVector<std::pair<Operation *, std::string>> Importer::run() {
+  func::FuncOp function = sizes.getFunction();
+  convertRegion(function.getBody());
+  for (Block &block : scratch)
+    block.dropAllReferences();
+  scratch.clear();
+  for (Operation *op : replaced)
+    op->dropAllReferences();
+  for (Operation *op : replaced)
+    op->erase();
+  eraseDeadOps(function);
+
+  SmallVector<std::pair<Operation *, std::string>> staying;
+  function.walk([&](Operation *op) {
+    if (auto found = reasons.find(op); found != reasons.end())
+      staying.push_back({op, found->second});
+  });
+  return staying;
 }
 
 namespace {
@@ -235,39 +252,34 @@ struct ConvertLinalgToFuserPass
     : fuser::impl::ConvertLinalgToFuserBase<ConvertLinalgToFuserPass> {
   using Base::Base;
 
-  void convertIfPossible(linalg::LinalgOp op) {
-    StringRef obstacle = findObstacle(op, contractions);
-    if (obstacle.empty()) {
-      convertStructuredOp(op);
-    } else if (strict) {
-      op->emitOpError("cannot be converted: ") << obstacle;
-      signalPassFailure();
-    } else if (explain) {
-      emitRemark(op.getLoc()) << op->getName() << " stays: " << obstacle;
-    }
-  }
-
-  void convertBlock(Block &block) {
-    for (Operation &op : llvm::make_early_inc_range(block)) {
-      if (isa<linalg::FillOp>(op))
-        continue;
-      if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-        convertIfPossible(structured);
-      else
-        convertOtherOp(&op);
-    }
-    // Fills come last, as the ops above look at what they are filled with.
-    for (auto fill : llvm::make_early_inc_range(block.getOps<linalg::FillOp>()))
-      if (!onlyInitializes(fill))
-        convertIfPossible(fill);
-    eraseDeadOps(block);
-  }
-
   void runOnOperation() override {
-    getOperation()->walk([&](FunctionOpInterface function) {
-      for (Block &block : function.getFunctionBody())
-        convertBlock(block);
+    SmallVector<func::FuncOp> functions = prepare(getOperation());
+    dropOrphans(getOperation(), [&] {
+      for (func::FuncOp function : functions)
+        convert(function);
     });
+  }
+
+  void convert(func::FuncOp function) {
+    for (auto &[op, reason] : Importer(function, contractions).run()) {
+      if (strict) {
+        emitError(op->getLoc())
+            << "'" << op->getName() << "' op cannot be converted: " << reason;
+        return signalPassFailure();
+      }
+      if (explain)
+        emitRemark(op->getLoc()) << op->getName() << " stays: " << reason;
+    }
+    mergeEqualOps(function);
+    recognizeComposites(function);
+    mergeEqualOps(function);
+  }
+
+  static void mergeEqualOps(func::FuncOp function) {
+    eraseDeadOps(function);
+    IRRewriter rewriter(function.getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, function);
   }
 };
 } // namespace

@@ -1,4 +1,4 @@
-//===- TensorBuilder.cpp - Creates fuser ops from mixed sizes -------------===//
+//===- TensorBuilder.cpp - Creates fuser ops from symbolic sizes ----------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,16 +6,21 @@
 
 #include "TensorBuilder.h"
 
+#include "fuser/Dialect/FuserIndexOps.h"
+#include "fuser/Dialect/FuserOrderOps.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
+using namespace mlir::fuser::importer;
 
-bool fuser::isSupportedType(Type type) {
+bool importer::isSupportedType(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     return !tensor.getEncoding() && !tensor.getElementType().isIndex() &&
            isSupportedType(tensor.getElementType());
@@ -26,131 +31,43 @@ bool fuser::isSupportedType(Type type) {
              BFloat16Type, Float32Type, Float64Type>(type);
 }
 
-static ArrayRef<int64_t> getShape(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getShape();
+Type importer::getWideType(Type element) {
+  auto real = dyn_cast<FloatType>(element);
+  return real && real.getWidth() < 32 ? Float32Type::get(real.getContext())
+                                      : element;
 }
 
-static Type withShape(Value like, ArrayRef<int64_t> shape) {
-  return RankedTensorType::get(shape, getElementTypeOrSelf(like));
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+Values importer::foldNewOp(LaneBuilder &b, Operation *op) {
+  Values folded;
+  APFloat real(0.0);
+  // Upstream folds only the conversions that are exact.
+  if (auto round = dyn_cast<arith::TruncFOp>(op);
+      round && !round.getRoundingmode() &&
+      isa<Float32Type, Float16Type, BFloat16Type>(round.getType()) &&
+      matchPattern(round.getIn(), m_ConstantFloat(&real)))
+    folded = {b.constant(round.getType(), real.convertToDouble())};
+  else if (failed(b.tryFold(op, folded)) || folded.empty())
+    return op->getResults();
+  op->erase();
+  return folded;
 }
 
-static SmallVector<int64_t> getShapeWithout(Value tensor,
-                                            ArrayRef<int64_t> axes) {
-  SmallVector<int64_t> shape;
-  for (auto [axis, size] : llvm::enumerate(getShape(tensor)))
-    if (!llvm::is_contained(axes, axis))
-      shape.push_back(size);
-  return shape;
+Value importer::castScalar(LaneBuilder &b, Value value, Type type,
+                           bool isUnsigned) {
+  if (value.getType() == type)
+    return value;
+  Value converted =
+      value.getType().isIndex() || type.isIndex()
+          ? b.resize(value, type)
+          : convertScalarToDtype(b, b.getLoc(), value, type, isUnsigned);
+  return foldNewOp(b, converted.getDefiningOp())[0];
 }
 
-static Type withSizes(Value like, ArrayRef<int64_t> axes,
-                      ArrayRef<int64_t> sizes) {
-  SmallVector<int64_t> shape(getShape(like));
-  for (auto [axis, size] : llvm::zip_equal(axes, sizes))
-    shape[axis] = size;
-  return withShape(like, shape);
-}
-
-OpFoldResult TensorBuilder::getSize(Value tensor, int64_t axis) {
-  if (int64_t size = getShape(tensor)[axis]; ShapedType::isStatic(size))
-    return getIndexAttr(size);
-  while (auto fill = tensor.getDefiningOp<linalg::FillOp>())
-    tensor = fill.getOutputs().front();
-  if (auto empty = tensor.getDefiningOp<tensor::EmptyOp>())
-    return empty.getDynamicSize(axis);
-  return DimOp::create(*this, getIndexType(), tensor, axis).getResult();
-}
-
-SmallVector<OpFoldResult> TensorBuilder::getSizes(Value tensor) {
-  return llvm::map_to_vector(
-      llvm::seq<int64_t>(getShape(tensor).size()),
-      [&](int64_t axis) { return getSize(tensor, axis); });
-}
-
-OpFoldResult TensorBuilder::multiply(ArrayRef<OpFoldResult> sizes) {
-  Value product = integer(getIndexType(), 1);
-  for (OpFoldResult size : sizes)
-    product = createOrFold<arith::MulIOp>(
-        product, getValueOrCreateConstantIndexOp(*this, getLoc(), size));
-  return getAsOpFoldResult(product);
-}
-
-Value TensorBuilder::full(Value element, ArrayRef<OpFoldResult> sizes) {
-  auto [shape, values] = decomposeMixedValues(sizes);
-  return FullOp::create(*this, withShape(element, shape), element, values,
-                        shape);
-}
-
-Value TensorBuilder::iota(int64_t axis, ArrayRef<OpFoldResult> sizes) {
-  auto [shape, values] = decomposeMixedValues(sizes);
-  return IotaOp::create(*this, RankedTensorType::get(shape, getI64Type()),
-                        values, shape, axis);
-}
-
-Value TensorBuilder::permute(Value source, ArrayRef<int64_t> order) {
-  if (llvm::is_sorted(order))
-    return source;
-  auto shape = llvm::map_to_vector(
-      order, [&](int64_t axis) { return getShape(source)[axis]; });
-  return PermuteOp::create(*this, withShape(source, shape), source, order);
-}
-
-Value TensorBuilder::broadcast(Value source, ArrayRef<int64_t> axes) {
-  if (axes.empty())
-    return source;
-  // Linalg often drops the axes that it has just kept, and adds them again.
-  if (auto squeezed = source.getDefiningOp<SqueezeOp>();
-      squeezed && squeezed.getAxes() == axes &&
-      llvm::all_of(axes, [&](int64_t axis) {
-        return getShape(squeezed.getSource())[axis] == 1;
-      }))
-    return squeezed.getSource();
-  SmallVector<int64_t> shape(getShape(source));
-  for (int64_t axis : axes)
-    shape.insert(shape.begin() + axis, 1);
-  return BroadcastOp::create(*this, withShape(source, shape), source, axes);
-}
-
-Value TensorBuilder::squeeze(Value source, ArrayRef<int64_t> axes) {
-  if (axes.empty())
-    return source;
-  return SqueezeOp::create(
-      *this, withShape(source, getShapeWithout(source, axes)), source, axes);
-}
-
-Value TensorBuilder::reshape(Value source, ArrayRef<OpFoldResult> sizes) {
-  auto [shape, values] = decomposeMixedValues(sizes);
-  Type type = withShape(source, shape);
-  return createOrFold<ReshapeOp>(type, source, values, shape);
-}
-
-Value TensorBuilder::retype(Value source, Type type) {
-  return createOrFold<RetypeOp>(type, source);
-}
-
-Value TensorBuilder::slice(Value source, ArrayRef<int64_t> axes,
-                           ArrayRef<OpFoldResult> offsets,
-                           ArrayRef<OpFoldResult> sizes,
-                           ArrayRef<int64_t> steps) {
-  if (axes.empty())
-    return source;
-  auto [staticOffsets, offsetValues] = decomposeMixedValues(offsets);
-  auto [staticSizes, sizeValues] = decomposeMixedValues(sizes);
-  return SliceOp::create(*this, withSizes(source, axes, staticSizes), source,
-                         axes, offsetValues, staticOffsets, sizeValues,
-                         staticSizes, steps);
-}
-
-Value TensorBuilder::stretch(Value source, ArrayRef<int64_t> axes,
-                             ArrayRef<OpFoldResult> sizes) {
-  source = broadcast(source, axes);
-  auto [staticSizes, values] = decomposeMixedValues(
-      llvm::map_to_vector(axes, [&](int64_t axis) { return sizes[axis]; }));
-  return createOrFold<ExpandOp>(withSizes(source, axes, staticSizes), source,
-                                axes, values, staticSizes);
-}
-
-static std::optional<Combiner> getBuiltIn(StringRef combiner) {
+std::optional<Combiner> importer::getBuiltIn(StringRef combiner) {
   return llvm::StringSwitch<std::optional<Combiner>>(combiner)
       .Cases({"arith.addf", "arith.addi"}, Combiner::Add)
       .Cases({"arith.mulf", "arith.muli"}, Combiner::Mul)
@@ -163,7 +80,9 @@ static std::optional<Combiner> getBuiltIn(StringRef combiner) {
       .Default(std::nullopt);
 }
 
-TypedAttr fuser::getIdentityOf(StringRef combiner, Type type) {
+TypedAttr importer::getIdentityOf(StringRef combiner, Type type) {
+  if (type.isIndex())
+    return {};
   if (std::optional<Combiner> kind = getBuiltIn(combiner))
     return getIdentity(*kind, type);
   if (combiner == "arith.xori")
@@ -174,41 +93,370 @@ TypedAttr fuser::getIdentityOf(StringRef combiner, Type type) {
   return {};
 }
 
-static Value applyByName(LaneBuilder &b, StringRef name, ValueRange operands) {
+Value importer::applyByName(LaneBuilder &b, StringRef name,
+                            ValueRange operands) {
   return b
       .OpBuilder::create(b.getLoc(), b.getStringAttr(name), operands,
                          operands[0].getType())
       ->getResult(0);
 }
 
-Value TensorBuilder::reduce(Value source, ArrayRef<int64_t> axes,
-                            StringRef combiner) {
-  Type type = withShape(source, getShapeWithout(source, axes));
-  // The built-in extrema reject an empty axis, which linalg allows.
-  std::optional<Combiner> kind = getBuiltIn(combiner);
-  bool mayBeEmpty = llvm::any_of(
-      axes, [&](int64_t axis) { return getShape(source)[axis] <= 0; });
-  if (kind &&
-      !(mayBeEmpty && *kind >= Combiner::Max && *kind <= Combiner::UMin))
-    return ReduceOp::create(*this, type, CombinerAttr::get(context, *kind),
-                            source, axes, ArrayAttr())
-        .getResult(0);
+//===----------------------------------------------------------------------===//
+// Sources and views
+//===----------------------------------------------------------------------===//
 
-  Type element = getElementTypeOrSelf(source);
-  auto op = ReduceOp::create(*this, type, CombinerAttr(), source, axes,
-                             getArrayAttr(getIdentityOf(combiner, element)));
-  InsertionGuard guard(*this);
-  Block *body = createBlock(&op.getCombiner(), {}, {element, element},
-                            {getLoc(), getLoc()});
-  YieldOp::create(*this, applyByName(*this, combiner, body->getArguments()));
-  return op.getResult(0);
+RankedTensorType TensorBuilder::getType(ArrayRef<Expr> shape, Type element) {
+  return RankedTensorType::get(
+      llvm::map_to_vector(shape,
+                          [&](Expr size) {
+                            int64_t known =
+                                update(size).getConstant().value_or(-1);
+                            return known < 0 ? ShapedType::kDynamic : known;
+                          }),
+      element);
 }
 
-Value TensorBuilder::combine(StringRef combiner, Value lhs, Value rhs) {
-  return createMap(*this, getLoc(), {lhs, rhs},
-                   [&](LaneBuilder &b, ValueRange elements) {
-                     return SmallVector<Value>{
-                         applyByName(b, combiner, elements)};
-                   })
+static Shape dropAxes(ArrayRef<Expr> shape, ArrayRef<int64_t> axes) {
+  Shape kept;
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (!llvm::is_contained(axes, axis))
+      kept.push_back(size);
+  return kept;
+}
+
+RankedTensorType TensorBuilder::getReducedType(Value source,
+                                               ArrayRef<int64_t> axes) {
+  return getType(dropAxes(getShape(source), axes),
+                 getElementTypeOrSelf(source));
+}
+
+std::pair<Values, SmallVector<int64_t>>
+TensorBuilder::toMixed(ArrayRef<Expr> list) {
+  Values values;
+  SmallVector<int64_t> literals;
+  for (Expr size : list) {
+    literals.push_back(
+        update(size).getConstant().value_or(ShapedType::kDynamic));
+    if (ShapedType::isDynamic(literals.back()))
+      values.push_back(materialize(size));
+  }
+  return {values, literals};
+}
+
+template <typename Op, typename... Arguments>
+Value TensorBuilder::createView(ArrayRef<Expr> shape, Value source,
+                                Arguments... arguments) {
+  if (auto uniform = source.getDefiningOp<FullOp>())
+    return full(uniform.getValue(), shape);
+  return Op::create(*this, getType(shape, getElementTypeOrSelf(source)), source,
+                    arguments...);
+}
+
+Value TensorBuilder::full(Value element, ArrayRef<Expr> shape) {
+  if (element.getType().isIndex())
+    element = castScalar(*this, element, getI64Type());
+  auto [values, literals] = toMixed(shape);
+  return FullOp::create(*this, getType(shape, element.getType()), element,
+                        values, literals);
+}
+
+Value TensorBuilder::iota(Type element, int64_t axis, ArrayRef<Expr> shape) {
+  auto [values, literals] = toMixed(shape);
+  return IotaOp::create(*this, getType(shape, element), values, literals, axis);
+}
+
+Value TensorBuilder::permute(Value source, ArrayRef<int64_t> order) {
+  if (llvm::is_sorted(order))
+    return source;
+  Shape from = getShape(source);
+  return createView<PermuteOp>(
+      llvm::map_to_vector(order, [&](int64_t axis) { return from[axis]; }),
+      source, order);
+}
+
+Value TensorBuilder::broadcast(Value source, ArrayRef<int64_t> axes) {
+  if (axes.empty())
+    return source;
+  Shape shape = getShape(source);
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, number(1));
+  if (auto squeezed = source.getDefiningOp<SqueezeOp>();
+      squeezed && squeezed.getAxes() == axes &&
+      squeezed.getSource().getType() ==
+          getType(shape, getElementTypeOrSelf(source)))
+    return squeezed.getSource();
+  return createView<BroadcastOp>(shape, source, axes);
+}
+
+Value TensorBuilder::stretch(Value source, ArrayRef<int64_t> axes,
+                             ArrayRef<Expr> shape) {
+  source = broadcast(source, axes);
+  auto longer = llvm::filter_to_vector(
+      axes, [&](int64_t axis) { return !shape[axis].is(1); });
+  if (longer.empty())
+    return source;
+  auto [values, literals] = toMixed(
+      llvm::map_to_vector(longer, [&](int64_t axis) { return shape[axis]; }));
+  return createView<ExpandOp>(shape, source, longer, values, literals);
+}
+
+Value TensorBuilder::squeeze(Value source, ArrayRef<int64_t> axes) {
+  if (axes.empty())
+    return source;
+  if (auto added = source.getDefiningOp<BroadcastOp>();
+      added && added.getAxes() == axes)
+    return added.getSource();
+  return createView<SqueezeOp>(dropAxes(getShape(source), axes), source, axes);
+}
+
+static SmallVector<int64_t> findUnitAxes(ArrayRef<Expr> shape) {
+  return llvm::filter_to_vector(
+      llvm::seq<int64_t>(shape.size()),
+      [&](int64_t axis) { return shape[axis].is(1); });
+}
+
+Value TensorBuilder::reshape(Value source, ArrayRef<Expr> shape) {
+  Shape from = getShape(source);
+  auto areEqual = [&](ArrayRef<Expr> lhs, ArrayRef<Expr> rhs) {
+    return llvm::equal(lhs, rhs, [&](Expr x, Expr y) { return isEqual(x, y); });
+  };
+  if (areEqual(from, shape))
+    return source;
+  // A squeeze or a broadcast shows more than a reshape does.
+  SmallVector<int64_t> dropped = findUnitAxes(from),
+                       added = findUnitAxes(shape);
+  if (areEqual(dropAxes(from, dropped), dropAxes(shape, added)))
+    return broadcast(squeeze(source, dropped), added);
+  if (auto earlier = source.getDefiningOp<ReshapeOp>())
+    return reshape(earlier.getSource(), shape);
+  auto [values, literals] = toMixed(shape);
+  return createView<ReshapeOp>(shape, source, values, literals);
+}
+
+Value TensorBuilder::merge(Value source, int64_t axis, int64_t count) {
+  Shape shape = getShape(source);
+  Expr size = multiply(ArrayRef(shape).slice(axis, count));
+  shape.insert(shape.erase(shape.begin() + axis, shape.begin() + axis + count),
+               size);
+  return reshape(source, shape);
+}
+
+Value TensorBuilder::retype(Value source, Type type) {
+  if (source.getType() == type)
+    return source;
+  return RetypeOp::create(*this, type, source);
+}
+
+Value TensorBuilder::slice(Value source, int64_t axis, Expr offset, Expr size,
+                           int64_t step) {
+  Shape shape = getShape(source);
+  if (offset.is(0) && (step == 1 || size.is(1)) && isEqual(size, shape[axis]))
+    return source;
+  // A sort can become a top-k only if its slices follow it at once.
+  if (auto after = source.getDefiningOp<MapOp>();
+      after && after.getNumOperands() == 1 && after.getNumResults() == 1 &&
+      after.getOperand(0).getDefiningOp<SortOp>())
+    return map(slice(after.getOperand(0), axis, offset, size, step),
+               [&](LaneBuilder &b, ValueRange x) {
+                 return b.inlineBody(after.getBody().front(), x)[0];
+               });
+  shape[axis] = size;
+  auto [offsets, literalOffsets] = toMixed(offset);
+  auto [counts, literalCounts] = toMixed(size);
+  return createView<SliceOp>(shape, source, ArrayRef(axis), offsets,
+                             literalOffsets, counts, literalCounts,
+                             ArrayRef(step));
+}
+
+Value TensorBuilder::flip(Value source, int64_t axis) {
+  Expr size = getShape(source)[axis];
+  return slice(source, axis, size - 1, size, -1);
+}
+
+Value TensorBuilder::unfold(Value source, int64_t axis, int64_t size,
+                            int64_t step) {
+  Shape shape = getShape(source);
+  shape[axis] = divide(shape[axis] - size + step, number(step)).first;
+  shape.push_back(number(size));
+  return createView<UnfoldOp>(shape, source, axis, size, step);
+}
+
+Value TensorBuilder::pad(Value source, int64_t axis, Expr low, Expr high,
+                         Value element) {
+  if (update(low).is(0) && update(high).is(0))
+    return source;
+  Shape shape = getShape(source);
+  shape[axis] = low + shape[axis] + high;
+  auto [lows, literalLows] = toMixed(low);
+  auto [highs, literalHighs] = toMixed(high);
+  return PadOp::create(*this, getType(shape, element.getType()), source,
+                       element, ArrayRef(axis), lows, literalLows, highs,
+                       literalHighs);
+}
+
+Value TensorBuilder::cat(ValueRange pieces, int64_t axis) {
+  if (pieces.size() == 1)
+    return pieces[0];
+  Shape shape = getShape(pieces[0]);
+  shape[axis] = number(0);
+  for (Value piece : pieces)
+    shape[axis] = shape[axis] + getShape(piece)[axis];
+  return CatOp::create(*this, getType(shape, getElementTypeOrSelf(pieces[0])),
+                       pieces, axis);
+}
+
+Value TensorBuilder::insert(Value part, Value whole, ArrayRef<Expr> offsets,
+                            ArrayRef<int64_t> steps) {
+  Shape extents = getShape(whole), counts = getShape(part);
+  for (auto [offset, count, step, extent] :
+       llvm::zip_equal(offsets, counts, steps, extents)) {
+    check(number(0), Relation::AtMost, offset,
+          "a slice is written at the offset {1}");
+    check(offset + (count - 1) * step + 1, Relation::AtMost, extent,
+          "a written slice needs {0} elements, but there are {1}");
+  }
+  auto surround = [&](Value tensor, Value element) {
+    for (int64_t axis : llvm::seq<int64_t>(extents.size())) {
+      if (steps[axis] > 1 && !counts[axis].is(1))
+        tensor = merge(pad(broadcast(tensor, axis + 1), axis + 1, number(0),
+                           number(steps[axis] - 1), element),
+                       axis, 2);
+      Expr size = getShape(tensor)[axis];
+      if (!offsets[axis].is(0) || !isEqual(size, extents[axis]))
+        tensor = pad(tensor, axis, offsets[axis],
+                     extents[axis] - offsets[axis] - size, element);
+    }
+    return tensor;
+  };
+  if (auto uniform = whole.getDefiningOp<FullOp>())
+    return surround(part, uniform.getValue());
+  Value placed = surround(part, constant(part.getType(), 0));
+  if (placed == part)
+    return part;
+  Value isInside =
+      surround(full(integer(getI1Type(), 1), counts), integer(getI1Type(), 0));
+  return map({isInside, placed, whole}, [](LaneBuilder &b, ValueRange x) {
+    return b.select(x[0], x[1], x[2]);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Computations
+//===----------------------------------------------------------------------===//
+
+MapOp TensorBuilder::mapAll(
+    ValueRange inputs,
+    function_ref<Values(LaneBuilder &, ValueRange)> buildBody) {
+  SetVector<Value> operands;
+  for (Value input : inputs)
+    if (isTensor(input) || !matchPattern(input, m_Constant()))
+      operands.insert(input);
+  MapOp op = createMap(
+      *this, getLoc(), operands.getArrayRef(),
+      [&](LaneBuilder &b, ValueRange elements) {
+        return buildBody(
+            b, llvm::map_to_vector(inputs, [&](Value input) {
+              const Value *found = llvm::find(operands, input);
+              return found == operands.end()
+                         ? b.clone(*input.getDefiningOp())->getResult(0)
+                         : elements[found - operands.begin()];
+            }));
+      });
+  sizes.visit(op);
+  return op;
+}
+
+Value TensorBuilder::map(
+    ValueRange inputs,
+    function_ref<Value(LaneBuilder &, ValueRange)> buildBody) {
+  return mapAll(inputs, [&](LaneBuilder &b,
+                            ValueRange x) { return Values{buildBody(b, x)}; })
       .getResult(0);
+}
+
+Value TensorBuilder::castTo(Value tensor, Type element) {
+  if (getElementTypeOrSelf(tensor) == element)
+    return tensor;
+  return map(tensor, [&](LaneBuilder &b, ValueRange x) {
+    return castScalar(b, x[0], element);
+  });
+}
+
+Value TensorBuilder::gather(Value source, Value indices, int64_t axis) {
+  return GatherOp::create(
+      *this, getType(getShape(indices), getElementTypeOrSelf(source)), source,
+      indices, axis);
+}
+
+Value TensorBuilder::reduceRange(Combiner kind, Value source, Value begin,
+                                 Value end, int64_t axis) {
+  check(getShape(source)[axis], Relation::AtMost, number(INT32_MAX),
+        "ranges of {0} elements are combined; the limit is {1}");
+  return ReduceRangeOp::create(
+      *this, getType(getShape(begin), getElementTypeOrSelf(source)), kind,
+      source, begin, end, axis);
+}
+
+Value TensorBuilder::scan(Combiner kind, Value source, int64_t axis) {
+  Type element = getElementTypeOrSelf(source);
+  source = castTo(source, getWideType(element));
+  return castTo(
+      ScanOp::create(*this, source.getType(), kind, source, axis).getResult(0),
+      element);
+}
+
+Value TensorBuilder::reduce(Value source, ArrayRef<int64_t> axes,
+                            StringRef combiner) {
+  TypedAttr identity = getIdentityOf(combiner, getElementTypeOrSelf(source));
+  std::optional<Combiner> kind = getBuiltIn(combiner);
+  if (!kind)
+    return reduce(source, axes, {identity}, [&](LaneBuilder &b, ValueRange x) {
+      return Values{applyByName(b, combiner, x)};
+    })[0];
+  // Without an identity the extrema reject an empty axis, which linalg allows.
+  bool isExtremum = *kind >= Combiner::Max && *kind <= Combiner::UMin;
+  return ReduceOp::create(*this, getReducedType(source, axes),
+                          CombinerAttr::get(context, *kind), source, axes,
+                          isExtremum ? getArrayAttr(identity) : ArrayAttr())
+      .getResult(0);
+}
+
+ValueRange TensorBuilder::reduce(
+    ValueRange sources, ArrayRef<int64_t> axes, ArrayRef<Attribute> identities,
+    function_ref<Values(LaneBuilder &, ValueRange)> buildCombiner) {
+  auto types = llvm::map_to_vector(sources, [&](Value source) -> Type {
+    return getReducedType(source, axes);
+  });
+  auto op = ReduceOp::create(*this, types, CombinerAttr(), sources, axes,
+                             getArrayAttr(identities));
+  InsertionGuard guard(*this);
+  Block *body = createBlock(&op.getCombiner());
+  for (int side = 0; side < 2; ++side)
+    for (Value source : sources)
+      body->addArgument(getElementTypeOrSelf(source), getLoc());
+  YieldOp::create(*this, buildCombiner(*this, body->getArguments()));
+  return op.getResults();
+}
+
+Value TensorBuilder::share(Value total, Value count) {
+  return map({total, count}, [](LaneBuilder &b, ValueRange x) {
+    return arith::DivFOp::create(b, x[0], x[1], arith::FastMathFlags::arcp);
+  });
+}
+
+Value TensorBuilder::softmax(Value source, ArrayRef<int64_t> axes) {
+  Type element = getElementTypeOrSelf(source);
+  Shape shape = getShape(source);
+  auto apply = [&](StringRef name, ValueRange operands) {
+    return map(operands, [&](LaneBuilder &b, ValueRange x) {
+      return applyByName(b, name, x);
+    });
+  };
+  Value x = castTo(source, getWideType(element));
+  Value max = stretch(reduce(x, axes, "arith.maximumf"), axes, shape);
+  Value weights = apply("math.exp", apply("arith.subf", {x, max}));
+  Value scale =
+      share(constant(x.getType(), 1), reduce(weights, axes, "arith.addf"));
+  return castTo(apply("arith.mulf", {weights, stretch(scale, axes, shape)}),
+                element);
 }

@@ -6,7 +6,8 @@
 // CHECK: linalg.matmul
 // CHECK: call @effect
 // CHECK: scf.if
-// CHECK-NEXT: linalg.exp
+// CHECK-NEXT: fuser.map
+// CHECK: scf.yield
 // CHECK: fuser.map
 func.func @in_order(%x: tensor<4x4xf32>, %flag: i1) -> tensor<4x4xf32> {
   %zero = arith.constant 0.0 : f32
@@ -29,19 +30,19 @@ func.func private @effect()
 
 // CHECK-LABEL: @obstacles
 // CHECK-NOT: fuser.
-func.func @obstacles(%buffer: memref<4xf32>, %z: tensor<4xcomplex<f32>>, %x: tensor<4xf32>, %square: tensor<4x4xf32>, %s: tensor<f32>)
+func.func @obstacles(%buffer: memref<4xf32>, %z: tensor<4xcomplex<f32>>, %x: tensor<4xf32>, %s: tensor<f32>)
     -> (tensor<4xcomplex<f32>>, tensor<4xf32>, tensor<f32>) {
-  // expected-remark @below {{it works on buffers}}
+  // expected-remark @below {{kernels take no memref<4xf32>}}
   linalg.copy ins(%buffer : memref<4xf32>) outs(%buffer : memref<4xf32>)
-  // expected-remark @below {{an operand's type is not supported}}
+  // expected-remark @below {{kernels take no tensor<4xcomplex<f32>>}}
   %copy = linalg.copy ins(%z : tensor<4xcomplex<f32>>) outs(%z : tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>>
-  // expected-remark @below {{an indexing map does more than permute and broadcast}}
-  %diagonal = linalg.generic {indexing_maps = [affine_map<(i) -> (i, i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
-      ins(%square : tensor<4x4xf32>) outs(%x : tensor<4xf32>) {
-  ^bb0(%a: f32, %unused: f32):
-    linalg.yield %a : f32
-  } -> tensor<4xf32>
-  // expected-remark @below {{a result is not accumulated by one associative op}}
-  %difference = linalg.reduce { arith.subf } ins(%x : tensor<4xf32>) outs(%s : tensor<f32>) dimensions = [0]
-  return %copy, %diagonal, %difference : tensor<4xcomplex<f32>>, tensor<4xf32>, tensor<f32>
+  // expected-remark @below {{a kernel cannot hold the 'func.call' in its body}}
+  %called = linalg.map ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) (%a: f32, %unused: f32) {
+    %b = func.call @elsewhere(%a) : (f32) -> f32
+    linalg.yield %b : f32
+  }
+  // expected-remark @below {{its steps must run one after the other}}
+  %quotient = linalg.reduce { arith.divf } ins(%x : tensor<4xf32>) outs(%s : tensor<f32>) dimensions = [0]
+  return %copy, %called, %quotient : tensor<4xcomplex<f32>>, tensor<4xf32>, tensor<f32>
 }
+func.func private @elsewhere(f32) -> f32

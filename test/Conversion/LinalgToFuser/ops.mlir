@@ -33,19 +33,20 @@ func.func @sum(%x: tensor<4x?xf32>) -> tensor<4xf32> {
 
 // The built-in maximum would reject an empty axis.
 // CHECK-LABEL: @maximum
-// CHECK: fuser.reduce %arg0 axes [0] identity [0xFF800000 : f32]
-// CHECK: fuser.map %{{.*}}, %arg1
+// CHECK: fuser.reduce max %arg0 axes [0] identity [0xFF800000 : f32]
+// CHECK: fuser.map %arg1, 
 func.func @maximum(%x: tensor<?xf32>, %init: tensor<f32>) -> tensor<f32> {
   %y = linalg.reduce { arith.maximumf } ins(%x : tensor<?xf32>) outs(%init : tensor<f32>) dimensions = [0]
   return %y : tensor<f32>
 }
 
+// The exponential moves above the broadcast, and the transpose vanishes.
 // CHECK-LABEL: @named
-// CHECK-NEXT: fuser.broadcast %arg0 axes [1]
-// CHECK-NEXT: fuser.expand
-// CHECK-NEXT: fuser.permute %{{.*}} order [1, 0]
-// CHECK-NEXT: fuser.map
+// CHECK-NEXT: fuser.map %arg0
 // CHECK: math.exp
+// CHECK: fuser.broadcast %{{.*}} axes [0]
+// CHECK-NEXT: fuser.expand
+// CHECK-NEXT: return
 func.func @named(%x: tensor<4xf32>) -> tensor<2x4xf32> {
   %a = tensor.empty() : tensor<4x2xf32>
   %b = tensor.empty() : tensor<2x4xf32>
@@ -66,8 +67,8 @@ func.func @softmax(%x: tensor<?x8xf16>) -> tensor<?x8xf16> {
 }
 
 // CHECK-LABEL: @unit_axes
-// CHECK-NEXT: fuser.broadcast %arg0 axes [0, 2]
-// CHECK-NEXT: fuser.squeeze %{{.*}} axes [2]
+// CHECK-NEXT: fuser.broadcast %arg0 axes [0]
+// CHECK-NEXT: return
 func.func @unit_axes(%x: tensor<?xf32>, %n: index) -> tensor<1x?xf32> {
   %a = tensor.expand_shape %x [[0, 1, 2]] output_shape [1, %n, 1] : tensor<?xf32> into tensor<1x?x1xf32>
   %b = tensor.collapse_shape %a [[0], [1, 2]] : tensor<1x?x1xf32> into tensor<1x?xf32>
