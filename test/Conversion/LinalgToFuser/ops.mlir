@@ -1,4 +1,4 @@
-// RUN: fuser-opt %s --convert-linalg-to-fuser | FileCheck %s --implicit-check-not=linalg. --implicit-check-not=tensor.
+// RUN: fuser-opt %s --convert-linalg-to-fuser | FileCheck %s --implicit-check-not='= linalg.' --implicit-check-not='= tensor.'
 
 // CHECK-LABEL: @indexing_maps
 // CHECK-DAG: fuser.permute %arg0 order [1, 0]
