@@ -47,6 +47,7 @@ foreach(dir
     Conversion/Sort
     Conversion/FuserToGPU
     Conversion/GPUToNVVM
+    Conversion/Outline
     Conversion/Export
     ExternalModels
     Compiler

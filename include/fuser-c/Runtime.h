@@ -112,8 +112,8 @@ mlirFuserDeviceCopyToHost(MlirFuserDevice device, void *to, const void *from,
 // Programs
 //===----------------------------------------------------------------------===//
 
-/// Parses and verifies MLIR text or bytecode. `function` may be empty if the
-/// module has one public function.
+/// Parses and verifies MLIR text or bytecode, and imports its linalg.
+/// `function` may be empty if the module has one public function.
 MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramCreateParse(
     MlirStringRef source, MlirStringRef function, MlirFuserProgram *program);
 
@@ -203,6 +203,10 @@ MLIR_CAPI_EXPORTED MlirFuserError mlirFuserProgramCreateFromKernelFile(
 /// tensors' data must outlive this step. An argument that is updated in place
 /// must not overlap itself or another, which is checked. The kernels are
 /// planned for the thread's green context, if it has one.
+///
+/// In a function with control flow, or one that reads elements on the host, the
+/// results' sizes may depend on data. Then this step runs all that precedes the
+/// last such op, on the default stream, and waits. The call is what remains.
 MLIR_CAPI_EXPORTED MlirFuserError mlirFuserCallCreate(
     MlirFuserProgram program, MlirFuserDevice device, intptr_t numArguments,
     const MlirFuserValue *arguments, MlirFuserCall *call);

@@ -7,6 +7,7 @@
 #include "fuser/Runtime/Error.h"
 #include "fuser/Runtime/Executor.h"
 #include "fuser/Runtime/KernelFile.h"
+#include "fuser/Runtime/Model.h"
 #include "fuser/Runtime/Overlap.h"
 #include "fuser/Runtime/Report.h"
 #include "fuser/Simulator/Simulator.h"
@@ -38,7 +39,7 @@ struct ProgramHandle {
   std::mutex mutex;
   ForeignCallback foreign;
   std::set<SharedExecutor> executors;
-  std::unique_ptr<Program> program;
+  std::unique_ptr<Model> model;
 };
 
 struct CallHandle {
@@ -46,6 +47,8 @@ struct CallHandle {
   /// The part of the device that the call was planned for.
   Executor *partition = nullptr;
   ForeignCallback foreign;
+  /// What the control flow before the call has computed for it.
+  SmallVector<std::shared_ptr<void>> memory;
   Call call;
   /// What the caller's pointers to sizes and strides refer to.
   std::vector<Argument> results;
@@ -183,7 +186,7 @@ MlirFuserError mlirFuserDeviceCopyToHost(MlirFuserDevice device, void *to,
 // Programs
 //===----------------------------------------------------------------------===//
 
-static MlirFuserError adopt(Expected<std::unique_ptr<Program>> created,
+static MlirFuserError adopt(Expected<std::unique_ptr<Model>> created,
                             MlirFuserProgram *program) {
   *program = wrap(created ? new ProgramHandle{{}, {}, {}, std::move(*created)}
                           : nullptr);
@@ -196,7 +199,7 @@ MlirFuserError mlirFuserProgramCreateParse(MlirStringRef text,
   Source source;
   source.text = unwrap(text).str();
   source.function = unwrap(function).str();
-  return adopt(Program::create(std::move(source)), program);
+  return adopt(Model::create(std::move(source)), program);
 }
 
 MlirFuserError mlirFuserProgramCreate(MlirModule module, MlirStringRef function,
@@ -222,21 +225,20 @@ void mlirFuserProgramSetForeignCallback(MlirFuserProgram program,
   unwrap(program)->foreign = {callback, userData};
 }
 
-static Expected<std::string> print(const Program &program,
-                                   const DeviceInfo &device,
+static Expected<std::string> print(const Model &model, const DeviceInfo &device,
                                    ArrayRef<Argument> arguments,
                                    MlirFuserForm form) {
   switch (form) {
   case MlirFuserFormSchedule:
-    return program.emit(Form::Schedule, arguments, &device);
+    return model.emit(Form::Schedule, arguments, &device);
   case MlirFuserFormGPU:
-    return program.emit(Form::GPU, arguments, &device);
+    return model.emit(Form::GPU, arguments, &device);
   case MlirFuserFormLLVM:
-    return program.emit(Form::LLVM, arguments, &device);
+    return model.emit(Form::LLVM, arguments, &device);
   case MlirFuserFormPTX:
-    return program.emit(Form::PTX, arguments, &device);
+    return model.emit(Form::PTX, arguments, &device);
   case MlirFuserFormJSON:
-    return emitLaunchDescription(program, arguments, device);
+    return emitLaunchDescription(model, arguments, device);
   }
   return makeInputError("there is no form " + Twine(unsigned(form)));
 }
@@ -253,7 +255,7 @@ mlirFuserProgramPrint(MlirFuserProgram program, MlirFuserDevice device,
   if (!partition)
     return wrapError(partition.takeError());
   Expected<std::string> text =
-      print(*unwrap(program)->program, partition->getInfo(), *given, form);
+      print(*unwrap(program)->model, partition->getInfo(), *given, form);
   if (text)
     callback(wrap(StringRef(*text)), userData);
   return wrapError(text.takeError());
@@ -271,14 +273,16 @@ MlirFuserError mlirFuserProgramSave(MlirFuserProgram program,
                                     void *userData) {
   if (numCalls < 1)
     return wrapError(makeInputError("a kernel file needs at least one call"));
+  Expected<Program &> only = unwrap(program)->model->getOnlyProgram("saving");
+  if (!only)
+    return wrapError(only.takeError());
   KernelRecorder recorder;
   for (intptr_t number = 0; number < numCalls; ++number) {
     auto given =
         unwrapArguments(numArguments, arguments + number * numArguments);
     if (!given)
       return wrapError(given.takeError());
-    if (Error error =
-            recorder.add(*unwrap(program)->program, *given, **unwrap(device)))
+    if (Error error = recorder.add(*only, *given, **unwrap(device)))
       return wrapError(std::move(error));
   }
   std::string bytes = recorder.getFile().serialize();
@@ -314,7 +318,10 @@ MlirFuserError mlirFuserProgramCreateFromKernelFile(MlirFuserKernelFile file,
   const SharedFile &shared = *unwrap(file);
   auto library = std::make_shared<KernelLibrary>();
   library->addFile(shared, /*strict=*/true);
-  return adopt(Program::create(shared->programs[position].source, library),
+  auto create = [&](Source source) -> Expected<std::shared_ptr<Program>> {
+    return Program::create(std::move(source), library);
+  };
+  return adopt(Model::create(shared->programs[position].source, {}, create),
                program);
 }
 
@@ -387,9 +394,21 @@ MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
   if (!partition)
     return wrapError(partition.takeError());
   handle->partition = &*partition;
-  if (Error error = owner.program->prepare(*given, *partition, handle->call))
+  RunOptions options;
+  if (handle->foreign.function)
+    options.foreign = handle->foreign;
+  Expected<Model::Step> last = owner.model->start(*given, *partition, options);
+  if (!last)
+    return wrapError(last.takeError());
+  // The call may run on any stream.
+  if (!owner.model->isOneProgram())
+    if (Error error = partition->getDevice().synchronize(nullptr))
+      return wrapError(std::move(error));
+  handle->memory = std::move(last->memory);
+  if (Error error =
+          last->program->prepare(last->arguments, *partition, handle->call))
     return wrapError(std::move(error));
-  if (Error error = checkOverlaps(owner.program->getSignature(), *given))
+  if (Error error = checkOverlaps(owner.model->getSignature(), *given))
     return wrapError(std::move(error));
   for (unsigned index = 0; index < handle->call.getNumResults(); ++index)
     handle->results.push_back(handle->call.getResult(index).value);
@@ -397,7 +416,15 @@ MlirFuserError mlirFuserCallCreate(MlirFuserProgram program,
   return {nullptr};
 }
 
-void mlirFuserCallDestroy(MlirFuserCall call) { delete unwrap(call); }
+void mlirFuserCallDestroy(MlirFuserCall call) {
+  // Kernels on any stream may still be reading the memory. A failure here is
+  // that of the whole context, which the next call reports.
+  if (CallHandle *handle = unwrap(call);
+      handle &&
+      llvm::count(handle->memory, nullptr) != ptrdiff_t(handle->memory.size()))
+    llvm::consumeError(handle->executor->getDevice().synchronize());
+  delete unwrap(call);
+}
 
 intptr_t mlirFuserCallGetNumOutputs(MlirFuserCall call) {
   return unwrap(call)->call.getNumOutputs();

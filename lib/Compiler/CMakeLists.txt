@@ -12,7 +12,7 @@ fuser_add_library(FuserCompiler
   LINK FuserConversionReductions FuserConversionSort FuserDialect FuserExport
        FuserGPUToNVVM FuserToGPU FuserToLoops FuserSchedule FuserTransforms
        FuserConversionFuserToLinalg FuserConversionLinalgToFuser
-       FuserExternalModels MLIRFuncInlinerExtension
+       FuserExternalModels FuserOutline MLIRFuncInlinerExtension
        MLIRComplexDialect MLIRShapeDialect
        MLIRFuncDialect MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTransforms

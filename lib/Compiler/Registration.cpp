@@ -12,6 +12,7 @@
 #include "fuser/Conversion/FuserToGPU/Passes.h"
 #include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
+#include "fuser/Conversion/Outline/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
 #include "fuser/Conversion/Sort/Passes.h"
 #include "fuser/Dialect/FuserDialect.h"
@@ -87,6 +88,7 @@ static void registerPassesOnce() {
   registerFuserToGPUPasses();
   registerFuserGPUToNVVMPasses();
   registerFuserCompilerPasses();
+  registerFuserOutlinePasses();
   registerFuserExportPasses();
 
   PassPipelineRegistration<ToPTXOptions>(

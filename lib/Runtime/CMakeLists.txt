@@ -5,14 +5,14 @@ add_subdirectory(Cache)
 # Finds or compiles the variant of a program that suits a call.
 fuser_add_library(FuserRuntime
   SOURCES
-    KernelFile.cpp ResultShapes.cpp SavedVariants.cpp
+    Interpreter.cpp KernelFile.cpp Model.cpp ResultShapes.cpp SavedVariants.cpp
     Compilation.cpp Fork.cpp Interrupt.cpp Parallel.cpp PlanTranslation.cpp
     Program.cpp ProgramCache.cpp Report.cpp ScalarTranslation.cpp Signature.cpp
   LINK
     FuserAnalysis FuserCache FuserCompiler FuserDialect FuserExecution
     MLIRArithDialect MLIRAsmParser MLIRBytecodeWriter MLIRControlFlowDialect
-    MLIRFuncDialect
-    MLIRGPUDialect MLIRMathDialect MLIRMemRefDialect MLIRParser
+    MLIRFuncDialect MLIRGPUDialect MLIRMathDialect MLIRMemRefDialect MLIRParser
+    MLIRSCFToControlFlow
 )
 
 # A kernel file holds plans as bytes, which only the same sources can read.

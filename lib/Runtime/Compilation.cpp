@@ -7,6 +7,7 @@
 #include "Parallel.h"
 #include "PlanTranslation.h"
 #include "fuser/Compiler/PassContext.h"
+#include "fuser/Compiler/Registration.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 #include "fuser/Runtime/Executor.h"
@@ -35,9 +36,13 @@ Error Compilation::takeDiagnostics(ErrorKind kind) {
 
 static Expected<func::FuncOp> chooseFunction(ModuleOp module,
                                              const Source &source) {
-  auto defined = llvm::filter_to_vector(
-      module.getOps<func::FuncOp>(),
-      [](func::FuncOp function) { return !function.isExternal(); });
+  SmallVector<func::FuncOp> defined;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto function = dyn_cast<func::FuncOp>(op);
+        function && !function.isExternal())
+      defined.push_back(function);
+    return isa<ModuleOp>(op) ? WalkResult::advance() : WalkResult::skip();
+  });
   auto chosen = llvm::filter_to_vector(defined, [&](func::FuncOp function) {
     if (!source.function.empty())
       return function.getName() == source.function;
@@ -54,7 +59,7 @@ static Expected<func::FuncOp> chooseFunction(ModuleOp module,
                  ", ");
   std::string problem;
   if (defined.empty())
-    problem = "defines no func.func at its top level";
+    problem = "defines no func.func";
   else if (source.function.empty())
     problem = "defines several functions (" + names + "); name the one to run";
   else
@@ -63,7 +68,18 @@ static Expected<func::FuncOp> chooseFunction(ModuleOp module,
                    source.name + ": error: the module " + problem);
 }
 
-Expected<Signature> Compilation::parse(const Source &source) {
+/// Makes the contents of a nested module those of the outermost one.
+static void promote(ModuleOp nested, ModuleOp outermost) {
+  for (Operation *op = nested; op; op = op->getParentOp())
+    if (Attribute device = op->getAttr(FuserDialect::kDevice)) {
+      outermost->setAttr(FuserDialect::kDevice, device);
+      break;
+    }
+  nested->remove();
+  outermost.getBodyRegion().takeBody(OwningOpRef(nested)->getBodyRegion());
+}
+
+Error Compilation::parseFunction(const Source &source) {
   if (failed(module.parse(source.text, source.name)))
     return takeDiagnostics(ErrorKind::Definition);
 
@@ -72,14 +88,34 @@ Expected<Signature> Compilation::parse(const Source &source) {
     return function.takeError();
   functionName = function->getName().str();
   function->setPublic();
+  if (auto parent = (*function)->getParentOfType<ModuleOp>();
+      parent != module.get())
+    promote(parent, module.get());
   for (auto other :
        llvm::make_early_inc_range(module.get().getOps<func::FuncOp>()))
     if (other != *function &&
         SymbolTable::symbolKnownUseEmpty(other, module.get()))
       other.erase();
   isUserScheduled = !function->getOps<KernelOp>().empty();
+  return Error::success();
+}
 
-  FailureOr<Signature> signature = readSignature(*function);
+Expected<Signature> Compilation::parse(const Source &source) {
+  if (Error error = parseFunction(source))
+    return error;
+  return getSignature();
+}
+
+Error Compilation::parseAnyProducer(const Source &source) {
+  DialectRegistry registry;
+  registerLinalgDialect(registry);
+  module.getContext()->appendDialectRegistry(registry);
+  module.getContext()->allowUnregisteredDialects();
+  return parseFunction(source);
+}
+
+Expected<Signature> Compilation::getSignature() {
+  FailureOr<Signature> signature = readSignature(getFunction());
   if (failed(signature))
     return takeDiagnostics(ErrorKind::Definition);
   return std::move(*signature);

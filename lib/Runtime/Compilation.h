@@ -18,6 +18,9 @@ class Compilation {
 public:
   /// Parses and verifies the source, and keeps only the chosen function.
   llvm::Expected<Signature> parse(const Source &source);
+  /// The first half of that, for a module with linalg or unregistered ops.
+  llvm::Error parseAnyProducer(const Source &source);
+  llvm::Expected<Signature> getSignature();
   /// Takes the places out of the module, so no step should follow.
   Identity takeIdentity();
 
@@ -47,9 +50,11 @@ public:
   llvm::json::Value getReport();
   std::string print(bool withLocations);
 
-private:
   llvm::Error takeDiagnostics(ErrorKind kind);
   llvm::Error run(ErrorKind kind, function_ref<void(OpPassManager &)> build);
+
+private:
+  llvm::Error parseFunction(const Source &source);
   ErrorKind getBackErrorKind() const;
   /// Returns the bytecode of each module; nothing if one is best.
   std::vector<std::string> dealKernels(ArrayRef<std::string> kernels);

@@ -7,6 +7,10 @@ using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::runtime;
 
+/// A larger source holds a model's weights, which should leave the device when
+/// their user lets go of them.
+static constexpr size_t kMaxSharedBytes = 4 << 20;
+
 static std::tuple<StringRef, StringRef, StringRef>
 getKey(const Source &source) {
   return {source.function, source.name, source.text};
@@ -32,6 +36,9 @@ void ProgramCache::trim(size_t maxIdle, Programs &evicted) {
 }
 
 llvm::Expected<std::shared_ptr<Program>> ProgramCache::get(Source source) {
+  if (source.text.size() > kMaxSharedBytes)
+    return Program::create(std::move(source), library);
+
   // Parsing and unloading are slow, so neither happens under the lock.
   Programs evicted;
   std::unique_lock lock(mutex);

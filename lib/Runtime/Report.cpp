@@ -118,10 +118,13 @@ json::Value runtime::describe(const Explanation &explanation,
 }
 
 llvm::Expected<std::string>
-runtime::emitLaunchDescription(const Program &program,
-                               ArrayRef<Argument> arguments,
+runtime::emitLaunchDescription(const Model &model, ArrayRef<Argument> arguments,
                                const DeviceInfo &device) {
-  auto explanation = program.explain(arguments, &device, /*withPTX=*/true);
+  llvm::Expected<Program &> program =
+      model.getOnlyProgram("a launch description");
+  if (!program)
+    return program.takeError();
+  auto explanation = program->explain(arguments, &device, /*withPTX=*/true);
   if (!explanation)
     return explanation.takeError();
   return llvm::formatv("{0:2}\n", describe(*explanation, device)).str();

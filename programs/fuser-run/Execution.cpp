@@ -4,6 +4,7 @@
 #include "Execution.h"
 
 #include "fuser/Runtime/Executor.h"
+#include "llvm/ADT/SmallPtrSet.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -64,7 +65,7 @@ static Expected<HostTensor> download(const Argument &value, ElementType type,
 }
 
 Expected<std::vector<HostTensor>>
-run::execute(Program &program, ArrayRef<Argument> onHost, Executor &executor,
+run::execute(const Model &model, ArrayRef<Argument> onHost, Executor &executor,
              const RunOptions &options, const TuningOptions *tuning) {
   Device &device = executor.getDevice();
   Arena arena(device);
@@ -82,13 +83,21 @@ run::execute(Program &program, ArrayRef<Argument> onHost, Executor &executor,
         return error;
   }
 
-  if (tuning)
-    if (Error error =
-            autotune(program, arguments, executor, *tuning).takeError())
-      return error;
+  llvm::SmallPtrSet<Program *, 4> tuned;
+  auto tune = [&](const Model::Step &step) -> Error {
+    if (!tuning || !tuned.insert(step.program.get()).second)
+      return Error::success();
+    return autotune(*step.program, step.arguments, executor, *tuning)
+        .takeError();
+  };
+  Expected<Model::Step> last = model.start(arguments, executor, options, tune);
+  if (!last)
+    return last.takeError();
+  if (Error error = tune(*last))
+    return error;
 
   Call call;
-  if (Error error = program.prepare(arguments, executor, call))
+  if (Error error = last->program->prepare(last->arguments, executor, call))
     return error;
   SmallVector<void *> outputs;
   for (unsigned index = 0; index < call.getNumOutputs(); ++index) {
@@ -103,7 +112,7 @@ run::execute(Program &program, ArrayRef<Argument> onHost, Executor &executor,
     return error;
 
   std::vector<HostTensor> results;
-  for (auto [index, declared] : llvm::enumerate(program.getSignature().results))
+  for (auto [index, declared] : llvm::enumerate(model.getSignature().results))
     if (Error error =
             download(call.getResult(index).value, declared.type, device)
                 .moveInto(results.emplace_back()))

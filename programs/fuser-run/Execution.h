@@ -6,14 +6,15 @@
 
 #include "HostTensor.h"
 #include "fuser/Runtime/Autotune.h"
+#include "fuser/Runtime/Model.h"
 
 namespace mlir::fuser::run {
 
 /// Copies the arguments to the device, makes the call, and copies the results
 /// back. A scalar comes back as a tensor of rank 0. With `tuning`, it
-/// autotunes first.
+/// autotunes each program before its first call.
 llvm::Expected<std::vector<HostTensor>>
-execute(runtime::Program &program, ArrayRef<runtime::Argument> arguments,
+execute(const runtime::Model &model, ArrayRef<runtime::Argument> arguments,
         runtime::Executor &executor, const runtime::RunOptions &options,
         const runtime::TuningOptions *tuning);
 

@@ -116,26 +116,25 @@ static Expected<std::unique_ptr<Device>> openDevice(const Options &options) {
   return simulate();
 }
 
-static Expected<std::string> emit(const Options &options,
-                                  const Program &program,
+static Expected<std::string> emit(const Options &options, const Model &model,
                                   ArrayRef<Argument> arguments,
                                   const DeviceInfo &device) {
   if (options.emit == Emit::JSON)
-    return emitLaunchDescription(program, arguments, device);
+    return emitLaunchDescription(model, arguments, device);
   Form form = options.emit == Emit::Schedule ? Form::Schedule
               : options.emit == Emit::GPU    ? Form::GPU
               : options.emit == Emit::LLVM   ? Form::LLVM
                                              : Form::PTX;
   // Unless a device was named or found, the module's own applies.
   bool isDefault = device.isSimulator && options.chip.empty();
-  return program.emit(
+  return model.emit(
       form, options.inputs.empty() ? std::nullopt : std::optional(arguments),
       isDefault ? nullptr : &device);
 }
 
-static Error runProgram(const Options &options, Program &program,
+static Error runProgram(const Options &options, const Model &model,
                         ArrayRef<Argument> arguments, Executor &executor) {
-  const Signature &signature = program.getSignature();
+  const Signature &signature = model.getSignature();
   if (!options.output.empty())
     if (Error error =
             checkDestination(options.output, signature.results.size()))
@@ -164,7 +163,7 @@ static Error runProgram(const Options &options, Program &program,
   TuningOptions tuning{options.tuneCandidates, run, show};
   tuning.run.simulation = &trials;
 
-  auto results = execute(program, arguments, executor, run,
+  auto results = execute(model, arguments, executor, run,
                          options.tune ? &tuning : nullptr);
   if (!results)
     return results.takeError();
@@ -186,16 +185,16 @@ static Error runTool(const Options &options) {
   if (!file)
     return withContext(options.file, file.takeError());
 
-  // The executor must outlive the program.
+  // The executor must outlive the model.
   std::optional<Executor> executor;
-  auto program = Program::create(
-      {(*file)->getBuffer().str(), (*file)->getBufferIdentifier().str(),
-       StringRef(options.function).ltrim('@').str()});
-  if (!program)
-    return program.takeError();
+  auto model = Model::create({(*file)->getBuffer().str(),
+                              (*file)->getBufferIdentifier().str(),
+                              StringRef(options.function).ltrim('@').str()});
+  if (!model)
+    return model.takeError();
 
   bool isEmitting = options.emit != Emit::Nothing;
-  InputReader inputs((*program)->getSignature(), options.seed, !isEmitting);
+  InputReader inputs((*model)->getSignature(), options.seed, !isEmitting);
   for (const std::string &spec : options.inputs)
     if (Error error = inputs.add(spec))
       return error;
@@ -205,10 +204,10 @@ static Error runTool(const Options &options) {
     return device.takeError();
   executor.emplace(std::move(*device));
   if (!isEmitting)
-    return runProgram(options, **program, inputs.getArguments(), *executor);
+    return runProgram(options, **model, inputs.getArguments(), *executor);
 
   Expected<std::string> text =
-      emit(options, **program, inputs.getArguments(), executor->getInfo());
+      emit(options, **model, inputs.getArguments(), executor->getInfo());
   if (!text)
     return text.takeError();
   return writeFile(options.output.empty() ? "-" : StringRef(options.output),

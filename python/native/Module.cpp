@@ -10,6 +10,7 @@ NB_MODULE(_native, module) {
   // leak.
   nanobind::set_leak_warnings(false);
   bindKernelFiles(module);
+  bindModel(module);
   bindPasses(module);
   bindProcess(module);
   bindProgram(module);

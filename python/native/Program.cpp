@@ -1,6 +1,8 @@
 // The class Program: from Python inputs to launches and outputs.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "Program.h"
+
 #include "Bindings.h"
 #include "Capture.h"
 #include "Errors.h"
@@ -12,7 +14,6 @@
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Runtime/Autotune.h"
 #include "fuser/Runtime/Error.h"
-#include "fuser/Runtime/Interrupt.h"
 #include "fuser/Runtime/Report.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -33,20 +34,12 @@ using namespace mlir::fuser::runtime;
 // Calls
 //===----------------------------------------------------------------------===//
 
-/// Runs Python's signal handlers, and returns what they raise.
-static llvm::Error checkSignals() {
+llvm::Error python::checkSignals() {
   return callPython([]() -> llvm::Error {
     if (PyErr_CheckSignals() != 0)
       throw nb::python_error();
     return llvm::Error::success();
   });
-}
-
-/// Calls `work`, which compiles, without the GIL. Ctrl-C stops it.
-template <typename Work>
-static auto interruptibly(Work &&work) {
-  InterruptScope scope(checkSignals);
-  return withoutGIL(work);
 }
 
 namespace {
@@ -208,6 +201,8 @@ class PyProgram {
 public:
   PyProgram(nb::handle text, std::optional<std::string> function,
             std::optional<std::string> name);
+  PyProgram(std::shared_ptr<Program> program, nb::object functions)
+      : program(std::move(program)), functions(std::move(functions)) {}
 
   nb::list call(nb::handle list, nb::handle like);
   nb::list execute(nb::handle list, nb::handle like, bool withUpdated);
@@ -244,6 +239,11 @@ PyProgram::PyProgram(nb::handle text, std::optional<std::string> function,
   source.name = std::move(name).value_or(source.name);
   program = unwrap(
       withoutGIL([&] { return getProgramCache().get(std::move(source)); }));
+}
+
+nb::object python::wrapProgram(std::shared_ptr<Program> program,
+                               nb::object functions) {
+  return nb::cast(PyProgram(std::move(program), std::move(functions)));
 }
 
 void PyProgram::tuneOnce(nb::handle list, const Inputs &inputs) {

@@ -131,6 +131,7 @@ public:
 
 private:
   friend class Autotuner;
+  friend class Model;
   friend class Program;
 
   /// Validates the arguments, and puts them in the first registers.

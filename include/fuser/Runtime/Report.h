@@ -4,7 +4,7 @@
 #ifndef FUSER_RUNTIME_REPORT_H
 #define FUSER_RUNTIME_REPORT_H
 
-#include "fuser/Runtime/Program.h"
+#include "fuser/Runtime/Model.h"
 
 namespace mlir::fuser::runtime {
 
@@ -15,7 +15,7 @@ llvm::json::Value describe(const Explanation &explanation,
                            const DeviceInfo &device);
 
 /// Compiles to PTX, and returns that description as indented text.
-llvm::Expected<std::string> emitLaunchDescription(const Program &program,
+llvm::Expected<std::string> emitLaunchDescription(const Model &model,
                                                   ArrayRef<Argument> arguments,
                                                   const DeviceInfo &device);
 

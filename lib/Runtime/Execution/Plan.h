@@ -181,6 +181,9 @@ struct Plan {
   /// the guard that fails or else null, and an input error if a check fails.
   llvm::Expected<const Instruction *>
   evaluate(SmallVectorImpl<int64_t> &registers, size_t numBound) const;
+  /// The same for a part of the code, on registers that are all there.
+  llvm::Expected<const Instruction *> execute(ArrayRef<Instruction> part,
+                                              int64_t *file) const;
 
   /// The bytes suit only the build that wrote them, and their indices are
   /// trusted: whoever stores them must detect damage.

@@ -228,9 +228,12 @@ llvm::Expected<const Instruction *>
 Plan::evaluate(SmallVectorImpl<int64_t> &registers, size_t numBound) const {
   registers.truncate(numBound);
   llvm::append_range(registers, initialRegisters);
-  int64_t *file = registers.data();
+  return execute(code, registers.data());
+}
 
-  for (const Instruction &next : code) {
+llvm::Expected<const Instruction *> Plan::execute(ArrayRef<Instruction> part,
+                                                  int64_t *file) const {
+  for (const Instruction &next : part) {
     int64_t a = file[next.a], b = file[next.b];
     int64_t result = 0;
     auto type = ElementType(next.type);

@@ -40,6 +40,24 @@ class _Profile(TypedDict):
     kernels: list[_KernelProfile]
 
 @final
+def load(
+    source: bytes, function: str | None, foreign: dict[str, Callable[..., Any]]
+) -> Program | Model:
+    """Imports a module of any producer. The keys of `foreign` are claimed first."""
+
+class Model:
+    """A function that has control flow, or reads elements on the host."""
+
+    @property
+    def programs(self) -> list[Program]: ...
+    def start(
+        self, inputs: Sequence[Any], with_earlier: bool
+    ) -> list[tuple[Program, list[Any]]]:
+        """Runs all but the last call of a program, and returns that.
+
+        `with_earlier` puts the first call of each other program before it.
+        """
+
 class Program:
     """One function of an MLIR module, compiled on demand for each kind of input.
 

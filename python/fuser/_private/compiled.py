@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fuser._private import _native
 from fuser._private.autotune import Tuning, autotune
+from fuser._private.errors import DefinitionError
 from fuser._private.explanation import Explanation
 from fuser._private.module import source_of
 
@@ -15,37 +16,64 @@ from fuser._private.module import source_of
 class Function:
     """A function of an MLIR module, compiled on demand for each kind of input."""
 
-    def __init__(self, program: _native.Program) -> None:
+    def __init__(self, program: _native.Program | _native.Model) -> None:
         self._program = program
+
+    def _calls(
+        self, inputs: Sequence[Any]
+    ) -> Sequence[tuple[_native.Program, Sequence[Any]]]:
+        """The first call of each program. Control flow must run to find those."""
+        if isinstance(self._program, _native.Program):
+            return [(self._program, inputs)]
+        return self._program.start(inputs, True)
 
     def execute(self, inputs: Sequence[Any]) -> list[Any]:
         """Runs it as `FusionDefinition.execute` does."""
-        return self._program.execute(inputs, None, True)
+        program = self._program
+        if isinstance(program, _native.Model):
+            ((program, inputs),) = program.start(inputs, False)
+        return program.execute(inputs, None, True)
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        return self._program.execute(inputs, None, True)
+        return self.execute(inputs)
 
     def ptx(self, inputs: Sequence[Any] | None = None, chip: str | None = None) -> str:
         """The PTX for `inputs`, or for the examples in the IR."""
-        return self._program.emit("ptx", inputs, chip)
+        if inputs is not None:
+            return "".join(p.emit("ptx", x, chip) for p, x in self._calls(inputs))
+        programs = getattr(self._program, "programs", [self._program])
+        return "".join(program.emit("ptx", None, chip) for program in programs)
 
     def explain(self, inputs: Sequence[Any], chip: str | None = None) -> Explanation:
         """The segments, schedules, guards and launches for `inputs`, and why."""
-        return Explanation([(self._program, inputs)], chip)
+        return Explanation(self._calls(inputs), chip)
 
     def autotune(
         self, inputs: Sequence[Any], max_candidates: int = 64, progress: bool = True
     ) -> Tuning:
         """Tunes it as `FusionDefinition.autotune` does."""
-        return autotune([(self._program, inputs)], max_candidates, progress)
+        return autotune(self._calls(inputs), max_candidates, progress)
 
 
-def compile(module: Any, function: str | None = None) -> Function:
+def compile(
+    module: Any,
+    function: str | None = None,
+    *,
+    foreign: Mapping[str, Callable[..., Any]] | None = None,
+) -> Function:
     """Takes MLIR text or bytecode, a `fuser.Module`, or any MLIR's `ir.Module`.
 
-    `function` names the entry point, where the module has several.
+    It may be written in the `fuser` dialect or in linalg. `function` names the entry
+    point, where the module has several. `foreign` maps the names of ops, or of called
+    functions, to Python functions that compute them on the inputs' kind of array.
     """
-    return Function(_native.Program(source_of(module), function))
+    functions = dict(foreign or {})
+    for name, value in functions.items():
+        if not isinstance(name, str) or not callable(value):
+            raise DefinitionError(
+                f"`foreign` must map names to functions, but maps {name!r} to {value!r}"
+            )
+    return Function(_native.load(source_of(module), function, functions))
 
 
 class CacheInfo(NamedTuple):
