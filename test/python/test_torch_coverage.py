@@ -133,9 +133,26 @@ def test_multinomial_with_replacement(device):
 @pytest.mark.parametrize("order", [(0, 2, 1), (1, 0, 2), (2, 1, 0), (1, 2, 0)])
 def test_composites_lay_their_results_out_as_eager_does(device, order):
     def function(x):
+        picks = torch.arange(2, device=x.device)
         normal = F.batch_norm(x, None, None, training=True)
-        return normal, F.logsigmoid(x), F.glu(x), F.prelu(x, x.new_ones(1))
+        return (
+            normal,
+            F.logsigmoid(x),
+            F.glu(x),
+            F.prelu(x, x.new_ones(1)),
+            x[:, :1, None][..., picks],
+        )
 
     x = device.put(torch.randn(4, 6, 8)).permute(order)
     found = device.compile(function)[0](x)
     assert [y.stride() for y in found] == [y.stride() for y in function(x)]
+
+
+def test_bounds_that_are_nan(device):
+    def function(x):
+        nan = math.nan
+        return x.clamp(max=nan), x.clamp(min=nan), x.clamp(0, nan), x.clamp_max(nan)
+
+    x = device.put(torch.randn(5))
+    got = device.compile(function)[0](x)
+    torch.testing.assert_close(got, function(x), rtol=0, atol=0, equal_nan=True)

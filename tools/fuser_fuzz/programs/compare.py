@@ -185,6 +185,14 @@ class Expectation:
         return tally
 
 
+def _eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
+    def run(*arguments: Any) -> Any:
+        with AsOnCuda():
+            return graph(*arguments)
+
+    return run
+
+
 def _aot_eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
     from torch._dynamo.backends.debugging import aot_eager
 
@@ -247,9 +255,15 @@ class Comparison:
         return faults
 
     def theirs(self) -> Faults:
-        """The faults of the backend `aot_eager`."""
+        """The faults of the backend `aot_eager`.
+
+        Where that stops at an error, Dynamo's graph shows those that arise before it.
+        """
         is_cuda = self._device == "cuda"
-        return self._faults(backend="aot_eager" if is_cuda else _aot_eager_as_on_cuda)
+        faults = self._faults(backend="aot_eager" if is_cuda else _aot_eager_as_on_cuda)
+        if any(kind == "error" for _, kind, _ in faults):
+            faults |= self._faults(backend="eager" if is_cuda else _eager_as_on_cuda)
+        return faults
 
     def run(self) -> tuple[Faults, Faults]:
         """Fuser's own faults, and those that it shares with `aot_eager`."""

@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest import mock
 
+import torch
+
 from fuser_fuzz.outcome import Outcome, by_group, strictness
 from fuser_fuzz.programs import compare, table
 from fuser_fuzz.programs.generator import generate
 from fuser_fuzz.programs.program import Program, Tensor
-from fuser_fuzz.programs.undefined import RejectUndefined
+from fuser_fuzz.programs.undefined import NoticeEmpty, RejectUndefined
 
 _TIMER = "torch._dynamo.guards.profile_guard_manager"
 
@@ -31,6 +33,13 @@ def _load(program: Program) -> tuple[compare.Function, list[compare.Call]]:
     return scope["function"], scope["CALLS"]
 
 
+def _has_empty_tensor(function: compare.Function, calls: list[compare.Call]) -> bool:
+    mode = NoticeEmpty()
+    for call in calls:
+        compare.observe(function, call, "cpu", mode)
+    return mode.has_seen_one
+
+
 def _is_valid(program: Program) -> bool:
     """Whether it has a defined result, or else is meant to be refused.
 
@@ -41,6 +50,9 @@ def _is_valid(program: Program) -> bool:
     try:
         errors = [compare.observe(function, c, "cpu", mode).error for c in calls]
     except (AttributeError, IndexError, RuntimeError, TypeError):
+        return False
+    # A GPU launches nothing for an empty result, and so looks at no index.
+    if program.refusal == "device" and _has_empty_tensor(function, calls):
         return False
     return all(bool(error) == bool(program.refusal) for error in errors)
 
@@ -99,6 +111,8 @@ def attempt(
     task: Program | Control | int, device: str, announce: Callable[[Program], None]
 ) -> Outcome:
     """Tries a program, or that of a seed. `announce` hears of it before Fuser can crash."""
+    # After a fork, autograd's threads would race to make PyTorch's thread pool again.
+    torch.set_num_threads(1)
     with warnings.catch_warnings(action="ignore"):
         if isinstance(task, Control):
             function, calls = _load(task.program)

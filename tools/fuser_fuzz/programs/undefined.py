@@ -49,3 +49,16 @@ class RejectUndefined(TorchDispatchMode):  # type: ignore[misc]
         result = op(*args, **(kwargs or {}))
         # A loss keeps the storage of its terms, which `as_strided` must not reach.
         return result.clone() if op is torch.ops.aten.mse_loss.default else result
+
+
+class NoticeEmpty(TorchDispatchMode):  # type: ignore[misc]
+    """Whether a bad index into an empty tensor is refused depends on the device."""
+
+    has_seen_one = False
+
+    def __torch_dispatch__(
+        self, op: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        tensors = filter(torch.is_tensor, tree_leaves(args))
+        self.has_seen_one |= any(not x.numel() for x in tensors)
+        return op(*args, **(kwargs or {}))

@@ -6,6 +6,7 @@ opmath, and rounds once. Most round a scalar to the common type as well, so that
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -63,6 +64,15 @@ for _entry in _FUNCTIONS.split():
     lowers(_theirs)(_in_result_type(_ours or _theirs.partition(".")[0]))
 for _entry in _PREDICATES.split():
     lowers(_entry)(_predicate(_entry))
+
+
+@lowers("clamp.default")
+def _clamp(c: Context, x: Any, min: Any = None, max: Any = None) -> Any:
+    """Eager ignores a NaN that is the only bound, though `clamp_min` does not."""
+    bounds = [bound for bound in (min, max) if bound is not None]
+    if len(bounds) == 1 and isinstance(bounds[0], float) and math.isnan(bounds[0]):
+        return x
+    return _in_result_type("clamp")(c, x, min, max)
 
 
 @lowers("where.self")

@@ -45,7 +45,7 @@ def _can_shrink(op: Any) -> bool:
     return (
         op.namespace == "aten"
         and not (op.is_view or schema.is_mutable)
-        and op.overloadpacket not in (aten.arange, aten._unsafe_view, aten.index)
+        and op.overloadpacket not in (aten.arange, aten._unsafe_view)
         and torch.Tag.nondeterministic_seeded not in op.tags
         and _WINDOWS.isdisjoint(argument.name for argument in schema.arguments)
         and _SIZE_LIMITS.keys() >= set(_SIZE_ARGUMENT.findall(str(schema)))
@@ -108,19 +108,22 @@ def _result_of(
 
 
 def order_of(
-    op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], is_pointwise: bool
+    op: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    traced: torch.Tensor,
+    is_pointwise: bool,
 ) -> list[int] | None:
-    """The axes of eager's first result from the outermost in memory.
+    """The axes of eager's first result, which is like `traced`, from the outermost.
 
     All devices lay out the result of a pointwise op alike. For another op the operands'
-    own device is asked, and only if the result has the shape of the first of them.
+    own device is asked.
     """
     with contextlib.suppress(*_REFUSALS):
         result = _result_of(op, args, kwargs, on_cpu=is_pointwise)
         first = result[0] if isinstance(result, tuple) else result
-        if isinstance(first, torch.Tensor) and (
-            is_pointwise or list(first.shape) == _shape_of_stand_in(args[0])
-        ):
+        # An op that halves an axis leaves one element, which has no place in the order.
+        if first is not None and list(first.shape) == _shape_of_stand_in(traced):
             return layouts.axes_by_stride(first.shape, first.stride())
     return None
 

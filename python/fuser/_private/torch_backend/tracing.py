@@ -114,18 +114,14 @@ def _with_eager_strides(
     """A model of an op that is made of several may lay its first result out otherwise."""
     if _kept.get() is op:
         return NotImplemented
-    order = None
-    if not all(map(_is_row_major, _tensors((args, kwargs)))):
-        order = rehearsal.order_of(op, args, kwargs, _is_pointwise(op))
-    if order is None:
+    if all(map(_is_row_major, _tensors((args, kwargs)))):
         return trace(*args, **kwargs) if trace else NotImplemented
     result = trace(*args, **kwargs) if trace else _keep(op, *args, **kwargs)
     first, *others = result if isinstance(result, tuple) else [result]
-    if (
-        first is NotImplemented
-        or not is_plain(first)
-        or layouts.has_order(first, order)
-    ):
+    if not isinstance(first, torch.Tensor) or not is_plain(first):
+        return result
+    order = rehearsal.order_of(op, args, kwargs, first, _is_pointwise(op))
+    if order is None or layouts.has_order(first, order):
         return result
     strides = layouts.dense_strides(first.shape, order)
     first = torch.ops.prims.copy_strided(first, strides)
@@ -157,7 +153,7 @@ def table() -> dict[Any, Decomposition]:
         op: functools.partial(_decompose, op, pieces)
         for op, pieces in decompositions.table().items()
     }
-    composites = filter(_is_forward_on_tensor, result)
+    composites = {*filter(_is_forward_on_tensor, result), aten.index.Tensor}
     for op in {*composites, *filter(_is_pointwise, {*result, *LOWERINGS})}:
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
     # Its own model forgets the order of the operand's axes.
