@@ -5,6 +5,8 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSoftmaxOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -31,8 +33,18 @@ static Value getFactor(MapOp map, Value element) {
   return factor && isTensor(factor) ? factor : nullptr;
 }
 
-std::optional<Product> Product::match(TensorOpInterface op,
-                                      const Sizes &sizes) {
+static bool isNarrow(Value factor) {
+  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(factor));
+}
+
+/// A product without its axes.
+static std::optional<Product> findFactors(TensorOpInterface op) {
+  if (isa<SoftmaxSumOp>(*op) && op->getNumOperands() == 2) {
+    Product product{op->getOperand(0), op->getOperand(1)};
+    product.suitsTensorCores = isNarrow(product.rhs);
+    product.isSoftmax = true;
+    return product;
+  }
   auto sum = dyn_cast<ReduceOp>(*op);
   if (!sum || sum.getKind() != Combiner::Add || sum.getNumResults() != 1)
     return std::nullopt;
@@ -47,7 +59,18 @@ std::optional<Product> Product::match(TensorOpInterface op,
   Product product{getFactor(map, term.getLhs()), getFactor(map, term.getRhs())};
   if (!product.lhs || !product.rhs)
     return std::nullopt;
+  product.suitsTensorCores =
+      isNarrow(product.lhs) && term.getType().isF32() &&
+      getElementTypeOrSelf(product.lhs) == getElementTypeOrSelf(product.rhs);
+  return product;
+}
 
+std::optional<Product> Product::match(TensorOpInterface op,
+                                      const Sizes &sizes) {
+  std::optional<Product> found = findFactors(op);
+  if (!found)
+    return std::nullopt;
+  Product &product = *found;
   bool hasColumns = false;
   for (auto [axis, kind, extent] :
        llvm::enumerate(op.getIterKinds(), op.getDomain(sizes))) {
@@ -65,11 +88,24 @@ std::optional<Product> Product::match(TensorOpInterface op,
       product.batch.push_back(number);
     }
   }
-  if (!hasColumns || product.inner.empty())
-    return std::nullopt;
-  Type type = getElementTypeOrSelf(product.lhs);
-  product.suitsTensorCores = isa<Float16Type, BFloat16Type>(type) &&
-                             type == getElementTypeOrSelf(product.rhs) &&
-                             term.getType().isF32();
-  return product;
+  return hasColumns && !product.inner.empty() ? found : std::nullopt;
+}
+
+Value fuser::getViewed(Value tensor) {
+  Operation *op = getProducer(tensor);
+  return op && op->hasTrait<View>() ? getViewed(op->getOperand(0)) : tensor;
+}
+
+Value fuser::getScoreMask(TensorOpInterface op) {
+  auto map = dyn_cast<MapOp>(*op);
+  if (!map || map.getNumResults() != 1)
+    return nullptr;
+  auto choice = map.getBody()
+                    .front()
+                    .back()
+                    .getOperand(0)
+                    .getDefiningOp<arith::SelectOp>();
+  return choice && matchPattern(choice.getFalseValue(), m_NegInfFloat())
+             ? getFactor(map, choice.getCondition())
+             : nullptr;
 }

@@ -16,24 +16,38 @@
 
 using namespace llvm;
 
-constexpr unsigned kWords = 4;
 /// Where the second factor's registers are among the operands of `mma.sync`.
 constexpr unsigned kMatrixOperands[] = {4, 5};
 
-static void stream(LoadInst *load) {
+static bool isBarrier(Instruction &instruction) {
+  auto *call = dyn_cast<IntrinsicInst>(&instruction);
+  return call &&
+         call->getIntrinsicID() == Intrinsic::nvvm_barrier_cta_sync_aligned_all;
+}
+
+/// The driver's compiler would sink a read-only load past a barrier, where its
+/// latency adds to that of all before it. A plain one stays in place.
+static void stream(LoadInst *load, unsigned count) {
+  bool isEarly =
+      std::any_of(load->getIterator(), load->getParent()->end(), isBarrier);
+  if (count != 4 && !isEarly)
+    return;
   IRBuilder<> b(load);
   Value *address = load->getPointerOperand();
   Type *word = b.getInt32Ty();
-  auto *type = FunctionType::get(StructType::get(word, word, word, word),
-                                 address->getType(), /*isVarArg=*/false);
+  auto *type = FunctionType::get(
+      StructType::get(b.getContext(), SmallVector<Type *>(count, word)),
+      address->getType(), /*isVarArg=*/false);
+  std::string code = isEarly ? "ld.global" : "ld.global.nc";
+  code += ".L1::no_allocate.L2::128B";
+  code += count == 4 ? ".v4.b32 {$0, $1, $2, $3}, [$4];"
+                     : ".v2.b32 {$0, $1}, [$2];";
   Value *words = b.CreateCall(
-      InlineAsm::get(type,
-                     "ld.global.nc.L1::no_allocate.L2::128B.v4.b32 "
-                     "{$0, $1, $2, $3}, [$4];",
-                     "=r,=r,=r,=r,l", /*hasSideEffects=*/true),
+      InlineAsm::get(type, code, count == 4 ? "=r,=r,=r,=r,l" : "=r,=r,l",
+                     /*hasSideEffects=*/true),
       address);
-  Value *vector = PoisonValue::get(FixedVectorType::get(word, kWords));
-  for (unsigned i = 0; i < kWords; ++i)
+  Value *vector = PoisonValue::get(FixedVectorType::get(word, count));
+  for (unsigned i = 0; i < count; ++i)
     vector = b.CreateInsertElement(vector, b.CreateExtractValue(words, i), i);
   load->replaceAllUsesWith(b.CreateBitCast(vector, load->getType()));
   load->eraseFromParent();
@@ -53,11 +67,13 @@ void mlir::fuser::streamMatrices(Function &function) {
         source && !isa<LoadInst>(source))
       sources.insert_range(source->operand_values());
 
-  for (llvm::Value *source : sources)
-    if (auto *load = dyn_cast<LoadInst>(source);
-        load && load->hasMetadata(LLVMContext::MD_invariant_load) &&
-        load->getPointerAddressSpace() == NVPTXAS::ADDRESS_SPACE_GLOBAL &&
-        load->getType()->getPrimitiveSizeInBits() == 32 * kWords &&
-        load->getAlign() >= 4 * kWords)
-      stream(load);
+  for (llvm::Value *source : sources) {
+    auto *load = dyn_cast<LoadInst>(source);
+    if (!load || !load->hasMetadata(LLVMContext::MD_invariant_load) ||
+        load->getPointerAddressSpace() != NVPTXAS::ADDRESS_SPACE_GLOBAL)
+      continue;
+    uint64_t bits = load->getType()->getPrimitiveSizeInBits();
+    if ((bits == 64 || bits == 128) && load->getAlign() >= bits / 8)
+      stream(load, bits / 32);
+  }
 }

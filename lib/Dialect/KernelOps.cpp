@@ -7,6 +7,7 @@
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserLoopOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
+#include "fuser/Dialect/FuserSoftmaxOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -42,7 +43,8 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
 #include "fuser/Dialect/FuserLoopOps.cpp.inc"
 
 void FuserDialect::registerKernelOps() {
-  addOperations<AssembleOp, CallForeignOp, DeviceConstantOp, ForeignOp>();
+  addOperations<AssembleOp, CallForeignOp, DeviceConstantOp, ForeignOp,
+                SoftmaxSumOp>();
   addOperations<
 #define GET_OP_LIST
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"

@@ -2,22 +2,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Combiners.h"
-#include "OpSupport.h"
+#include "ReductionSupport.h"
 #include "fuser/Dialect/FuserOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 
-using States = SmallVector<Value>;
-
 //===----------------------------------------------------------------------===//
 // What all reductions share
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyReduction(Operation *op, ValueRange inputs,
-                                     ArrayRef<int64_t> axes) {
+LogicalResult fuser::verifyReducedShapes(Operation *op, ValueRange inputs,
+                                         ArrayRef<int64_t> axes) {
   if (inputs.empty())
     return op->emitOpError("needs an input");
   ArrayRef<int64_t> shape = getStaticShape(inputs[0]);
@@ -29,6 +26,13 @@ static LogicalResult verifyReduction(Operation *op, ValueRange inputs,
   for (OpResult result : op->getResults())
     if (failed(verifyShape(op, "the result", result, dropAxes(shape, axes))))
       return failure();
+  return success();
+}
+
+LogicalResult fuser::verifyReduction(Operation *op, ValueRange inputs,
+                                     ArrayRef<int64_t> axes) {
+  if (failed(verifyReducedShapes(op, inputs, axes)))
+    return failure();
   for (auto [number, input, result] :
        llvm::enumerate(inputs, op->getResults().take_front(inputs.size())))
     if (getElementTypeOrSelf(input) != getElementTypeOrSelf(result))
@@ -38,14 +42,14 @@ static LogicalResult verifyReduction(Operation *op, ValueRange inputs,
   return success();
 }
 
-static SmallVector<IterKind> getKinds(Value input, ArrayRef<int64_t> axes) {
+SmallVector<IterKind> fuser::getKinds(Value input, ArrayRef<int64_t> axes) {
   SmallVector<IterKind> kinds(getRank(input), IterKind::Iteration);
   for (int64_t axis : axes)
     kinds[axis] = IterKind::Reduction;
   return kinds;
 }
 
-static SmallVector<Type> getMergedTypes(ValueRange partials,
+SmallVector<Type> fuser::getMergedTypes(ValueRange partials,
                                         ArrayRef<int64_t> axes) {
   return llvm::map_to_vector(partials, [&](Value partial) -> Type {
     return RankedTensorType::get(dropAxes(getStaticShape(partial), axes),
@@ -84,17 +88,7 @@ static States combineItems(LaneBuilder &b, ArrayRef<Item> items,
   return combinePairwise(runs, combine);
 }
 
-/// Applies `Op` with flags that say how much it may round.
-template <typename Op, typename... Values>
-static Value applyWith(LaneBuilder &b, arith::FastMathFlags flags,
-                       Values... values) {
-  Value result = b.apply<Op>(values...);
-  result.getDefiningOp<Op>().setFastmath(flags);
-  return result;
-}
-
-/// A product that may be fused into the sum that reads it.
-static Value multiplyLoosely(LaneBuilder &b, Value lhs, Value rhs) {
+Value fuser::multiplyLoosely(LaneBuilder &b, Value lhs, Value rhs) {
   return applyWith<arith::MulFOp>(b, arith::FastMathFlags::contract, lhs, rhs);
 }
 
@@ -103,8 +97,7 @@ static Value divideLoosely(LaneBuilder &b, Value lhs, Value rhs) {
   return applyWith<arith::DivFOp>(b, arith::FastMathFlags::arcp, lhs, rhs);
 }
 
-/// Combines items that are states already.
-static States combineStates(ReductionOpInterface op, LaneBuilder &b,
+States fuser::combineStates(ReductionOpInterface op, LaneBuilder &b,
                             ArrayRef<Item> items, IntegerType countType) {
   SmallVector<TypedAttr> identity = op.getIdentity(countType);
   return combineItems(
@@ -120,8 +113,7 @@ static States combineStates(ReductionOpInterface op, LaneBuilder &b,
       });
 }
 
-/// Combines one value of each valid item with a built-in combiner.
-static Value combineValues(LaneBuilder &b, ArrayRef<Item> items, Combiner kind,
+Value fuser::combineValues(LaneBuilder &b, ArrayRef<Item> items, Combiner kind,
                            Type type, function_ref<Value(const Item &)> lift) {
   return combineItems(
       b, items, getIdentity(kind, type),
@@ -311,82 +303,4 @@ Operation *WelfordOp::createMerge(OpBuilder &builder, ValueRange partials,
                                   ArrayRef<int64_t> axes) {
   return WelfordOp::create(builder, getLoc(), getMergedTypes(partials, axes),
                            partials, ValueRange(), axes);
-}
-
-//===----------------------------------------------------------------------===//
-// MaxSumExpOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult MaxSumExpOp::verify() {
-  if (getInputs().size() > 2)
-    return emitOpError("takes one tensor of values, or two of states");
-  if (getElementTypeOrSelf(getMax()) != getElementTypeOrSelf(getSum()))
-    return emitOpError("needs one element type for its results");
-  return verifyReduction(*this, getInputs(), getAxes());
-}
-
-SmallVector<IterKind> MaxSumExpOp::getIterKinds() {
-  return getKinds(getInputs()[0], getAxes());
-}
-
-SmallVector<TypedAttr> MaxSumExpOp::getIdentity(IntegerType /*countType*/) {
-  Type real = getElementTypeOrSelf(getMax());
-  return {fuser::getIdentity(Combiner::Max, real),
-          fuser::getIdentity(Combiner::Add, real)};
-}
-
-/// The nearest finite value to a maximum. Exponents are taken from it, so that
-/// none is an infinity less itself.
-static Value getBase(LaneBuilder &b, Value max) {
-  auto real = cast<FloatType>(getElementTypeOrSelf(max));
-  auto largest = [&](bool negative) {
-    return b.constant(FloatAttr::get(
-        real, APFloat::getLargest(real.getFloatSemantics(), negative)));
-  };
-  Value raised = b.combine(Combiner::Max, max, largest(true));
-  return b.combine(Combiner::Min, raised, largest(false));
-}
-
-arith::FastMathFlags MaxSumExpOp::getFastMathFlags() {
-  return (*this)->hasAttr(FuserDialect::kCoarse) ? arith::FastMathFlags::afn
-                                                 : arith::FastMathFlags::none;
-}
-
-static Value expFrom(LaneBuilder &b, MaxSumExpOp op, Value value, Value base) {
-  return applyWith<math::ExpOp>(b, op.getFastMathFlags(),
-                                b.apply<arith::SubFOp>(value, base));
-}
-
-States MaxSumExpOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
-                                IntegerType countType) {
-  if (getInputs().size() > 1)
-    return combineStates(*this, b, items, countType);
-  Type real = getElementTypeOrSelf(getMax());
-  Value max = combineValues(b, items, Combiner::Max, real,
-                            [](const Item &item) { return item.inputs[0]; });
-  Value base = getBase(b, max);
-  return {max,
-          combineValues(b, items, Combiner::Add, real, [&](const Item &item) {
-            return expFrom(b, *this, item.inputs[0], base);
-          })};
-}
-
-States MaxSumExpOp::buildCombine(LaneBuilder &b, ValueRange lhs,
-                                 ValueRange rhs) {
-  Value max = b.combine(Combiner::Max, lhs[0], rhs[0]);
-  Value base = getBase(b, max);
-  auto rescale = [&](ValueRange state) {
-    return multiplyLoosely(b, state[1],
-                           expFrom(b, *this, getBase(b, state[0]), base));
-  };
-  Value left = rescale(lhs);
-  return {max, b.apply<arith::AddFOp>(left, rescale(rhs))};
-}
-
-Operation *MaxSumExpOp::createMerge(OpBuilder &builder, ValueRange partials,
-                                    ArrayRef<int64_t> axes) {
-  auto merge = MaxSumExpOp::create(
-      builder, getLoc(), getMergedTypes(partials, axes), partials, axes);
-  merge->setDiscardableAttrs((*this)->getDiscardableAttrDictionary());
-  return merge;
 }

@@ -1,4 +1,4 @@
-# Products of a few rows, and attention for a few queries, under torch.compile.
+# Products of a few rows under torch.compile.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import fuser
@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser._private.torch_backend import products
-from fuser._private.torch_backend.fusion import Fusion
-from support import as_list, assert_matches, widen
+from recording import Compiled
+from support import as_list, assert_matches
 
 BF, HALF, F32 = torch.bfloat16, torch.float16, torch.float32
 
@@ -20,37 +20,6 @@ def small_products_too(monkeypatch):
 def integers(*shape, dtype=BF):
     """Their sums of products are exact in any order."""
     return torch.randint(-2, 3, shape).to(dtype)
-
-
-class Compiled:
-    """Notes the schedulers and the PTX of the fusions that its last call ran."""
-
-    def __init__(self, device, function, dynamic=False):
-        self._device = device
-        self._function, self.reports = device.compile(function, dynamic=dynamic)
-        self._calls = []
-
-    def __call__(self, *inputs):
-        def record(fusion):
-            def call(*arguments):
-                self._calls.append((fusion.definition, arguments))
-                return fusion.program(arguments)
-
-            return call
-
-        self._calls.clear()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Fusion, "function", property(record))
-            results = self._function(*map(self._device.put, inputs))
-        return [x.cpu() for x in as_list(results)]
-
-    @property
-    def schedulers(self):
-        plans = [fd.explain(inputs) for fd, inputs in self._calls]
-        return [segment["scheduler"] for plan in plans for segment in plan.segments]
-
-    def ptx(self, chip="sm_90"):
-        return "".join(fd.ptx(inputs, chip) for fd, inputs in self._calls)
 
 
 def check_exactly(device, function, *inputs, schedulers=("product",)):
@@ -73,6 +42,8 @@ def check_exactly(device, function, *inputs, schedulers=("product",)):
         (3, 200, 65, F32, True),
         (1, 1001, 72, BF, False),
         (2, 4500, 64, HALF, False),
+        (5, 1001, 72, BF, False),
+        (8, 320, 128, HALF, False),
     ],
     ids=str,
 )
@@ -83,7 +54,7 @@ def test_a_product_with_its_bias(device, rows, depth, columns, dtype, is_inner):
     compiled = check_exactly(
         device, lambda x, w, b: F.linear(x, w, b).relu(), x, weight, bias
     )
-    if is_inner and dtype is not F32 and depth > 256:
+    if (is_inner or rows > 2) and dtype is not F32 and depth > 256:
         assert "mma.sync" in compiled.ptx()
 
 
@@ -206,27 +177,3 @@ def test_kernels_that_overlap_in_a_graph_see_each_others_writes(cuda):
         for _ in range(20):
             want = step(want, weight)
         assert torch.equal(y, want)
-
-
-@pytest.mark.parametrize(
-    ("heads", "queries", "keys", "launches"),
-    [(8, 1, 200, 2), (4, 3, 67, 2), (4, 1, 2100, 3)],
-)
-def test_attention(device, heads, queries, keys, launches):
-    def attend(q, k, v, mask):
-        k, v = (
-            x[:, :, None].expand(-1, -1, heads // 2, -1, -1).flatten(1, 2)
-            for x in (k, v)
-        )
-        y = F.scaled_dot_product_attention(q, k, v, mask)
-        return y.transpose(1, 2).reshape(2, queries, -1)
-
-    q = torch.randn(2, queries, heads, 64).transpose(1, 2)
-    inputs = [x.to(BF) for x in (q, *torch.randn(2, 2, 2, keys, 64))]
-    # For cuDNN, PyTorch masks with a finite value, and so has no empty sequence.
-    lengths = torch.tensor([device.name == "cuda", keys - 9]).view(2, 1, 1, 1)
-    inputs.append(torch.arange(keys) < lengths)
-    compiled = Compiled(device, attend)
-    assert_matches(compiled(*inputs)[0], attend(*map(widen, inputs)))
-    assert compiled.schedulers.count("product") == 2
-    assert len(compiled.schedulers) <= launches + 1

@@ -141,10 +141,10 @@ class Decoding(ModelRun):
     def _start(self, name: str) -> float:
         clock = self._clock
         length, filled = (16, 4) if clock.small else (_CACHE_LENGTH, _PROMPT_LENGTH)
+        build, batch = models.DECODED[name]
         with torch.device(clock.device):
-            model = models.llama_1b(clock.small)
-            shape = models.DECODED[name], filled
-            prompt = torch.randint(model.config.vocab_size, shape)
+            model = build(clock.small)
+            prompt = torch.randint(model.config.vocab_size, (batch, filled))
         self._cache = models.transformers.StaticCache(
             config=model.config, max_cache_len=length
         )

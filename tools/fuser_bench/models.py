@@ -152,21 +152,24 @@ def _efficientnet(small: bool) -> Job:
     return _on_images(model, 64, small)
 
 
-def llama_1b(small: bool) -> Any:
-    """For decoding, in bfloat16."""
-    sizes = {
-        "vocab_size": 128256,
-        "hidden_size": 2048,
-        "intermediate_size": 8192,
-        "num_hidden_layers": 16,
-        "num_attention_heads": 32,
-        "num_key_value_heads": 8,
-    }
-    config = transformers.LlamaConfig(
-        tie_word_embeddings=True, **(_TINY_DECODER if small else sizes)
-    )
+def _decoder(config: Any, small: bool, *sizes: int) -> Any:
+    """For decoding, in bfloat16. `sizes` are those that `_TINY_DECODER` names."""
+    chosen = _TINY_DECODER if small else dict(zip(_TINY_DECODER, sizes, strict=True))
     build = transformers.AutoModelForCausalLM.from_config
-    return build(config, dtype=torch.bfloat16).eval().requires_grad_(False)
+    model = build(config(tie_word_embeddings=True, **chosen), dtype=torch.bfloat16)
+    return model.eval().requires_grad_(False)
+
+
+def _llama_1b(small: bool) -> Any:
+    return _decoder(transformers.LlamaConfig, small, 128256, 2048, 8192, 16, 32, 8, 64)
+
+
+def _qwen3_1b7(small: bool) -> Any:
+    return _decoder(transformers.Qwen3Config, small, 151936, 2048, 6144, 28, 16, 8, 128)
+
+
+def _gemma_2b(small: bool) -> Any:
+    return _decoder(transformers.GemmaConfig, small, 256000, 2048, 16384, 18, 8, 1, 256)
 
 
 #: Each takes whether to build a tiny version, for the simulator.
@@ -183,6 +186,11 @@ TRAINED: dict[str, Callable[[bool], Job]] = {
     "train-swin": _swin,
     "train-efficientnet": _efficientnet,
 }
-#: The batch size of each decoding step.
-DECODED = {"decode-llama1b-1": 1, "decode-llama1b-8": 8}
+#: The model and the batch size of each decoding step.
+DECODED: dict[str, tuple[Callable[[bool], Any], int]] = {
+    "decode-llama1b-1": (_llama_1b, 1),
+    "decode-llama1b-8": (_llama_1b, 8),
+    "decode-qwen1b7-1": (_qwen3_1b7, 1),
+    "decode-gemma2b-1": (_gemma_2b, 1),
+}
 MODELS = {**dict.fromkeys(TRAINED, "training"), **dict.fromkeys(DECODED, "decoding")}

@@ -11,6 +11,9 @@
 //
 // Both factors are expanded to [b, m, n, k], and the multiplication is flagged
 // `contract`, so that a term need not be rounded.
+//
+// A `fuser.softmax_sum` of operands that are so expanded is a product too. Its
+// `lhs` holds scores, of which a softmax makes the first factor.
 
 #include "fuser/Dialect/FuserInterfaces.h"
 
@@ -27,7 +30,14 @@ struct Product {
   SmallVector<int64_t> batch, rows, columns, inner;
   /// Whether the factors are both f16 or both bf16, and the sum is f32.
   bool suitsTensorCores = false;
+  bool isSoftmax = false;
 };
+
+/// The tensor of which `tensor` is a view, or else `tensor` itself.
+Value getViewed(Value tensor);
+/// The tensor that says which scores count, if `op` sets the others to -inf;
+/// else null.
+Value getScoreMask(TensorOpInterface op);
 
 /// The name of the scheduler whose kernels may use the tensor cores.
 inline constexpr StringLiteral kProductSchedulerName = "product";

@@ -13,7 +13,8 @@ mlir_tablegen(FuserInterfaces.h.inc -gen-op-interface-decls)
 mlir_tablegen(FuserInterfaces.cpp.inc -gen-op-interface-defs)
 
 foreach(ops FuserOps FuserOrderOps FuserScheduleOps FuserKernelOps FuserRowOps
-            FuserForeignOps FuserIndexOps FuserLoopOps FuserPieceOps)
+            FuserForeignOps FuserIndexOps FuserLoopOps FuserPieceOps
+            FuserSoftmaxOps)
   set(LLVM_TARGET_DEFINITIONS ${ops}.td)
   mlir_tablegen(${ops}.h.inc -gen-op-decls)
   mlir_tablegen(${ops}.cpp.inc -gen-op-defs)

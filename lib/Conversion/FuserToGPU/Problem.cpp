@@ -42,6 +42,13 @@ static bool seesWholeGrid(Operation *op) {
              CallOpInterface>(op);
 }
 
+/// Whether an op may wait for all of a block's threads.
+static bool seesWholeBlock(Operation *op) {
+  return isa<gpu::BarrierOp, LLVM::InlineAsmOp>(op) ||
+         (isa_and_present<NVVM::NVVMDialect>(op->getDialect()) &&
+          !isa<NVVM::PrefetchOp>(op));
+}
+
 static int64_t getLoadedBytes(Operation *op) {
   auto load = dyn_cast<LLVM::LoadOp>(op);
   if (!load || load.getAddr().getType().getAddressSpace() !=
@@ -78,6 +85,10 @@ Problem::Problem(gpu::LaunchFuncOp launch, gpu::GPUFuncOp kernel)
 
   for (Value extent : getGrid(launch))
     addNumber(isOneInteger(extent));
+  block = getConstantIntValues({launch.getBlockSizeX(), launch.getBlockSizeY(),
+                                launch.getBlockSizeZ()})
+              .value_or(SmallVector<int64_t>());
+  llvm::for_each(block, addNumber);
   canShare = kernel.getNumWorkgroupAttributions() == 0 &&
              kernel.getNumPrivateAttributions() == 0 && !kernel.getArgAttrs();
   auto visit = [&](Operation *op, auto &self) -> void {
@@ -89,6 +100,7 @@ Problem::Problem(gpu::LaunchFuncOp launch, gpu::GPUFuncOp kernel)
           if (matchPattern(&inner, m_Constant()))
             continue;
           canShare &= !seesWholeGrid(&inner);
+          canPad &= !seesWholeBlock(&inner);
           loadedBytes += getLoadedBytes(&inner);
           ++numOps;
           add(inner.getName());
@@ -124,8 +136,9 @@ struct Family {
 class SharedKernelBuilder {
 public:
   SharedKernelBuilder(ArrayRef<const Problem *> problems, gpu::GPUFuncOp kernel,
+                      std::optional<int64_t> threads,
                       ImplicitLocOpBuilder &host)
-      : problems(problems), kernel(kernel), host(host),
+      : problems(problems), kernel(kernel), threads(threads), host(host),
         b(ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(),
                                              kernel.addEntryBlock())),
         rows(problems.size()) {}
@@ -145,10 +158,13 @@ private:
   Value getColumn(const Family &family, function_ref<Cell(size_t)> getCell);
   void buildCode(Family &family);
   void replaceCoordinates(const Family &family, Region &code);
+  void replaceThreads(const Problem &problem, Region &code);
   void buildSearch(size_t begin, size_t end);
 
   ArrayRef<const Problem *> problems;
   gpu::GPUFuncOp kernel;
+  /// Set if the problems' blocks differ, and the shared block is one row.
+  std::optional<int64_t> threads;
   ImplicitLocOpBuilder &host;
   ImplicitLocOpBuilder b;
   /// The block's number in the shared grid, and each problem's first.
@@ -233,6 +249,35 @@ void SharedKernelBuilder::replaceCoordinates(const Family &family,
   });
 }
 
+/// The first threads of the row make up the problem's block, with x fastest, so
+/// its warps stay whole. The others return.
+void SharedKernelBuilder::replaceThreads(const Problem &problem, Region &code) {
+  auto getIndex = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(b, value);
+  };
+  Value thread = gpu::ThreadIdOp::create(b, gpu::Dimension::x), rest = thread;
+  SmallVector<Value, 3> ids;
+  for (int64_t extent : problem.block) {
+    ids.push_back(arith::RemUIOp::create(b, rest, getIndex(extent)));
+    rest = arith::DivUIOp::create(b, rest, getIndex(extent));
+  }
+  code.walk([&](gpu::ThreadIdOp id) {
+    id.replaceAllUsesWith(ids[static_cast<unsigned>(id.getDimension())]);
+    id.erase();
+  });
+  if (problem.countThreads() == threads)
+    return;
+  Value isInside = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, thread,
+                                         getIndex(problem.countThreads()));
+  Block *test = b.getInsertionBlock();
+  Block *leave = b.createBlock(&kernel.getBody(), kernel.getBody().end());
+  gpu::ReturnOp::create(b);
+  Block *stay = b.createBlock(leave);
+  b.setInsertionPointToEnd(test);
+  cf::CondBranchOp::create(b, isInside, stay, leave);
+  b.setInsertionPointToEnd(stay);
+}
+
 void SharedKernelBuilder::buildCode(Family &family) {
   OpBuilder::InsertionGuard guard(b);
   family.head = b.createBlock(&kernel.getBody(), kernel.getBody().end());
@@ -256,6 +301,8 @@ void SharedKernelBuilder::buildCode(Family &family) {
                            problems[member]->sizes[number]->get());
                      }));
   replaceCoordinates(family, code);
+  if (threads)
+    replaceThreads(model, code);
 
   // LLVM turns an array into registers only if it is made at the very top.
   for (auto array :
@@ -268,8 +315,8 @@ void SharedKernelBuilder::buildCode(Family &family) {
             .clone(*array.getArraySize().getDefiningOp())
             ->getResult(0));
   }
-  family.head->getOperations().splice(family.head->end(),
-                                      code.front().getOperations());
+  Block *last = b.getInsertionBlock();
+  last->getOperations().splice(last->end(), code.front().getOperations());
 }
 
 void SharedKernelBuilder::buildSearch(size_t begin, size_t end) {
@@ -325,7 +372,19 @@ void fuser::shareLaunch(ArrayRef<const Problem *> problems,
   kernel.setType(host.getFunctionType({}, {}));
   kernel->removeAttr("fuser.params");
   kernels.insert(kernel);
-  SharedKernelBuilder builder(problems, kernel, host);
+  std::optional<int64_t> threads;
+  gpu::KernelDim3 block = first.getBlockSizeOperandValues();
+  Value one = arith::ConstantIndexOp::create(host, 1);
+  if (!llvm::all_equal(
+          llvm::map_range(problems, std::mem_fn(&Problem::block)))) {
+    for (const Problem *problem : problems)
+      threads = std::max(threads.value_or(0), problem->countThreads());
+    int64_t row = threads.value_or(1);
+    block = {arith::ConstantIndexOp::create(host, row), one, one};
+    kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(row), 1, 1});
+    kernel->removeAttr(FuserDialect::kMinBlocks);
+  }
+  SharedKernelBuilder builder(problems, kernel, threads, host);
   Value blocks = builder.build();
 
   int64_t bytes = 0;
@@ -333,10 +392,8 @@ void fuser::shareLaunch(ArrayRef<const Problem *> problems,
     if (Value size =
             gpu::LaunchFuncOp(problem->launch).getDynamicSharedMemorySize())
       bytes = std::max(bytes, *getConstantIntValue(size));
-  Value one = arith::ConstantIndexOp::create(host, 1);
   auto launch = gpu::LaunchFuncOp::create(
-      host, kernel, gpu::KernelDim3{blocks, one, one},
-      first.getBlockSizeOperandValues(),
+      host, kernel, gpu::KernelDim3{blocks, one, one}, block,
       bytes ? arith::ConstantIntOp::create(host, bytes, 32) : Value(),
       builder.operands, /*asyncTokenType=*/nullptr, ValueRange(),
       first.hasClusterSize()

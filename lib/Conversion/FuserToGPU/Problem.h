@@ -27,8 +27,13 @@ struct Problem {
 
   /// Whether the kernel would still work as a part of a larger grid.
   bool canShare = true;
+  /// Whether it would also work in a larger block, whose other threads leave.
+  bool canPad = true;
   gpu::LaunchFuncOp launch;
   gpu::GPUFuncOp kernel;
+  /// The extents of its block; empty unless they are constants.
+  SmallVector<int64_t, 3> block;
+  int64_t countThreads() const { return llvm::product_of(block); }
   /// Equal for problems that can run the same code.
   std::vector<const void *> structure;
   /// The uses of integer constants whose values `structure` leaves out.
@@ -38,8 +43,9 @@ struct Problem {
   int64_t loadedBytes = 0;
 };
 
-/// Replaces the problems' launches, which are independent and have blocks and
-/// clusters of one shape, with one launch where the last of them is.
+/// Replaces the problems' launches, which are independent and have clusters of
+/// one shape, with one launch where the last of them is. Where their blocks
+/// differ, those with fewer threads than the largest must allow padding.
 void shareLaunch(ArrayRef<const Problem *> problems, SymbolTable &kernels);
 
 } // namespace mlir::fuser

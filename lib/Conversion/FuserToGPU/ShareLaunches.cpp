@@ -24,7 +24,8 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// A pair saves one launch, and loses its two lines in a profile.
+/// A pair saves one launch, and loses its two lines in a profile. That pays
+/// only if both are small, and there are more launches than these.
 static constexpr size_t kMinProblems = 3;
 /// A launch has 32,764 bytes of parameters, and each takes at most 8.
 static constexpr size_t kMaxParameters = 4000;
@@ -56,7 +57,10 @@ private:
   using Kind = std::pair<std::vector<int64_t>, std::vector<const void *>>;
   std::optional<Kind> findKind(const Problem &problem);
   unsigned getKind(unsigned number);
+  size_t countFitting(ArrayRef<unsigned> numbers);
   void cutToFit(ArrayRef<unsigned> alike, SmallVectorImpl<Group> &groups);
+  bool isSmall(unsigned number);
+  void joinSmall(SmallVectorImpl<Group> &groups);
   SmallVector<Group> group(ArrayRef<unsigned> independent);
 
   LaunchGraph &graph;
@@ -73,6 +77,15 @@ const Problem &Planner::getProblem(unsigned number) {
   return problem ? *problem
                  : problem.emplace(graph.nodes[number].launch,
                                    graph.nodes[number].kernel);
+}
+
+/// Whether each block is known to have an SM to itself.
+static bool hasFewBlocks(gpu::LaunchFuncOp launch) {
+  int64_t room = DeviceAttr::lookup(launch).getMultiprocessors();
+  for (Value size :
+       {launch.getGridSizeX(), launch.getGridSizeY(), launch.getGridSizeZ()})
+    room /= std::max<int64_t>(getConstantIntValue(size).value_or(INT64_MAX), 1);
+  return room > 0;
 }
 
 std::optional<Planner::Kind> Planner::findKind(const Problem &problem) {
@@ -110,12 +123,8 @@ std::optional<Planner::Kind> Planner::findKind(const Problem &problem) {
     return kind;
 
   // Heavy code would slow other code down, unless that needs few blocks anyway.
-  int64_t room = DeviceAttr::lookup(launch).getMultiprocessors();
-  for (Value size :
-       {launch.getGridSizeX(), launch.getGridSizeY(), launch.getGridSizeZ()})
-    room /= std::max<int64_t>(getConstantIntValue(size).value_or(INT64_MAX), 1);
-  numbers.push_back(room > 0);
-  if (room == 0)
+  numbers.push_back(hasFewBlocks(launch));
+  if (!hasFewBlocks(launch))
     llvm::append_range(uniqued, problem.structure);
   return kind;
 }
@@ -139,33 +148,84 @@ static size_t countParameters(gpu::LaunchFuncOp launch) {
   return count;
 }
 
+/// How many of the first problems one launch has room for.
+size_t Planner::countFitting(ArrayRef<unsigned> numbers) {
+  size_t parameters = 0;
+  int64_t ops = 0;
+  DenseSet<ArrayRef<const void *>> structures;
+  for (auto [count, number] : llvm::enumerate(numbers)) {
+    const Problem &problem = getProblem(number);
+    parameters += countParameters(problem.launch);
+    ops += structures.insert(problem.structure).second ? problem.numOps : 0;
+    if (parameters > kMaxParameters || ops > kMaxOps)
+      return count;
+  }
+  return numbers.size();
+}
+
 void Planner::cutToFit(ArrayRef<unsigned> alike,
                        SmallVectorImpl<Group> &groups) {
   while (!alike.empty()) {
-    size_t count = 0, parameters = 0;
-    int64_t ops = 0;
-    DenseSet<ArrayRef<const void *>> structures;
-    for (; count < alike.size(); ++count) {
-      const Problem &problem = getProblem(alike[count]);
-      parameters += countParameters(problem.launch);
-      ops += structures.insert(problem.structure).second ? problem.numOps : 0;
-      if (parameters > kMaxParameters || ops > kMaxOps)
-        break;
-    }
+    size_t count = countFitting(alike);
     count = count < kMinProblems ? 1 : count;
     groups.emplace_back(alike.take_front(count));
     alike = alike.drop_front(count);
   }
 }
 
+/// Whether a problem leaves most of the chip idle, and so takes the time of its
+/// launch whatever its block's shape and budget are.
+bool Planner::isSmall(unsigned number) {
+  const Problem &problem = getProblem(number);
+  gpu::LaunchFuncOp launch = problem.launch;
+  Value shared = launch.getDynamicSharedMemorySize();
+  return findKind(problem) && !launch.hasClusterSize() &&
+         launch->getDiscardableAttrDictionary().empty() &&
+         (!shared || getConstantIntValue(shared) <= kLightSharedBytes) &&
+         hasFewBlocks(launch);
+}
+
+/// Makes one group of those that have only small problems, as far as they fit.
+void Planner::joinSmall(SmallVectorImpl<Group> &groups) {
+  SmallVector<Group *> small;
+  int64_t threads = 0;
+  for (Group &group : groups) {
+    if (!llvm::all_of(group, [&](unsigned number) { return isSmall(number); }))
+      continue;
+    small.push_back(&group);
+    threads = std::max(threads, getProblem(group.front()).countThreads());
+  }
+  Group *joined = nullptr;
+  for (Group *group : small) {
+    if (llvm::any_of(*group, [&](unsigned number) {
+          const Problem &problem = getProblem(number);
+          return !problem.canPad && problem.countThreads() < threads;
+        }))
+      continue;
+    if (!joined) {
+      joined = group;
+      continue;
+    }
+    Group both = *joined;
+    both.append(*group);
+    llvm::sort(both);
+    if (countFitting(both) == both.size()) {
+      *joined = both;
+      group->clear();
+    }
+  }
+  llvm::erase_if(groups, std::mem_fn(&Group::empty));
+}
+
 SmallVector<Group> Planner::group(ArrayRef<unsigned> independent) {
   SmallVector<Group> groups;
-  if (independent.size() >= kMinProblems) {
+  if (independent.size() > 1 && graph.nodes.size() >= kMinProblems) {
     llvm::MapVector<unsigned, Group> byKind;
     for (unsigned number : independent)
       byKind[getKind(number)].push_back(number);
     for (const Group &alike : byKind.values())
       cutToFit(alike, groups);
+    joinSmall(groups);
   }
   // Where nothing is gained, launches keep their order.
   if (groups.empty() || groups.size() == independent.size())

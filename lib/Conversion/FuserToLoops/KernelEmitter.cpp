@@ -151,12 +151,14 @@ void KernelEmitter::emitLoop(const LoopNode &node,
     return llvm::any_of(step.reductions,
                         [](auto *plan) { return !plan->over.empty(); });
   });
-  llvm::SaveAndRestore prefetch(indexer.prefetched,
-                                stalls ? node.variable : Expr());
+  llvm::SaveAndRestore prefetch(
+      indexer.prefetched, stalls && !isTurn(node) ? node.variable : Expr());
   indexer.buildLoop(node.variable, {}, [&](ValueRange) {
-    emitIteration();
-    flushAccumulators();
-    flushPartials();
+    indexer.buildIf(isTurnNeeded(node), [&] {
+      emitIteration();
+      flushAccumulators();
+      flushPartials();
+    });
     return Values();
   });
   openLoops.pop_back();
@@ -171,34 +173,43 @@ static bool walksRow(const LoopNode::Step &step, const StagePlan &plan) {
              : llvm::is_contained(step.stages, &plan);
 }
 
+void KernelEmitter::startStep(const LoopNode::Step &step) {
+  for (const StagePlan *plan : step.reductions)
+    startReduction(*plan);
+  for (const LoopNode *loop : step.loops) {
+    auto emitWhole = [&] { emitLoop(*loop, [&] { emitBody(*loop); }); };
+    if (!loop->isUnswitched || needsAllThreads(*loop)) {
+      emitWhole();
+      continue;
+    }
+    flushAccumulators();
+    indexer.buildUnswitched([&] {
+      emitWhole();
+      flushAccumulators();
+    });
+  }
+  for (const StagePlan *plan : step.stages)
+    emitStage(*plan);
+  for (const StagePlan &plan : nest.getStages())
+    if (walksRow(step, plan))
+      emitEnds(plan);
+}
+
+void KernelEmitter::finishStep(const LoopNode::Step &step) {
+  for (const StagePlan *plan : step.reductions)
+    finishReduction(*plan);
+  flushPartials();
+}
+
 void KernelEmitter::emitBody(const LoopNode &node) {
-  for (const LoopNode::Step &step : node.steps) {
+  size_t done = &node == &nest.getBody() ? emitOnlyTurn() : 0;
+  for (const LoopNode::Step &step : llvm::drop_begin(node.steps, done)) {
     // A step's loads are issued together, but not before the steps that it
     // waits for: they would only hold registers.
-    if (!node.isUnrolled && &step != node.steps.begin())
+    if (!node.isUnrolled && !isTurn(node) && &step != node.steps.begin())
       indexer.fenceLoads();
-    for (const StagePlan *plan : step.reductions)
-      startReduction(*plan);
-    for (const LoopNode *loop : step.loops) {
-      auto emitWhole = [&] { emitLoop(*loop, [&] { emitBody(*loop); }); };
-      if (!loop->isUnswitched || needsAllThreads(*loop)) {
-        emitWhole();
-        continue;
-      }
-      flushAccumulators();
-      indexer.buildUnswitched([&] {
-        emitWhole();
-        flushAccumulators();
-      });
-    }
-    for (const StagePlan *plan : step.stages)
-      emitStage(*plan);
-    for (const StagePlan &plan : nest.getStages())
-      if (walksRow(step, plan))
-        emitEnds(plan);
-    for (const StagePlan *plan : step.reductions)
-      finishReduction(*plan);
-    flushPartials();
+    startStep(step);
+    finishStep(step);
   }
 }
 

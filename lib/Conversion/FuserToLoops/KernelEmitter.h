@@ -77,6 +77,9 @@ private:
   // KernelEmitter.cpp: loops and stages.
   void bindCoordinates();
   void emitBody(const LoopNode &node);
+  /// All of a step but the ends of its reductions, and then those.
+  void startStep(const LoopNode::Step &step);
+  void finishStep(const LoopNode::Step &step);
   void emitLoop(const LoopNode &node, function_ref<void()> emitIteration);
   void enterStage(const StagePlan &plan);
   void emitStage(const StagePlan &plan);
@@ -146,9 +149,21 @@ private:
   void prefetchMatrices();
 
   // TensorCores.cpp.
-  /// The thread's share of the sum of a product's terms in hand; null if the
-  /// tensor cores cannot give it.
-  Value sumOnTensorCores(const StagePlan &plan);
+  /// The thread's share of a product's terms in hand, as states. It is empty if
+  /// an earlier call took them along, and nothing if the tensor cores cannot.
+  std::optional<Item> sumOnTensorCores(const StagePlan &plan);
+
+  // Turns.cpp.
+  /// Whether each run of the node's body computes scores, and weighs values.
+  bool isTurn(const LoopNode &node) const;
+  /// The stage that masks the scores, if a turn can be skipped; else null.
+  const StagePlan *findMasked() const;
+  /// Whether the block has a score that counts in this run of the node's body;
+  /// null if it must run anyway.
+  Value isTurnNeeded(const LoopNode &node);
+  /// Builds the first steps of the kernel's body, if they are a turn that can
+  /// be skipped. Returns their number.
+  size_t emitOnlyTurn();
 
   // Ordered.cpp.
   void emitOrdered(const StagePlan &plan);

@@ -3,97 +3,135 @@
 
 // A product's first loads follow the wait for the kernel before it, and often a
 // norm too. Meanwhile the memory would be idle, though the matrices depend on
-// neither. So a block begins by fetching its first turn's part of them into L2.
+// neither. So the first blocks begin by fetching their first turns' part of
+// them into L2.
 
 #include "KernelEmitter.h"
 
 #include "fuser/Analysis/Products.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// An SM holds so many threads of a product, even at 128 registers each.
-static constexpr int64_t kResidentThreads = 512;
+/// An H200 moves so much in the 2 us that one kernel takes to hand over to the
+/// next. Several kernels' worth of it fits in either half of an H100's L2.
+static constexpr int64_t kPrefetchedBytes = 8 << 20;
 
-/// The loop indices of each vector in the first turn of a product's loops.
-static SmallVector<SmallVector<Expr>> getFirstTurn(const StagePlan &plan,
-                                                   const LoopNest &nest) {
+using Turn = SmallVector<SmallVector<Expr>>;
+
+/// The loop indices of each vector in one turn of a product's loops. Where the
+/// threads of 8 rows would ask for the same vectors, they share them out.
+static Turn getTurn(const StagePlan &plan, const LoopNest &nest,
+                    int64_t number) {
   ExprContext &context = plan.lane.getContext();
-  SmallVector<Expr> first = plan.indices;
-  // In a tile, the threads of different rows share a long vector.
-  Expr quarter = divide(nest.getCoordinate(ParallelType::BlockY),
-                        context.getConstant(kMmaThreads))
-                     .second;
+  Expr row = nest.getCoordinate(ParallelType::BlockY);
+  bool hasRows = nest.getExtent(ParallelType::BlockX).is(kMmaThreads) &&
+                 nest.getExtent(ParallelType::BlockY).is(kMmaGroups);
+  auto reduces = [&](size_t loop) {
+    return plan.domain.getLoops()[loop].kind == IterKind::Reduction;
+  };
+  size_t vector = llvm::find(plan.indices, plan.lane) - plan.indices.begin();
+  bool isTile = hasRows && reduces(vector), isStrip = hasRows && !isTile;
+  auto [side, quarter] = divide(row, context.getConstant(kMmaThreads));
   int64_t length = (plan.lane.getRange().max + 1) / kMmaThreads;
-  bool isTile = nest.getExtent(ParallelType::BlockX).is(kMmaThreads);
-  *llvm::find(first, plan.lane) = quarter * (isTile ? length : 0);
 
-  SmallVector<SmallVector<Expr>> turn{first};
+  Turn turn{plan.indices};
+  turn[0][vector] = quarter * (isTile ? length : 0);
   for (auto [loop, node] : llvm::zip(plan.serialLoops, plan.path)) {
-    SmallVector<SmallVector<Expr>> outer = std::move(turn);
-    turn.clear();
-    for (const SmallVector<Expr> &indices : outer)
-      for (int64_t i :
-           llvm::seq(node->isUnrolled ? node->extent.getConstantTerm() : 1))
-        turn.emplace_back(indices)[loop] = context.getConstant(i);
+    SmallVector<Expr> values;
+    int64_t extent = node->extent.getConstantTerm();
+    bool isShared = isStrip && reduces(loop) && extent % kMmaGroups == 0;
+    if (!node->isUnrolled)
+      values.push_back(context.getConstant(number));
+    else if (isTile && node == plan.path.back() && extent == kMmaSums)
+      values.push_back(side);
+    else
+      for (int64_t i = 0; i < extent; i += isShared ? kMmaGroups : 1)
+        values.push_back(row * (isShared ? 1 : 0) + i);
+    for (const SmallVector<Expr> &indices : std::exchange(turn, {}))
+      for (Expr value : values)
+        turn.emplace_back(indices)[loop] = value;
   }
   return turn;
 }
 
-/// Blocks of later waves start while the memory is busy, and gain nothing.
-static bool isOneWave(const LoopNest &nest, DeviceAttr device) {
-  Expr threads = nest.getExtent(ParallelType::BlockX);
-  for (unsigned number : llvm::seq(kNumCoordinates))
-    if (auto type = static_cast<ParallelType>(number);
-        type != ParallelType::BlockX)
-      threads = threads * nest.getExtent(type);
-  return threads.getRange().max <=
-         kResidentThreads * device.getMultiprocessors();
+/// The loop that makes a product's turns; null if it has one turn.
+static const LoopNode *getTurns(const StagePlan &plan) {
+  auto *found =
+      llvm::find_if_not(plan.path, std::mem_fn(&LoopNode::isUnrolled));
+  return found == plan.path.end() ? nullptr : *found;
 }
 
 void KernelEmitter::prefetchMatrices() {
+  // Which keys count is known only after the wait.
   if (kernel.getScheduler() != kProductSchedulerName || !openLoops.empty() ||
-      !isOneWave(nest, DeviceAttr::lookup(kernel)))
+      findMasked())
     return;
-  DenseSet<std::pair<Value, Expr>> fetched;
-  auto fetch = [&](Value tensor, ArrayRef<Expr> index) {
-    if (const StagePlan *producer = nest.getPlan(tensor))
-      return !producer->isBuffered;
-    Expr offset =
-        getStorage(tensor, sizes).getOffset(index, context.getConstant(0));
-    if (dependsOnData(offset) || !fetched.insert({tensor, offset}).second)
-      return false;
-    SmallVector<Bound> bounds;
-    for (Expr part : index)
-      collectBounds(part, bounds);
-    // Spare threads would all ask one slice of L2 for the same line.
-    if (!simplifyBounds(bounds).empty())
-      return false;
-    NVVM::PrefetchOp::create(
-        b,
-        b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
-        NVVM::CacheEvictionPriorityAttr(),
-        getPointer(b, getBuffer(tensor).memref, indexer.getValue(offset),
-                   NVVM::NVVMMemorySpace::Global),
-        Value());
-    return false;
-  };
+  // The threads of a block, and the blocks in the order in which they start.
+  Expr threads = context.getConstant(1), blocks = threads, block = threads * 0;
+  for (unsigned number : llvm::seq(kNumCoordinates)) {
+    auto type = static_cast<ParallelType>(number);
+    if (!isBlockCoordinate(type))
+      block = block + blocks * nest.getCoordinate(type);
+    Expr &count = isBlockCoordinate(type) ? threads : blocks;
+    count = count * nest.getExtent(type);
+  }
 
-  indexer.lane = Expr();
+  SmallVector<std::pair<const StagePlan *, Value>> matrices;
+  int64_t bytes = 0, turns = INT64_MAX;
   for (const StagePlan &plan : nest.getStages()) {
     std::optional<Product> product = Product::match(plan.stage.getOp(), sizes);
-    // Without a norm or a later turn, the loads themselves come just as soon.
-    if (!product || !plan.lane ||
-        (plan.producers.empty() &&
-         llvm::all_of(plan.path, std::mem_fn(&LoopNode::isUnrolled))))
+    if (!product || !plan.lane)
       continue;
-    for (ArrayRef<Expr> indices : getFirstTurn(plan, nest)) {
-      SmallVector<Expr> point = plan.domain.getPoint(indices).domain;
-      if (fetch(product->rhs, point))
-        walkReads(getProducer(product->rhs), point, sizes, fetch);
-    }
+    matrices.emplace_back(&plan, product->rhs);
+    bytes += kMaxAccessBytes * threads.getRange().min *
+             static_cast<int64_t>(getTurn(plan, nest, 0).size());
+    const LoopNode *loop = getTurns(plan);
+    turns = std::min(turns, loop ? loop->extent.getRange().min : 1);
   }
+  if (matrices.empty())
+    return;
+  int64_t early = kPrefetchedBytes / bytes;
+  // A block's later loads queue behind its prefetches, so those stay fewer.
+  turns =
+      std::min(turns, std::max<int64_t>(early / 2 / blocks.getRange().max, 1));
+
+  // The tensors and offsets to fetch, by the condition under which they exist.
+  llvm::MapVector<Value, llvm::SetVector<std::pair<Value, Expr>>> wanted;
+  auto note = [&](Value tensor, ArrayRef<Expr> index) {
+    if (const StagePlan *producer = nest.getPlan(tensor))
+      return !producer->isBuffered && !isa<GatherOp>(*producer->stage.getOp());
+    SmallVector<Bound> bounds{{block, context.getConstant(early)}};
+    for (Expr part : index)
+      collectBounds(part, bounds);
+    wanted[indexer.getCondition(simplifyBounds(bounds))].insert(
+        {tensor,
+         getStorage(tensor, sizes).getOffset(index, context.getConstant(0))});
+    return false;
+  };
+  indexer.lane = Expr();
+  for (int64_t number : llvm::seq(turns))
+    for (auto [plan, matrix] : matrices)
+      for (ArrayRef<Expr> indices : getTurn(*plan, nest, number)) {
+        SmallVector<Expr> point = plan->domain.getPoint(indices).domain;
+        if (note(matrix, point))
+          walkReads(getProducer(matrix), point, sizes, note);
+      }
+
+  for (auto &[condition, places] : wanted)
+    indexer.buildIf(condition, [&, &places = places] {
+      for (auto [tensor, offset] : places)
+        NVVM::PrefetchOp::create(b,
+                                 b.getAttr<NVVM::PrefetchCacheLevelAttr>(
+                                     NVVM::PrefetchCacheLevel::L2),
+                                 NVVM::CacheEvictionPriorityAttr(),
+                                 getPointer(b, getBuffer(tensor).memref,
+                                            indexer.getValue(offset),
+                                            NVVM::NVVMMemorySpace::Global),
+                                 Value());
+    });
   indexer.fenceLoads();
 }

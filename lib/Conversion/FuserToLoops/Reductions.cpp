@@ -92,8 +92,14 @@ auto KernelEmitter::reduceSerially(ReductionOpInterface op,
 
 /// Which states differ between the lanes of a vector of results. Welford's
 /// count does not, and it is worth a trial run of the op to find that out.
-static SmallVector<bool> findLaneStates(ReductionOpInterface op,
-                                        IntegerType countType, bool isRagged) {
+static SmallVector<bool> findLaneStates(const StagePlan &plan,
+                                        const Indexer &indexer,
+                                        const Sizes &sizes) {
+  ReductionOpInterface op = getReduction(plan);
+  LoopDomain::Point point = plan.domain.getPoint(plan.indices);
+  bool isRagged = llvm::any_of(point.reductionBounds, [&](Bound bound) {
+    return indexer.varies(bound.index);
+  });
   Block scratch;
   LaneBuilder b(op.getLoc(), op.getContext());
   b.setInsertionPointToEnd(&scratch);
@@ -105,7 +111,16 @@ static SmallVector<bool> findLaneStates(ReductionOpInterface op,
                 op->getOperandTypes(),
                 [&](Type type) -> Value { return createVector(type); }),
             isRagged ? createVector(b.getI1Type()) : Value()};
-  SmallVector<Value> states = op.buildStates(b, item, countType);
+  // A row's scores serve all of its columns.
+  if (std::optional<Product> product =
+          Product::match(plan.stage.getOp(), sizes);
+      product && product->isSoftmax &&
+      llvm::all_of(llvm::enumerate(point.domain), [&](auto axis) {
+        return llvm::is_contained(product->columns, axis.index()) ||
+               !indexer.varies(axis.value());
+      }))
+    item.inputs[0] = b.getLane(item.inputs[0], 0);
+  SmallVector<Value> states = op.buildStates(b, item, indexer.indexType);
   return llvm::map_to_vector(
       op.buildCombine(b, states, states),
       [](Value state) { return isa<VectorType>(state.getType()); });
@@ -172,7 +187,8 @@ void KernelEmitter::startReduction(const StagePlan &plan) {
   ArrayRef<LoopNode *> inner =
       ArrayRef(plan.path).drop_front(plan.reductionDepth);
   auto [entry, isNew] = accumulators.try_emplace(&plan);
-  if (llvm::all_of(inner, [](const LoopNode *node) {
+  bool mayBeSkipped = !isa<ReduceOp>(*op) && findMasked();
+  if (!mayBeSkipped && llvm::all_of(inner, [](const LoopNode *node) {
         return node->isUnrolled && !node->isUnswitched;
       }))
     return;
@@ -189,11 +205,7 @@ void KernelEmitter::startReduction(const StagePlan &plan) {
     indexer.lane = plan.lane;
     accumulator.hasLanes.assign(op->getNumResults(), false);
     if (plan.lane && !reducesLanes(plan))
-      accumulator.hasLanes = findLaneStates(
-          op, indexer.indexType,
-          llvm::any_of(
-              plan.domain.getPoint(plan.indices).reductionBounds,
-              [&](Bound bound) { return indexer.varies(bound.index); }));
+      accumulator.hasLanes = findLaneStates(plan, indexer, sizes);
     for (auto [identity, hasLanes] :
          llvm::zip(op.getIdentity(indexer.indexType), accumulator.hasLanes))
       accumulator.states.push_back(
@@ -209,11 +221,13 @@ void KernelEmitter::accumulate(const StagePlan &plan,
   SmallVector<Bound> bounds = simplifyBounds(point.reductionBounds);
   if (llvm::any_of(bounds, std::mem_fn(&Bound::isAlwaysFalse)))
     return;
-  Value sum = sumOnTensorCores(plan);
+  std::optional<Item> sums = sumOnTensorCores(plan);
+  if (sums && sums->inputs.empty())
+    return;
   Addend addend =
-      sum ? Addend{{{sum}}, {}, 1}
-          : Addend{getItem(plan.stage.getOp(), point.domain), bounds,
-                   reducesLanes(plan) ? indexer.getLaneCount() : 1};
+      sums ? Addend{*sums, {}, 1}
+           : Addend{getItem(plan.stage.getOp(), point.domain), bounds,
+                    reducesLanes(plan) ? indexer.getLaneCount() : 1};
   accumulators[&plan]
       .pending[getResultIndices(plan, getIndices(plan), context)]
       .push_back(addend);
@@ -239,7 +253,7 @@ auto KernelEmitter::buildStates(const StagePlan &plan, ArrayRef<Addend> addends)
         input = b.getLane(input, lane);
     }
   }
-  if (kernel.getScheduler() != kProductSchedulerName ||
+  if (kernel.getScheduler() != kProductSchedulerName || !isa<ReduceOp>(*op) ||
       !Product::match(plan.stage.getOp(), sizes))
     return op.buildStates(b, items, indexer.indexType);
   // In a chain, unlike in a tree, each term is one fused multiply-add.

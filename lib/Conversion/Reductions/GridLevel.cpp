@@ -21,6 +21,8 @@ constexpr int64_t kWordsPerTicket = int64_t(64) * 1024;
 /// first, to hide L2's latency. Addresses and counters take some too.
 constexpr int64_t kRegistersPerSM = 65536, kSpareRegisters = 24;
 constexpr int64_t kMaxLoadsInFlight = 4;
+/// A thread that combines all of its team's slots alone waits for many more.
+constexpr int64_t kMaxLoadsAlone = 8;
 /// Up to this many words for each block, it is quicker for all blocks to
 /// combine the slots than to wait until one has.
 constexpr int64_t kMaxRedundantWords = 64;
@@ -97,8 +99,9 @@ Vals GridReducer::combineSlots(const TupleBuffer &slots, Val first, Val count) {
       b.getLaunch()->getAttrOfType<IntegerAttr>(FuserDialect::kMinBlocks);
   int64_t registers = kRegistersPerSM / threads.blockBound /
                       std::max<int64_t>(resident ? resident.getInt() : 1, 1);
-  int64_t batch = std::clamp<int64_t>((registers - kSpareRegisters) / words - 1,
-                                      1, kMaxLoadsInFlight);
+  int64_t batch = std::clamp<int64_t>(
+      (registers - kSpareRegisters) / words - 1, 1,
+      member.bound == 1 ? kMaxLoadsAlone : kMaxLoadsInFlight);
   Vals state = reduction.getIdentity();
   b.forRange(member.index, count, member.extent * batch, Carried(state),
              [&](Val start) {

@@ -2,14 +2,18 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 // The batch is on grid_y and the columns are on grid_x. A block takes one of
-// three shapes, and in each the rest of the rows and `columns` are unrolled:
+// four shapes, and in each the rest of the rows and `columns` are unrolled:
 //
 //   shape    block_x   block_y   block_z   vectors
 //   inner    terms     columns   (rows)    terms
 //   tiles    columns   rows      terms     terms
 //   outer    columns   terms     (rows)    columns
+//   strips   columns   rows      terms     columns
 //
-// With `tiles`, the threads of a warp own the sums that `mma.sync` gives them.
+// With `tiles` and `strips`, the threads of a warp own the sums that `mma.sync`
+// gives them. The product of a softmax is `outer` or `strips`, and its scores
+// are `inner` or `tiles`. The warps of such `strips` share out the keys for the
+// scores, pass those through shared memory, and then share out the columns.
 
 #include "Products.h"
 
@@ -36,6 +40,16 @@ static constexpr int64_t kMaxTileLanes = 16;
 static constexpr int64_t kLineThreads = 8;
 /// Larger clusters are hard for the chip to place.
 static constexpr int64_t kMaxCluster = 8;
+/// So many threads fit an SM at 128 registers each. Unless it is told of that
+/// room, the driver's compiler saves registers by loading late.
+static constexpr int64_t kResidentThreads = 512;
+/// The keys of a turn on tensor cores, and the bytes of keys that a block
+/// holds.
+static constexpr int64_t kTurnKeys = 128, kTurnBytes = 32 << 10;
+/// The last block alone reads the states of so many, one after another.
+static constexpr int64_t kMaxSoftmaxSplits = 32;
+/// A head of at most so many terms is unrolled.
+static constexpr int64_t kMaxUnrolledTerms = 1024;
 /// Larger sizes than this change no choice.
 static constexpr int64_t kLarge = 1 << 16;
 
@@ -177,6 +191,50 @@ static void chooseOuter(const Products &products, Extents extents,
              maxCluster, heuristics);
 }
 
+static void chooseStrips(Extents extents, DeviceAttr device,
+                         Heuristics &heuristics) {
+  heuristics.lanes = kMaxTileLanes;
+  heuristics.tileRows = kMmaGroups;
+  heuristics.threads = kMmaThreads;
+  heuristics.unroll = 2 * kLoads * kMmaThreads;
+  int64_t steps = llvm::divideCeilSigned(extents.depth, heuristics.unroll);
+  heuristics.warps = std::min(steps, kSmallBlock / kWarp);
+  heuristics.minBlocks = kResidentThreads / kSmallBlock;
+  shareTerms(extents.batch * llvm::divideCeilSigned(
+                                 extents.columns, kMaxTileLanes * kMmaThreads),
+             4 * device.getMultiprocessors(), steps / heuristics.warps,
+             /*maxCluster=*/1, heuristics);
+}
+
+/// One block takes all of the columns, or it would repeat another's scores.
+static void chooseSoftmax(Extents extents, bool isTiled, DeviceAttr device,
+                          Heuristics &heuristics) {
+  int64_t keys = 0;
+  if (isTiled) {
+    constexpr int64_t kWarps = kSmallBlock / kWarp, kElementBytes = 2;
+    heuristics.tileRows = kMmaGroups;
+    heuristics.threads = kMmaThreads;
+    heuristics.lanes = std::clamp(extents.columns / (kMmaThreads * kWarps),
+                                  kMaxTileLanes / 2, kMaxTileLanes);
+    heuristics.warps = std::clamp<int64_t>(
+        extents.columns / (kMmaThreads * heuristics.lanes), 1, kWarps);
+    keys = heuristics.unroll = std::clamp<int64_t>(
+        std::min(kTurnBytes / kElementBytes / extents.columns, extents.depth),
+        kMmaThreads * kMmaTerms, kTurnKeys);
+  } else {
+    heuristics.threads =
+        std::clamp<int64_t>(extents.columns / heuristics.lanes, 1, kSmallBlock);
+    heuristics.warps = kSmallBlock / heuristics.threads;
+    heuristics.unroll = std::max<int64_t>(
+        std::min(kTurnBytes / kMaxAccessBytes, kMaxSums / 2 / extents.rows), 2);
+    keys = heuristics.unroll * heuristics.warps;
+  }
+  heuristics.minBlocks = kResidentThreads / kSmallBlock;
+  shareTerms(extents.batch, heuristics.minBlocks * device.getMultiprocessors(),
+             std::min(extents.depth / keys / 2, kMaxSoftmaxSplits),
+             /*maxCluster=*/1, heuristics);
+}
+
 /// Asks what would let the indexer prove that the vectors are aligned.
 static void askIfRound(const Products &products, const Fusion &fusion,
                        int64_t lanes, Bucket &bucket) {
@@ -199,6 +257,7 @@ static LogicalResult orderLoops(Schedule &schedule, StageOp stage) {
   auto getDepth = [&](int64_t position) {
     const LoopDomain::Loop &loop = domain.getLoops()[position];
     return std::tuple(!isCoordinate(loop.type),
+                      loop.type != ParallelType::Serial,
                       loop.type == ParallelType::Vectorize,
                       loop.kind != IterKind::Reduction, position);
   };
@@ -212,18 +271,31 @@ static LogicalResult orderLoops(Schedule &schedule, StageOp stage) {
   return schedule.reorder(stage, moves);
 }
 
+/// Whether a warp is arranged for the tensor cores.
+static bool isTiled(const Products &products, const Heuristics &heuristics) {
+  return heuristics.tileRows >= (products.isInner ? 2 : kMmaGroups);
+}
+
 /// The cuts of the columns and of the terms.
-static std::pair<Cut, Cut> getCuts(bool isInner, const Heuristics &heuristics) {
+static std::pair<Cut, Cut> getCuts(const Products &products,
+                                   const Heuristics &heuristics) {
   using Type = ParallelType;
   int64_t lanes = heuristics.lanes, threads = heuristics.threads,
           warps = heuristics.warps, unroll = heuristics.unroll,
           own = heuristics.columns;
   Cut columns{{}, Type::GridX}, terms;
-  if (!isInner) {
+  if (products.isSoftmax && isTiled(products, heuristics)) {
+    columns.inner = {{lanes, Type::Vectorize},
+                     {threads, Type::BlockX},
+                     {warps, Type::BlockZ}};
+    terms.inner = {{unroll, Type::Unroll}};
+  } else if (!products.isInner) {
     columns.inner = {
         {lanes, Type::Vectorize}, {threads, Type::BlockX}, {own, Type::Unroll}};
-    terms.inner = {{unroll, Type::Unroll}, {warps, Type::BlockY}};
-  } else if (heuristics.tileRows > 1) {
+    terms.inner = {
+        {unroll, Type::Unroll},
+        {warps, isTiled(products, heuristics) ? Type::BlockZ : Type::BlockY}};
+  } else if (isTiled(products, heuristics)) {
     columns.inner = {
         {kMmaSums, Type::Unroll}, {threads, Type::BlockX}, {own, Type::Unroll}};
     terms.inner = {{lanes * kMmaThreads, Type::Vectorize},
@@ -257,6 +329,61 @@ static Cut getRowCut(const Products &products, ParallelType spare,
            {warps, spare},
            {std::max<int64_t>(std::min(turns, 2 * kLoads / rows), 1),
             Type::Unroll}}};
+}
+
+/// The cut of the terms of a score's product, all of which one warp sums.
+static Cut getHeadCut(const Products &products, const Products::Member &member,
+                      const Fusion &fusion, const Heuristics &heuristics) {
+  using Type = ParallelType;
+  SmallVector<Expr> domain = getDomain(member.node, fusion.sizes);
+  Expr terms = domain[member.reduced.back()];
+  Type rest =
+      terms.getRange().max <= kMaxUnrolledTerms ? Type::Unroll : Type::Serial;
+  if (isTiled(products, heuristics))
+    return {{{kMmaGroups * kMmaThreads, Type::Vectorize}}, rest};
+  return {
+      {{heuristics.lanes, Type::Vectorize}, {heuristics.threads, Type::BlockX}},
+      rest};
+}
+
+/// The position of a stage's first iteration loop of this type, or else -1.
+static int64_t findLoop(Recipe &recipe, ParallelType type) {
+  LoopDomain domain = recipe.schedule.getDomain(recipe.stage);
+  for (auto [position, loop] : llvm::enumerate(domain.getLoops()))
+    if (loop.type == type && loop.kind == IterKind::Iteration)
+      return static_cast<int64_t>(position);
+  return -1;
+}
+
+/// Cuts the unrolled keys of a turn into tiles, and deals those to the warps.
+static void shareOutKeys(Recipe &recipe, bool isVector,
+                         const Heuristics &heuristics) {
+  using Type = ParallelType;
+  int64_t keys = findLoop(recipe, Type::Unroll);
+  recipe.parallelize(keys, Type::Serial)
+      .peel(keys, kMmaSums, isVector ? Type::Vectorize : Type::Unroll)
+      .peel(keys, heuristics.threads, Type::BlockX)
+      .peel(keys, heuristics.warps, Type::BlockZ)
+      .parallelize(keys, Type::Unroll);
+}
+
+/// Computes a stage of the scores in the turns of their softmax, which are its
+/// first serial loop. If other threads read it, it goes to shared memory, with
+/// a tile's threads innermost so that they use all of the banks.
+static LogicalResult inlineInTurns(Recipe recipe, bool isShared) {
+  Schedule &schedule = recipe.schedule;
+  if (isShared) {
+    for (ParallelType type : {ParallelType::BlockY, ParallelType::BlockX})
+      if (int64_t position = findLoop(recipe, type); position >= 0)
+        recipe.move(position, -2);
+    recipe.then([&] {
+      return schedule.setMemoryType(recipe.stage, MemoryType::Shared);
+    });
+  }
+  return recipe.move(findLoop(recipe, ParallelType::Serial), 0).then([&] {
+    return schedule.inlineAt(recipe.stage, 1, /*bestEffort=*/false,
+                             recipe.stage);
+  });
 }
 
 namespace {
@@ -298,13 +425,26 @@ struct ProductScheduler final : Scheduler {
 
     Heuristics heuristics;
     heuristics.lanes = lanes;
-    if (!products.isInner)
+    bool isTiled = extents.rows > 1 && products.suitsTensorCores &&
+                   lanes >= kMmaTerms &&
+                   device.getCapability() >= kMmaCapability;
+    if (products.isSoftmax)
+      chooseSoftmax(extents, isTiled, device, heuristics);
+    else if (!products.isInner && isTiled && lanes >= kMmaGroups &&
+             extents.rows > 2)
+      chooseStrips(extents, device, heuristics);
+    else if (!products.isInner)
       chooseOuter(products, extents, device, heuristics);
-    else if (extents.rows > 1 && products.suitsTensorCores &&
-             lanes >= kMmaTerms && device.getCapability() >= kMmaCapability)
+    else if (isTiled)
       chooseTiles(products, extents, device, heuristics);
     else
       chooseInner(products, extents, device, heuristics);
+    // The matrices' first loads then go ahead of the rows' reduction.
+    if (products.reducesRows() && products.isInner)
+      heuristics.minBlocks = std::min<int64_t>(
+          kResidentThreads /
+              (heuristics.threads * heuristics.warps * heuristics.tileRows),
+          kResidentThreads / kSmallBlock);
     return heuristics;
   }
 
@@ -312,11 +452,14 @@ struct ProductScheduler final : Scheduler {
                       const Heuristics &heuristics) const override {
     using Role = Products::Role;
     Products products(fusion);
-    bool isTiled = products.isInner && heuristics.tileRows > 1;
-    auto [columns, terms] = getCuts(products.isInner, heuristics);
+    bool hasTiles = isTiled(products, heuristics);
+    auto [columns, terms] = getCuts(products, heuristics);
     ParallelType across = ParallelType::BlockZ, spare = ParallelType::BlockY;
-    if (isTiled)
+    if (hasTiles)
       std::swap(across, spare);
+    bool areScoresStaged = llvm::any_of(products.members, [](auto &member) {
+      return member.role == Role::Scores;
+    });
     Cut rows{{{heuristics.tileRows, across}}, ParallelType::Unroll};
 
     for (const Products::Member &member : products.members) {
@@ -331,12 +474,24 @@ struct ProductScheduler final : Scheduler {
         if (cut.outer != ParallelType::Serial)
           recipe.parallelize(axis, cut.outer);
       };
-      if (member.role != Role::Output)
-        apply(member.role == Role::Product
-                  ? terms
-                  : getRowCut(products, spare, heuristics));
-      if (member.role != Role::RowReduction)
+      switch (member.role) {
+      case Role::RowReduction:
+        apply(getRowCut(products, spare, heuristics));
+        break;
+      case Role::ScoreProduct:
+        apply(getHeadCut(products, member, fusion, heuristics));
+        [[fallthrough]];
+      case Role::Scores:
+        apply(terms);
+        if (hasTiles && heuristics.unroll > 1)
+          shareOutKeys(recipe, member.role == Role::Scores, heuristics);
+        break;
+      case Role::Product:
+        apply(terms);
+        [[fallthrough]];
+      case Role::Output:
         apply(columns);
+      }
       if (!products.rows.is(1))
         apply(rows);
       if (!products.batch.is(1))
@@ -345,6 +500,12 @@ struct ProductScheduler final : Scheduler {
               recipe.then([&] { return orderLoops(schedule, recipe.stage); })))
         return failure();
     }
+    for (const Products::Member &member : products.members)
+      if ((member.role == Role::Scores || member.role == Role::ScoreProduct) &&
+          failed(inlineInTurns(
+              {schedule, member.node},
+              hasTiles && (member.role == Role::Scores || !areScoresStaged))))
+        return failure();
     return success();
   }
 };

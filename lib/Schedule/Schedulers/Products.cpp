@@ -29,6 +29,69 @@ static SmallVector<int64_t> getKeptAxes(const Product &product) {
       product.batch, product.rows, product.columns));
 }
 
+namespace {
+/// How the inputs that make up a matrix lie in memory.
+struct MatrixLayout {
+  bool isInner = true;
+  int64_t lanes = 1;
+};
+} // namespace
+
+/// The tensors of which a gather takes elements for the matrix.
+static DenseSet<Value> findGathered(const Fusion &fusion, Value matrix) {
+  DenseSet<Value> gathered;
+  llvm::SetVector<Value> work;
+  work.insert(matrix);
+  for (size_t next = 0; next < work.size(); ++next) {
+    if (!fusion.computes(work[next]))
+      continue;
+    Operation *op = getProducer(work[next]);
+    work.insert_range(op->getOperands());
+    if (isa<GatherOp>(op))
+      gathered.insert(getViewed(op->getOperand(0)));
+  }
+  return gathered;
+}
+
+static MatrixLayout inspectMatrix(const Fusion &fusion, Operation *node,
+                                  const Product &product) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  Probe probe(fusion, node);
+  Expr elements = sizes.getContext().getProduct(
+      pick(probe.extents, llvm::to_vector(llvm::concat<const int64_t>(
+                              product.batch, product.columns, product.inner))));
+  DenseSet<Value> gathered = findGathered(fusion, product.rhs);
+  std::optional<bool> isInner;
+  int64_t lanes = 1;
+  for (const Probe::Read &read : probe.reads) {
+    // Scales are too few to matter, and neither are the rows.
+    bool isGathered = gathered.contains(read.tensor);
+    Expr packing = divideExactly(elements, sizes.getElementCount(read.tensor));
+    int64_t packed = packing ? packing.getConstant().value_or(0) : 0;
+    int64_t perAccess =
+        packed * kMaxAccessBytes / getElementBytes(read.tensor.getType());
+    auto moves = [&](int64_t axis) {
+      return !probe.point[axis].is(0) &&
+             llvm::any_of(read.index, [&](Expr index) {
+               return index.contains(probe.point[axis]);
+             });
+    };
+    int axes = llvm::any_of(product.columns, moves) +
+               llvm::any_of(product.inner, moves);
+    // The data moves a gather along the other axis.
+    if (read.contiguous == kNoAxis || axes + isGathered < 2 ||
+        perAccess > kMaxLanes)
+      continue;
+    if (!isInner)
+      isInner = llvm::is_contained(product.inner, read.contiguous);
+    // A slice of a larger tensor is not packed.
+    lanes = std::max(
+        {lanes, static_cast<int64_t>(llvm::bit_floor<uint64_t>(perAccess)),
+         kMaxAccessBytes / getElementBytes(read.tensor.getType())});
+  }
+  return {isInner.value_or(true), lanes};
+}
+
 Products::Products(const Fusion &fusion) : fusion(fusion) {
   SmallVector<Operation *> others;
   for (Operation *node : fusion.getNodes()) {
@@ -42,9 +105,19 @@ Products::Products(const Fusion &fusion) : fusion(fusion) {
     objection = "it has no product";
     return;
   }
+  // The products beside a softmax must turn out to make its scores.
+  for (Operation *node : fusion.getNodes())
+    isSoftmax |= products.contains(node) && products[node].isSoftmax;
+  for (Operation *node : fusion.getNodes())
+    if (isSoftmax && products.contains(node) && !products[node].isSoftmax) {
+      products.erase(node);
+      others.push_back(node);
+    }
   for (Operation *node : fusion.getNodes())
     if (products.contains(node) && objection.empty())
       addProduct(node, products[node]);
+  for (const Member &member : members)
+    llvm::erase(others, member.node);
   // Readers come first, and note the reductions that they need.
   for (Operation *node : llvm::reverse(others))
     if (objection.empty())
@@ -111,54 +184,86 @@ void Products::addProduct(Operation *node, const Product &product) {
   if (!isAtMost(own, columns))
     columns = own;
   suitsTensorCores &= product.suitsTensorCores;
-  inspectMatrix(node, product);
+  MatrixLayout layout = inspectMatrix(fusion, node, product);
+  if (count > 0 && (isInner != layout.isInner || isSoftmax))
+    return refuse(node, "is of another kind than the product before it");
+  if (isSoftmax && layout.isInner)
+    return refuse(node, "has values that are not contiguous");
+  isInner = layout.isInner;
+  lanes = std::max(lanes, layout.lanes);
   ++count;
 
   SmallVector<Expr> point = createVariables(domain);
   SmallVector<int64_t> kept = getKeptAxes(product);
-  requireOwnRow(node, product.lhs, point,
-                getPosition(point, domain,
-                            ArrayRef(kept).drop_back(product.columns.size()),
-                            context));
+  if (isSoftmax)
+    addScores(node, product);
+  else
+    requireOwnRow(node, product.lhs, point,
+                  getPosition(point, domain,
+                              ArrayRef(kept).drop_back(product.columns.size()),
+                              context));
   walkReductions(product.rhs, point, [&](Operation *source, ArrayRef<Expr>) {
     refuse(node, "has a matrix that needs " + describeNode(source));
   });
   members.push_back({node, Role::Product, kept, product.inner, own});
 }
 
-/// Finds how the inputs that make up the matrix lie in memory.
-void Products::inspectMatrix(Operation *node, const Product &product) {
+/// Each score must follow from the elements of products in its own place.
+void Products::addScores(Operation *node, const Product &product) {
   const SizeAnalysis &sizes = fusion.sizes;
-  Probe probe(fusion, node);
-  Expr elements =
-      batch * depth *
-      sizes.getContext().getProduct(pick(probe.extents, product.columns));
-  std::optional<bool> isOwnInner;
-  for (const Probe::Read &read : probe.reads) {
-    // Scales are too few to matter, and neither are the rows.
-    Expr packing = divideExactly(elements, sizes.getElementCount(read.tensor));
-    int64_t packed = packing ? packing.getConstant().value_or(0) : 0;
-    int64_t perAccess =
-        packed * kMaxAccessBytes / getElementBytes(read.tensor.getType());
-    auto moves = [&](int64_t axis) {
-      return !probe.point[axis].is(0) &&
-             llvm::any_of(read.index, [&](Expr index) {
-               return index.contains(probe.point[axis]);
-             });
-    };
-    if (read.contiguous == kNoAxis || llvm::none_of(product.columns, moves) ||
-        llvm::none_of(product.inner, moves) || perAccess > kMaxLanes)
-      continue;
-    if (!isOwnInner)
-      isOwnInner = llvm::is_contained(product.inner, read.contiguous);
-    // A slice of a larger tensor is not packed.
-    lanes = std::max(
-        {lanes, static_cast<int64_t>(llvm::bit_floor<uint64_t>(perAccess)),
-         kMaxAccessBytes / getElementBytes(read.tensor.getType())});
-  }
-  if (count > 0 && isInner != isOwnInner.value_or(true))
-    refuse(node, "has a matrix of another layout than the product before it");
-  isInner = isOwnInner.value_or(true);
+  SmallVector<Expr> domain = getDomain(node, sizes);
+  SmallVector<Expr> point = createVariables(domain);
+  Expr position = getPosition(point, domain,
+                              llvm::to_vector(llvm::concat<const int64_t>(
+                                  product.batch, product.rows, product.inner)),
+                              sizes.getContext());
+  walkReductions(product.lhs, point, [&](Operation *source, ArrayRef<Expr> at) {
+    addScoreProduct(source, at, position);
+  });
+
+  // The op that finishes the scores does so once for each, if it can.
+  Value scores = getViewed(product.lhs);
+  if (!fusion.computes(scores) || isCollective(getProducer(scores)) ||
+      sizes.getElementCount(scores) != batch * rows * depth)
+    return;
+  ArrayRef<Expr> shape = sizes.getShape(scores);
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(shape.size()));
+  bool isInOrder = true;
+  walkReads(Fusion::getOp(node), point, sizes,
+            [&](Value tensor, ArrayRef<Expr> index) {
+              if (tensor == scores)
+                isInOrder &= getPosition(index, shape, axes,
+                                         sizes.getContext()) == position;
+              return tensor != scores && fusion.computes(tensor);
+            });
+  if (isInOrder)
+    members.push_back({scores.getDefiningOp(), Role::Scores, axes, {}, depth});
+}
+
+void Products::addScoreProduct(Operation *node, ArrayRef<Expr> index,
+                               Expr position) {
+  const SizeAnalysis &sizes = fusion.sizes;
+  ExprContext &context = sizes.getContext();
+  TensorOpInterface op = Fusion::getOp(node);
+  std::optional<Product> product = Product::match(op, sizes);
+  if (!product || product->isSoftmax)
+    return refuse(node, "goes into scores, and is no product");
+  SmallVector<Expr> domain = getDomain(node, sizes);
+  SmallVector<Expr> point = getPointOf(op, index, sizes);
+  SmallVector<int64_t> kept = getKeptAxes(*product);
+  if (context.getProduct(pick(domain, product->batch)) != batch ||
+      context.getProduct(pick(domain, product->rows)) != rows ||
+      context.getProduct(pick(domain, product->columns)) != depth ||
+      getPosition(point, domain, kept, context) != position)
+    return refuse(node, "has other rows and keys than the softmax");
+  if (!inspectMatrix(fusion, node, *product).isInner)
+    return refuse(node, "has keys that are not contiguous");
+  for (Value factor : {product->lhs, product->rhs})
+    walkReductions(factor, point, [&](Operation *source, ArrayRef<Expr>) {
+      refuse(node, "makes scores, and needs " + describeNode(source));
+    });
+  suitsTensorCores &= product->suitsTensorCores;
+  members.push_back({node, Role::ScoreProduct, kept, product->inner, depth});
 }
 
 void Products::addRowReduction(Operation *node) {

@@ -8,6 +8,10 @@
 // its part of each matrix once, and recomputes the rows, which are small. So
 // the fusion may also hold a reduction of each row before the products, such as
 // a norm's, and anything after them that stays with one element of the results.
+//
+// Attention is one such product, of a softmax with the values. Its rows are too
+// long to recompute, so they come in turns: the block takes some keys, computes
+// their scores by other products, and adds the values that those weigh.
 
 #include "Common.h"
 #include "fuser/Analysis/Products.h"
@@ -16,9 +20,16 @@ namespace mlir::fuser {
 
 class Products {
 public:
-  enum class Role : uint8_t { RowReduction, Product, Output };
+  enum class Role : uint8_t {
+    RowReduction,
+    /// A product that scores follow from, and the op that finishes them.
+    ScoreProduct,
+    Scores,
+    Product,
+    Output
+  };
 
-  /// A reduction, or an output that is none.
+  /// A node that gets loops of its own.
   struct Member {
     Operation *node;
     Role role;
@@ -42,6 +53,8 @@ public:
   bool isInner = true;
   /// The elements that 16 bytes of a matrix stand for, if it is packed too.
   int64_t lanes = 1;
+  /// Whether the one product is that of a softmax.
+  bool isSoftmax = false;
 
   bool reducesRows() const { return !rowReductions.empty(); }
   /// Starts a member's schedule with a loop for each of the batch, the rows,
@@ -50,7 +63,8 @@ public:
 
 private:
   void addProduct(Operation *node, const Product &product);
-  void inspectMatrix(Operation *node, const Product &product);
+  void addScores(Operation *node, const Product &product);
+  void addScoreProduct(Operation *node, ArrayRef<Expr> index, Expr position);
   void addRowReduction(Operation *node);
   void addOutput(Operation *node);
   /// Visits the reductions' elements that an element of `tensor` is made from.

@@ -51,15 +51,17 @@ static Accesses collectExchanges(Operation *root) {
 static void placeBarriers(Block &block, Accesses &open) {
   for (Operation &op : block) {
     Accesses inside = collectExchanges(&op);
-    auto loop = dyn_cast<scf::ForOp>(op);
+    // A branch inside which threads exchange values is taken by all or none.
+    Block *body =
+        isa<scf::ForOp, scf::IfOp>(op) ? &op.getRegion(0).front() : nullptr;
     if (isa<gpu::BarrierOp>(op)) {
       open = {};
-    } else if (loop && inside.conflictsWith(inside)) {
+    } else if (body && inside.conflictsWith(inside)) {
       // The second walk sees what one iteration leaves open for the next.
       Accesses after = open;
-      placeBarriers(*loop.getBody(), after);
+      placeBarriers(*body, after);
       open.add(after);
-      placeBarriers(*loop.getBody(), after);
+      placeBarriers(*body, after);
       open.add(after);
     } else {
       if (open.conflictsWith(inside)) {

@@ -5,6 +5,7 @@ fusion it can be as quick as a copy, and the ops around it come for free."""
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -29,20 +30,20 @@ from fuser._private.torch_backend.registry import (
     Context,
     lowers,
 )
-from fuser._private.values import Tensor, publish
+from fuser._private.values import Tensor, TensorValue, publish
 
 aten = torch.ops.aten
-_TYPES = (torch.bfloat16, torch.float16, torch.float32)
+TYPES = (torch.bfloat16, torch.float16, torch.float32)
 # With more rows, an SM cannot multiply as quickly as it reads.
-_ROWS_ON_TENSOR_CORES, _ROWS_ON_CUDA_CORES = 16, 4
+ROWS_ON_TENSOR_CORES, _ROWS_ON_CUDA_CORES = 16, 4
 # Where a vector spans columns, each of its lanes has a sum for each row.
-_ROWS_ACROSS_COLUMNS = 2
+_ROWS_ACROSS_COLUMNS, _ROWS_IN_STRIPS = 2, 8
 # A matrix takes whole vectors along its contiguous axis, and at least a cache line.
-_LANES, _LEAST_SIZE = 8, 64
+LANES, _LEAST_SIZE = 8, 64
 # A smaller product takes only the time of its launch, whoever computes it.
 _LEAST_ELEMENTS = 2**16
 # A launch has no more blocks along the batch.
-_MOST_BATCHES = 65535
+MOST_BATCHES = 65535
 
 _library = torch.library.Library("fuser", "FRAGMENT")
 _library.define(
@@ -50,6 +51,8 @@ _library.define(
 )
 #: `rows @ matrix + bias` for equal batch axes, summed in float32 and rounded once.
 PRODUCT = torch.ops.fuser.product.default
+#: The ops whose kernels also compute what follows from each of their results.
+SOURCES = {PRODUCT}
 
 
 def _multiply(rows: Any, matrix: Any, bias: Any, dtype: torch.dtype) -> Any:
@@ -65,16 +68,24 @@ _library.impl("product", _multiply, "CompositeExplicitAutograd")
 torch.library.register_fake(PRODUCT, _trace, lib=_library)
 
 
-@lowers("fuser::product", REDUCTIONS)
-def _lower(c: Context, rows: Tensor, matrix: Tensor, bias: Any, dtype: Any) -> Any:
+def spread(c: Context, rows: Tensor, matrix: Tensor) -> list[TensorValue]:
+    """The factors, along the batch, the rows, the columns and the terms."""
+    last = matrix.ndim - 1
+    columns = c.ops.permute(matrix, [*range(last - 1), last, last - 1])
+    return [c.unsqueeze(rows, -2)._value, c.unsqueeze(columns, -3)._value]
+
+
+def multiply(c: Context, rows: Tensor, matrix: Tensor) -> Any:
     def term(a: Any, b: Any) -> Any:
         a, b = (x.to(dtypes.compute_type(x.dtype)) for x in (a, b))
         return a.op("arith.mulf", b, flags="contract")
 
-    last = matrix.ndim - 1
-    columns = c.ops.permute(matrix, [*range(last - 1), last, last - 1])
-    factors = c.unsqueeze(rows, -2)._value, c.unsqueeze(columns, -3)._value
-    total = c.ops.sum(publish(builder.apply(term, *factors)), [-1])
+    return c.ops.sum(publish(builder.apply(term, *spread(c, rows, matrix))), [-1])
+
+
+@lowers("fuser::product", REDUCTIONS)
+def _lower(c: Context, rows: Tensor, matrix: Tensor, bias: Any, dtype: Any) -> Any:
+    total = multiply(c, rows, matrix)
     return total if bias is None else total + bias
 
 
@@ -84,30 +95,27 @@ def is_at_most(size: int | torch.SymInt, limit: int) -> bool:
     return hint is not None and hint <= limit and guard_or_false(size <= limit)
 
 
-def _has_tensor_cores(x: torch.Tensor) -> bool:
+def has_tensor_cores(x: torch.Tensor) -> bool:
     return is_narrow(x) and (
         x.is_cpu or torch.cuda.get_device_capability(x.device)[0] >= 8
     )
 
 
-def suits(rows: int | torch.SymInt, matrix: torch.Tensor, leeway: int = 1) -> bool:
-    """Whether a fusion multiplies so many rows by the matrix as quickly as it reads it.
-
-    With `leeway`, it may take so many times as long.
-    """
-    if not is_plain(matrix) or matrix.dtype not in _TYPES:
+def suits(rows: int | torch.SymInt, matrix: torch.Tensor) -> bool:
+    """Whether a fusion multiplies so many rows by the matrix as quickly as it reads it."""
+    if not is_plain(matrix) or matrix.dtype not in TYPES:
         return False
     sizes, strides = layouts.example_of(matrix)
     if 0 in sizes or 1 not in strides[-2:] or min(sizes[-2:]) < _LEAST_SIZE:
         return False
     is_inner = strides[-2] == 1
-    if sizes[-2 if is_inner else -1] % _LANES or max(strides[-2:]) % _LANES:
+    if sizes[-2 if is_inner else -1] % LANES or max(strides[-2:]) % LANES:
         return False
-    limit = leeway * (_ROWS_ON_CUDA_CORES if is_inner else _ROWS_ACROSS_COLUMNS)
-    if is_inner and _has_tensor_cores(matrix):
-        limit = _ROWS_ON_TENSOR_CORES
-    batches = matrix.shape[:-2].numel()
-    return is_at_most(rows, limit) and is_at_most(batches, _MOST_BATCHES)
+    limit = _ROWS_ON_CUDA_CORES if is_inner else _ROWS_ACROSS_COLUMNS
+    if has_tensor_cores(matrix):
+        limit = ROWS_ON_TENSOR_CORES if is_inner else _ROWS_IN_STRIPS
+    batches = math.prod(matrix.shape[:-2])
+    return is_at_most(rows, limit) and is_at_most(batches, MOST_BATCHES)
 
 
 def _pays(rows: int | torch.SymInt, matrix: torch.Tensor) -> bool:
@@ -187,7 +195,7 @@ class _Separator:
         while pending:
             node = pending.pop()
             if (
-                node.target is PRODUCT
+                node.target in SOURCES
                 and node in self._following
                 or self._is_worth_storing(node)
             ):
@@ -205,6 +213,7 @@ class _Separator:
         widths = [self._following[x] for x in operands if x in self._following]
         if node.target is PRODUCT:
             self._store_behind(node)
+        if node.target in SOURCES:
             self._following[node] = value_of(node).element_size()
         elif node.target in LOWERINGS or node.target is operator.getitem:
             if not self._reduced.isdisjoint(operands) or (
