@@ -135,5 +135,10 @@ void python::bindProcess(nb::module_ &module) {
   module.def("cache_info", getCacheInfo);
   module.def("clear_cache", [] { getProgramCache().clear(); });
   module.def("synchronize", synchronize);
+  module.def("cache_folder", [] {
+    DiskCache cache = llvm::expectedToOptional(DiskCache::fromEnvironment())
+                          .value_or(DiskCache());
+    return toPython(cache.isEnabled() ? cache.getFolder() : "");
+  });
   module.def("environment", getEnvironment);
 }

@@ -226,6 +226,9 @@ def load_kernels(
 def synchronize() -> None:
     """Waits for every device in use, and raises a pending `KernelFault`."""
 
+def cache_folder() -> str:
+    """Empty if the disk cache is off, or its variables make no sense."""
+
 def environment() -> dict[str, Any]:
     """What `python -m fuser` reports: build, devices, cache folder."""
 

@@ -19,10 +19,12 @@ from typing import Any
 from torch import fx
 from torch._functorch import config
 
+from fuser._private import torch_versions  # noqa: F401
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import (
     cuda_graphs,
     effects,
+    graph_cache,
     masked_attention,
     regions,
     saving,
@@ -30,15 +32,17 @@ from fuser._private.torch_backend import (
     tracing,
     windows,
 )
-from fuser._private.torch_backend.rewrite import Report
+from fuser._private.torch_backend.report import Report
 
-# Whether each of torch.compile's modes asks for CUDA graphs.
-_MODES = {
-    "default": False,
-    "reduce-overhead": True,
-    "max-autotune": True,
-    "max-autotune-no-cudagraphs": False,
+# The options that each of torch.compile's modes stands for.
+_MODES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "reduce-overhead": {"cuda_graphs": True},
+    "max-autotune": {"cuda_graphs": True, "autotune": True},
+    "max-autotune-no-cudagraphs": {"autotune": True},
 }
+# For each kernel. This many double and halve each of a scheduler's parameters.
+_CANDIDATES = 16
 
 # Python 3.12 freezes some hundreds itself. More are the user's, and must stay so.
 _FEW_OBJECTS = 1000
@@ -48,6 +52,7 @@ _log = logging.getLogger("fuser")
 @dataclasses.dataclass
 class Options:
     device: str = "cuda"
+    autotune: bool | int = False
     cuda_graphs: bool = False
     precise: bool = False
     report: bool | Callable[[Report], Any] = False
@@ -62,10 +67,16 @@ class Options:
         for name in given.keys() - known:
             hint = difflib.get_close_matches(name, known, 1) or known
             raise DefinitionError(f"unknown option {name!r}; try {' or '.join(hint)}")
-        options = Options(**{"cuda_graphs": _MODES[mode or "default"], **given})
+        options = Options(**_MODES[mode or "default"] | given)
         if options.device not in ("cuda", "sim"):
             raise DefinitionError(
                 f'the device is "cuda" or "sim", not {options.device!r}'
+            )
+        if options.autotune is True:
+            options.autotune = _CANDIDATES
+        if not isinstance(options.autotune, int) or not 0 <= options.autotune < 2**31:
+            raise DefinitionError(
+                f"`autotune` is a bool or a count, not {options.autotune!r}"
             )
         return options
 
@@ -113,15 +124,15 @@ class Backend:
             run, report = regions.compile_graph(
                 graph, kind, device_type, chosen.precise
             )
+            for fusion in report.called if chosen.autotune else ():
+                fusion.program.candidates_for_next_call = chosen.autotune
             if callable(chosen.report):
                 chosen.report(report)
             elif chosen.report:
                 print(report, file=sys.stderr)
             if recorder:
-                run = recorder.wrap(run, kind, graph, inputs)
-            run = tangents.with_zeros(run, zeros)
-            run._boxed_call = True  # type: ignore[attr-defined]
-            return run
+                run = recorder.wrap(run, kind, graph)
+            return graph_cache.CompiledGraph(tangents.with_zeros(run, zeros))
 
         compiler = aot_autograd(
             fw_compiler=functools.partial(compile_graph, "forward"),
@@ -134,6 +145,10 @@ class Backend:
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.
         with (
             config.patch(graphsafe_rng_functionalization=chosen.cuda_graphs),
+            # A report needs the graphs themselves.
+            contextlib.nullcontext()
+            if chosen.report
+            else graph_cache.caching(module, example_inputs, chosen),
             windows.tracing_whole(),
             masked_attention.tracing(chosen.precise),
         ):

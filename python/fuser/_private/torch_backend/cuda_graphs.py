@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import logging
 import sys
@@ -11,6 +12,8 @@ from typing import Any
 
 import torch
 from torch import fx
+
+from fuser._private.torch_backend import effects
 
 Boxed = Callable[[list[Any]], Any]
 _TREES = "torch._inductor.cudagraph_trees"
@@ -37,15 +40,52 @@ def _find_uncapturable(module: fx.GraphModule) -> fx.Node | None:
     return None
 
 
+def _find_devices(graph: fx.Graph) -> set[torch.device]:
+    """Those that a run uses. A constant number on the host goes into the kernels."""
+    devices: set[torch.device] = set()
+    constants: set[fx.Node] = set()
+    for node in graph.nodes:
+        x = node.meta.get("val")
+        if not isinstance(x, torch.Tensor) or x.is_meta or not node.users:
+            continue
+        if (
+            x.is_cpu
+            and not x.ndim
+            and node.op != "placeholder"
+            and not effects.is_random(node)
+            and constants.issuperset(node.all_input_nodes)
+            and graph.output_node() not in node.users
+        ):
+            constants.add(node)
+        else:
+            devices.add(x.device)
+    return devices
+
+
+@dataclasses.dataclass
+class _Replayed:
+    """Joins the trees at its first call, so that until then it can be pickled."""
+
+    run: Boxed
+    static: list[int]
+    options: dict[str, Any]
+    replay: Boxed | None = None
+
+    def __call__(self, inputs: list[Any]) -> Any:
+        if self.replay is None:
+            record = importlib.import_module(_TREES).cudagraphify_impl
+            self.replay = record(self.run, inputs, self.static, **self.options)
+        assert self.replay
+        return self.replay(inputs)
+
+
 class Recorder:
     """Wraps one forward graph and its backward graph, which share a memory pool."""
 
     def __init__(self) -> None:
         self._device: int | None = None
 
-    def wrap(
-        self, run: Boxed, kind: str, module: fx.GraphModule, inputs: list[Any]
-    ) -> Boxed:
+    def wrap(self, run: Boxed, kind: str, module: fx.GraphModule) -> Boxed:
         # These take long to import, and only this mode needs them.
         from torch._dynamo.backends import cudagraphs
         from torch._inductor import cudagraph_utils, utils
@@ -53,8 +93,9 @@ class Recorder:
         is_backward = kind == "backward"
         if is_backward and self._device is None:
             return run
-        devices = cudagraphs.get_device_node_mapping(module)
-        reason = cudagraph_utils.check_multiple_devices_or_any_cpu_nodes(devices)
+        devices, reason = _find_devices(module.graph), None
+        if [device.type for device in devices] != ["cuda"]:
+            reason = f"it uses {' and '.join(sorted(map(str, devices))) or 'no GPU'}"
         if node := _find_uncapturable(module):
             reason = f"{node.target} cannot be captured"
         if reason:
@@ -68,18 +109,16 @@ class Recorder:
         else:
             metadata = context.fw_metadata if context else None
             static = list(metadata.static_input_indices) if metadata else []
-        self._device = next(iter(devices)).index
-        return importlib.import_module(_TREES).cudagraphify_impl(
-            run,
-            [0 if isinstance(x, torch.SymInt) else x for x in inputs],
-            static,
-            device_index=self._device,
-            is_backward=is_backward,
-            is_inference=kind == "inference",
-            stack_traces=cudagraphs.get_stack_traces(module),
-            placeholders=tuple(cudagraph_utils.get_placeholder_info(module.graph)),
-            mutated_input_idxs=tuple(cudagraphs.find_input_mutations(module.graph)),
-        )
+        self._device = devices.pop().index
+        options = {
+            "device_index": self._device,
+            "is_backward": is_backward,
+            "is_inference": kind == "inference",
+            "stack_traces": cudagraphs.get_stack_traces(module),
+            "placeholders": tuple(cudagraph_utils.get_placeholder_info(module.graph)),
+            "mutated_input_idxs": tuple(cudagraphs.find_input_mutations(module.graph)),
+        }
+        return _Replayed(run, static, options)
 
     def _uncaptured_backward(self, run: Boxed) -> Boxed:
         def backward(inputs: list[Any]) -> Any:

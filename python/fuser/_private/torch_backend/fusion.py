@@ -53,6 +53,7 @@ class Fusion:
         self.outputs = outputs
         self.arguments: list[fx.Node] = []
         self.device = tensors_of(nodes[0])[0].device
+        self.location = location_of(nodes[0])
         self._values: dict[fx.Node, Any] = {}
         # The first axis that has each symbolic size.
         self._sizes: dict[Any, Any] = {}

@@ -17,7 +17,8 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from fuser._private.torch_backend import constants
 from fuser._private.torch_backend.nodes import value_of
-from fuser._private.torch_backend.rewrite import Report, rewrite
+from fuser._private.torch_backend.report import Report
+from fuser._private.torch_backend.rewrite import rewrite
 
 Boxed = Callable[[list[Any]], Any]
 _CONTROL_FLOW = """
@@ -138,7 +139,7 @@ def compile_graph(
     run, report = rewrite(module, kind, device_type, precise)
     report.left = [handed.get(op, (op, why)) for op, why in report.left]
     for part in inner:
-        report.fusions += part.fusions
+        report.called += part.called
         report.fused += part.fused
         report.left += part.left
     return run, report

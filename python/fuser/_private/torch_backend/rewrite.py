@@ -3,9 +3,7 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import dataclasses
 import operator
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -16,7 +14,6 @@ import torch
 from torch import fx
 
 from fuser._private import pass_context
-from fuser._private.definition import FusionDefinition
 from fuser._private.errors import FuserError
 from fuser._private.torch_backend import (
     attention,
@@ -35,6 +32,7 @@ from fuser._private.torch_backend import (
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
 from fuser._private.torch_backend.nodes import UPDATE, tensors_of
 from fuser._private.torch_backend.registry import VIEWS
+from fuser._private.torch_backend.report import Report
 
 aten = torch.ops.aten
 # The same ops through bindings that take half the host's time.
@@ -47,27 +45,6 @@ _QUICKER = {
     aten.unsqueeze.default: torch.unsqueeze,
     aten.view.default: torch.Tensor.view,
 }
-
-
-@dataclasses.dataclass
-class Report:
-    """What became of one graph. Views, which cost no kernel, are not listed."""
-
-    #: "forward", "backward" or "inference".
-    kind: str
-    fusions: list[FusionDefinition]
-    #: The op of each node that is in a fusion.
-    fused: list[Any]
-    #: The op of each node that PyTorch runs, and why.
-    left: list[tuple[Any, str]]
-
-    def __str__(self) -> str:
-        head = (
-            f"fuser: {self.kind} graph: {len(self.fused)} ops in {len(self.fusions)} "
-            f"fusions, {len(self.left)} left to PyTorch"
-        )
-        counts = collections.Counter(self.left).most_common()
-        return "\n".join([head, *(f"  {n} x {op}: {why}" for (op, why), n in counts)])
 
 
 def _is_bookkeeping(node: fx.Node) -> bool:
@@ -226,7 +203,7 @@ def rewrite(
 
     report = Report(
         kind,
-        fusions=[fusion.definition for fusion in caller.called],
+        called=caller.called,
         fused=[n.target for group in groups for n in group if not _is_bookkeeping(n)],
         left=[
             (n.target, why)

@@ -81,7 +81,9 @@ def find_zeros(graph: fx.Graph, device_type: str) -> dict[int, Callable[[], Any]
     return {
         place: _zeros(x, x.device.type == device_type and _is_only_added(node))
         for place, node in enumerate(graph.find_nodes(op="placeholder"))
-        if node.name.startswith("tangents") and torch.is_tensor(x := value_of(node))
+        if node.name.startswith("tangents")
+        and torch.is_tensor(x := value_of(node))
+        and not free_symbols(x)
     }
 
 
