@@ -33,6 +33,7 @@ from fuser._private.schedule_types import (
     SchedulerType,
 )
 from fuser._private.simulator import Simulator
+from fuser._private.torch_op import torch_op
 from fuser._private.values import Scalar, Tensor, Vector
 
 __all__ = [
@@ -69,4 +70,5 @@ __all__ = [
     "passes",
     "save_kernels",
     "synchronize",
+    "torch_op",
 ]

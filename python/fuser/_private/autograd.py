@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from fuser._private.errors import FuserError
 
-_ADVICE = "call the fusion inside a torch.library.custom_op"
+_ADVICE = "make the fusion an op, with fuser.torch_op"
 
 
 def tracing_obstacle() -> str:
@@ -66,6 +66,14 @@ def overwrite_obstacle(x: torch.Tensor) -> str:
     )
 
 
+def no_derivative() -> NoReturn:
+    raise FuserError(
+        "a gradient has reached the result of a fusion, which has no derivative\n"
+        "  note: give it a backward definition, with fuser.torch_op\n"
+        "  note: if no gradient should pass, call it under torch.no_grad()"
+    )
+
+
 class _Overwrite(torch.autograd.Function):  # type: ignore[misc]
     """Says that `target` now depends on `sources`, in an unknown way."""
 
@@ -76,12 +84,7 @@ class _Overwrite(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise FuserError(
-            "a gradient has reached the result of a fusion, which has no derivative\n"
-            "  note: use torch.compile, or call the fusion inside a "
-            "torch.autograd.Function that defines backward\n"
-            "  note: if no gradient should pass, call it under torch.no_grad()"
-        )
+        no_derivative()
 
 
 class _Result(_Overwrite):

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,6 +34,10 @@ if TYPE_CHECKING:
 
 # Held while a `definition()` method runs, so that it runs once.
 _DEFINING = locks.RLock()
+#: Every definition by its `id`, which is all that Dynamo can pass on as a constant.
+BY_ID: weakref.WeakValueDictionary[int, FusionDefinition] = (
+    weakref.WeakValueDictionary()
+)
 _int_list = table.list_of(table.as_int)
 
 
@@ -47,6 +53,11 @@ class FusionDefinition:
     _executable: Executable | None = None
     _schedules: user_schedule.ScheduleCache | None = None
     _call: Callable[[Sequence[Any]], list[Any]] | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        fd = super().__new__(cls)
+        BY_ID[id(fd)] = fd
+        return fd
 
     def __init__(
         self,
@@ -276,6 +287,11 @@ class FusionDefinition:
         places a call without tensors, `override_user_schedule=True` ignores
         `schedule()`, and `print_repro=True` prints `repro_script_for(inputs)`.
         """
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from fuser._private.torch_ops import execute_traced
+
+            return execute_traced(self, inputs, options)
         call = self._call
         if call is None or options:
             return self._execute(inputs, **options)
