@@ -12,7 +12,7 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The extent that stands in where an argument has no example.
+/// This extent is assumed for an argument that has no example.
 static constexpr int64_t kDefaultExtent = 4096;
 
 Bucket::Bucket(const SizeAnalysis &sizes)
@@ -32,7 +32,8 @@ static Attribute getExample(Value value) {
 }
 
 Attribute Bucket::fold(Value scalar) {
-  // Operands go first, from a list: a chain may be longer than the stack.
+  // Operands are folded before their users. This uses a work list, since a long
+  // chain would overflow the stack.
   SmallVector<Value> work{getOuterValue(scalar)};
   while (!work.empty()) {
     Value value = work.back();
@@ -185,7 +186,8 @@ bool Bucket::isWholeMultiple(Expr size, int64_t factor) {
 bool Bucket::isMultiple(Expr size, int64_t factor) {
   return llvm::all_of(size.getTerms(), [&](const Term &term) {
     int64_t lacking = factor / std::gcd(factor, term.coefficient % factor);
-    // The youngest factor is the innermost axis, and the likeliest to be round.
+    // The factor that was created last is the innermost axis, which is the
+    // likeliest to be a multiple.
     return lacking == 1 ||
            llvm::any_of(llvm::reverse(term.factors), [&](const Atom *atom) {
              if (atom->kind == Atom::Sum)
@@ -259,7 +261,8 @@ void Bucket::specialize() {
           atom->lhs.getTerms().size() != 1)
         continue;
       int64_t divisor = atom->rhs.getConstant().value_or(0);
-      // So does knowing that `k // 256` is exact, beside a `k // 2`.
+      // It also helps to know that `k // 256` is exact when another shape has
+      // `k // 2`.
       if (divisor > 1 && (atom->lhs.getKnownFactor() % divisor == 0 ||
                           (isa<ReshapeOp>(op) && atom->lhs.getAtom())))
         (void)llvm::any_of(atom->lhs.getTerms()[0].factors,

@@ -10,7 +10,8 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 static constexpr int64_t kMaxLanes = 64;
-/// The most copies that unrolling may make of one op, and of all in a kernel.
+/// Unrolling may make at most so many copies of one op, and of all the ops in a
+/// kernel.
 static constexpr int64_t kMaxCopiesOfOp = 4096, kMaxCopies = 1 << 19;
 
 static std::string getName(const StagePlan &plan) {
@@ -30,7 +31,8 @@ static LogicalResult refuse(Location loc, const Twine &message,
   return error;
 }
 
-/// Reports at the line that last changed the stage's loops.
+/// Reports an error at the line of the user's schedule that last changed the
+/// stage's loops.
 static LogicalResult refuse(const StagePlan &plan, const Twine &message,
                             ArrayRef<std::string> notes) {
   LoopsOp loops = plan.stage.getLoops();

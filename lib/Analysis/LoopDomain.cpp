@@ -9,7 +9,8 @@ using namespace mlir::fuser;
 LoopDomain::LoopDomain(StageOp stage, const Sizes &sizes)
     : stage(stage), kinds(stage.getOp().getIterKinds()) {
   SmallVector<Expr> roots = stage.getOp().getDomain(sizes);
-  // The results' extents are the ones that consumers compare with.
+  // Consumers compare their extents with those of the results, so the loops
+  // take theirs from the results too.
   const Expr *extent = sizes.getShape(stage.getOp()->getResult(0)).begin();
   for (auto [root, kind] : llvm::zip_equal(roots, kinds))
     if (kind != IterKind::Reduction)
@@ -116,7 +117,7 @@ LoopDomain::Point LoopDomain::getPoint(ArrayRef<Expr> loopIndices,
         indices[iter] = place(index, shift ? shift : index * 0);
         collectBounds(indices[iter], getBounds(kind));
       } else if (place && iter == shifted) {
-        // A placement's own bounds are tighter than the padded row's.
+        // The shifted axis needs no bound, since `place` adds a tighter one.
         indices[iter] = index;
       } else {
         indices[iter] =
@@ -166,7 +167,7 @@ LoopDomain::Point LoopDomain::getWholeVector(ArrayRef<Expr> loopIndices) const {
 auto LoopDomain::getEnds(ArrayRef<Expr> loopIndices) const
     -> SmallVector<Point, 1> {
   Expr length = getExtent(peeled), lanes = loops.back().extent;
-  // Each end has less than a vector.
+  // Each end of a row has fewer elements than a vector.
   Expr most = lanes * (shifted == peeled ? 1 : 2);
   SmallVector<Expr> indices(loopIndices);
   Expr thread = length * 0, threads = thread + 1;
@@ -193,9 +194,10 @@ auto LoopDomain::getEnds(ArrayRef<Expr> loopIndices) const
   return ends;
 }
 
-/// Where an axis is shorter than one turn of its split, the index's bound says
-/// that the outer part is 0. But a reader that is split alike has both parts as
-/// loops of its own, and only those show that it is the same thread.
+/// Splits an index into its outer and inner parts. If the axis is shorter than
+/// `factor`, `divide` would fold the outer part to 0. But a reader that is
+/// split in the same way has a loop for each part, and keeping both is what
+/// proves that it is the same thread.
 static std::pair<Expr, Expr> splitIndex(Expr index, Expr factor) {
   const Atom *atom = index.getAtom();
   Expr whole = atom && atom->kind == Atom::Bounded ? atom->lhs : index;
@@ -230,7 +232,8 @@ SmallVector<Expr> LoopDomain::getLoopIndices(ArrayRef<Expr> result) const {
       std::tie(index, indices[split.getInner()]) =
           splitIndex(index, getExtent(split.getInner()));
     } else if (auto merge = dyn_cast<MergeOp>(op)) {
-      // On an axis of one element, an index that is not 0 reads nothing.
+      // An axis of extent 1 is only ever read at index 0, so any other index
+      // can be dropped.
       auto at = [&](Value iter) {
         return indices.lookup(iter) * (getExtent(iter).is(1) ? 0 : 1);
       };

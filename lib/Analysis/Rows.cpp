@@ -113,7 +113,7 @@ RowShape fuser::getRowShape(const StagePlan &plan, const LoopNest &nest,
   return shape;
 }
 
-/// The shared memory that a stage's results take at the least.
+/// Returns the shared memory that a stage's results take at the least.
 static int64_t getSharedBytes(const StagePlan &plan) {
   if (!plan.isBuffered || plan.memory != MemoryType::Shared)
     return 0;
@@ -122,7 +122,8 @@ static int64_t getSharedBytes(const StagePlan &plan) {
 
 void fuser::spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
                       const Sizes &sizes) {
-  // What the warps of any collective exchange.
+  // The warps of a reduction, a sort or a scan exchange at most this much
+  // through shared memory.
   constexpr int64_t kExchangeBytes = 2048;
   SmallVector<StagePlan *> movable;
   int64_t total = 0;

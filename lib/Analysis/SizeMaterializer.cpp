@@ -54,7 +54,8 @@ Value SizeMaterializer::build(OpBuilder &builder, Location loc, Expr size) {
   const Atom *atom = size.getAtom();
   if (!atom) {
     Term term = size.getTerms()[0];
-    // A product of quotients is simplest as a product of what they divide.
+    // To build `8 * m * (n / 8)`, it is cheaper to multiply `m` by `n` than to
+    // divide first.
     Expr last = term.factors.back()->self;
     if (term.factors.back()->kind == Atom::Symbol) {
       int64_t divisor = sizes.getDefinition(*term.factors.back()).divisor;

@@ -26,7 +26,8 @@ std::optional<int64_t> Storage::getContiguousAxis() const {
   return std::nullopt;
 }
 
-/// The attribute `name` of the first function result that is this value.
+/// Returns the attribute `name` of the first function result that is this
+/// value.
 static Attribute getResultAttr(Value tensor, StringRef name) {
   for (OpOperand &use : tensor.getUses())
     if (auto ret = dyn_cast<func::ReturnOp>(use.getOwner()))
@@ -36,7 +37,8 @@ static Attribute getResultAttr(Value tensor, StringRef name) {
   return {};
 }
 
-/// The stride order of the function result that has this value's memory.
+/// Returns the stride order of the function result that has this value's
+/// memory.
 static DenseI64ArrayAttr getStrideOrder(Value tensor) {
   for (Operation *user : tensor.getUsers())
     if (auto put = dyn_cast<PutOp>(user); put && put.getDestination() == tensor)
@@ -88,12 +90,14 @@ Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
   return storage;
 }
 
-/// Whether every use of `tensor` in its kernel reads it at the point itself.
+/// Returns whether every use of `tensor` in its kernel reads it at the point
+/// itself.
 static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
   if (!seen.insert(tensor).second)
     return true;
   return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-    // A reduction has read an element once its own result is known.
+    // A reduction has read all of its elements by the time that anything
+    // depends on its result.
     if (isa<YieldOp, DimOp, ReductionOpInterface>(user))
       return true;
     return isa<MapOp, CopyOp, RetypeOp>(user) &&
@@ -103,7 +107,8 @@ static bool isReadInPlace(Value tensor, DenseSet<Value> &seen) {
   });
 }
 
-/// Whether an op is done with its operands' elements when `kernel` starts.
+/// Returns whether an op is done with its operands' elements when `kernel`
+/// starts.
 static bool isDoneBefore(Operation *op, KernelOp kernel) {
   if (op->hasTrait<View>())
     return llvm::all_of(op->getUsers(), [&](Operation *user) {

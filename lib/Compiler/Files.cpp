@@ -1,8 +1,5 @@
-//===- Files.cpp - Users' files, read and written with care ---------------===//
-//
+// Users' files, read and written with care.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Files.h"
 
@@ -56,7 +53,8 @@ static bool endsWithKeyword(StringRef text, StringRef keyword) {
          (text.empty() || StringRef(" \t\r\n=,([{<>:").contains(text.back()));
 }
 
-/// The product of the extents that a shape such as `2x3xf32` starts with.
+/// Returns the product of the extents that a shape such as `2x3xf32` starts
+/// with.
 static uint64_t countElements(StringRef shape) {
   uint64_t count = 1;
   for (uint64_t extent = 0;
@@ -93,7 +91,8 @@ Error fuser::screenSource(StringRef source, StringRef name) {
     if (opens("vector") && countElements(rest) > kMaxLanes)
       return refuse(token, "a vector may have at most " + Twine(kMaxLanes) +
                                " elements");
-    // Each result takes at least a byte to declare.
+    // Each result takes at least a byte to declare, so a number beyond the
+    // source's size cannot be valid.
     StringRef digits = token == "#" ? rest.take_while(llvm::isDigit) : "";
     if (size_t number = 0;
         !digits.getAsInteger(10, number) && number > source.size())
@@ -121,7 +120,8 @@ Error fuser::replaceFile(StringRef path,
     return failure ? llvm::errorCodeToError(failure) : writeAll(os, write);
   }
 
-  // A link stays a link, and a file keeps its permissions.
+  // The path is resolved, so that a symbolic link is not replaced by a file.
+  // The new file gets the permissions of the old one.
   SmallString<128> target;
   if (fs::real_path(path, target))
     target = path;

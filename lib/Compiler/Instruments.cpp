@@ -1,8 +1,5 @@
-//===- Instruments.cpp - The built-in instruments -------------------------===//
-//
+// The built-in instruments.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Instruments.h"
 
@@ -143,9 +140,9 @@ static std::string print(Operation *op) {
   return printModule(op, /*withLocations=*/false);
 }
 
-/// The lines that `after` drops and adds. It keeps each line that it can match
-/// with a later one of `before`, nearest first, which is quick on any input and
-/// close to the shortest diff on IR.
+/// Returns the lines that `after` drops and adds. It keeps each line that it
+/// can match with a later one of `before`, nearest first, which is quick on any
+/// input and close to the shortest diff on IR.
 static std::string diff(StringRef before, StringRef after) {
   SmallVector<StringRef> from, to;
   before.split(from, '\n');
@@ -215,7 +212,7 @@ private:
   PrintMode mode;
   std::vector<PassDescription> passes;
   std::function<Error(StringRef)> write;
-  /// What each running pass started from.
+  /// This holds what each running pass started from.
   SmallVector<std::string> inputs;
 };
 

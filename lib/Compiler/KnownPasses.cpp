@@ -1,8 +1,5 @@
-//===- KnownPasses.cpp - Names, levels and options of passes --------------===//
-//
+// Names, levels and options of passes.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/PassContext.h"
 

@@ -1,8 +1,5 @@
-//===- NVPTX.cpp - From an LLVM module to PTX -----------------------------===//
-//
+// From an LLVM module to PTX.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "NVPTX.h"
 
@@ -70,7 +67,7 @@ static bool callsLibdevice(Module &module) {
   });
 }
 
-/// Reads only the functions that are called.
+/// Links libdevice lazily, so that only the functions that are called are read.
 static Error linkLibdevice(Module &module) {
   Expected<std::unique_ptr<Module>> library = getLazyBitcodeModule(
       MemoryBufferRef(mlir::fuser::getLibdevice(), "libdevice"),
@@ -172,7 +169,8 @@ Error NVPTXCompiler::prepare(Module &module) {
 
   for (Function &function : module)
     hideBFloat16FromHalf(function);
-  // Nothing then has to be kept in registers for after a failed assertion.
+  // Marking this as not returning saves the registers that would be kept for
+  // the code after a failed assertion.
   if (Function *failure = module.getFunction("__assertfail"))
     failure->setDoesNotReturn();
   mlir::fuser::recordAssertionPlaces(module);
@@ -194,7 +192,8 @@ Expected<std::string> NVPTXCompiler::emit(Module &module) {
   for (Function &function : module) {
     predicateStores(function);
     streamMatrices(function);
-    // The backend's strength reductions would take minutes and gigabytes.
+    // On a larger function, the backend's strength reductions would take
+    // minutes and gigabytes.
     constexpr unsigned kMaxOptimized = 50000;
     if (function.getInstructionCount() > kMaxOptimized) {
       function.addFnAttr(llvm::Attribute::OptimizeNone);

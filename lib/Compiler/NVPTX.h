@@ -1,8 +1,5 @@
-//===- NVPTX.h - From an LLVM module to PTX ---------------------*- C++ -*-===//
-//
+// From an LLVM module to PTX.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_COMPILER_NVPTX_H
 #define FUSER_LIB_COMPILER_NVPTX_H
@@ -40,7 +37,7 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
-/// The bitcode of NVIDIA's maths library, which is built into this one.
+/// Returns the bitcode of NVIDIA's maths library, which is built into this one.
 llvm::StringRef getLibdevice();
 
 } // namespace mlir::fuser

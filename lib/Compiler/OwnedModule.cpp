@@ -1,8 +1,5 @@
-//===- OwnedModule.cpp - A module with its own context --------------------===//
-//
+// A module with its own context.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/OwnedModule.h"
 

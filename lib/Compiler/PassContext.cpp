@@ -1,8 +1,5 @@
-//===- PassContext.cpp - The stack of contexts ----------------------------===//
-//
+// The stack of contexts.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/PassContext.h"
 

@@ -1,8 +1,5 @@
-//===- RunPasses.cpp - Run passes under a PassContext ---------------------===//
-//
+// Run passes under a PassContext.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Files.h"
 #include "fuser/Compiler/PassContext.h"
@@ -25,10 +22,11 @@ using namespace mlir::fuser;
 using llvm::Error;
 using llvm::Expected;
 
-/// Where the innermost `runPasses` collects the errors of hooks and callbacks.
+/// The innermost `runPasses` collects the errors of hooks and callbacks here.
 static thread_local Error *runErrors = nullptr;
 
-/// The pass whose action, which comes next on this thread, is to be skipped.
+/// This pass is to be skipped. Its action is the next one to run on this
+/// thread.
 static thread_local const Pass *vetoed = nullptr;
 
 static void report(Error error, Operation *op) {
@@ -95,7 +93,7 @@ static PassDescription describe(Pass *pass) {
 }
 
 namespace {
-/// The one place that calls instruments about passes.
+/// This is the only place that calls the instruments' hooks around passes.
 class HookCaller : public PassInstrumentation {
 public:
   explicit HookCaller(const PassContext &context)
@@ -143,7 +141,7 @@ private:
     if (isOptional && description.level > options.optLevel)
       return false;
 
-    // A copy, since a hook may override the instruments.
+    // The list is copied, since a hook may override the instruments.
     InstrumentList instruments = options.instruments;
     bool runs = true;
     for (const std::shared_ptr<Instrument> &instrument : instruments) {
@@ -198,7 +196,8 @@ private:
   }
 
   const PassContext::Options &options;
-  /// For each running pass, the instruments that were told of its start.
+  /// This lists, for each running pass, the instruments that were told of its
+  /// start.
   DenseMap<Pass *, InstrumentList> listeners;
   bool hasFailed = false;
 };

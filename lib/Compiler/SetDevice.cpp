@@ -1,8 +1,5 @@
-//===- SetDevice.cpp - Record the chip to compile for ---------------------===//
-//
+// Record the chip to compile for.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Passes.h"
 #include "fuser/Dialect/FuserDialect.h"

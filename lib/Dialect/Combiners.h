@@ -10,7 +10,7 @@
 
 namespace mlir::fuser {
 
-/// The keyword of a built-in combiner, which may be missing.
+/// Parses the keyword of a built-in combiner, which may be missing.
 ParseResult parseCombiner(OpAsmParser &parser, CombinerAttr &kind);
 void printCombiner(OpAsmPrinter &printer, Operation *op, CombinerAttr kind);
 

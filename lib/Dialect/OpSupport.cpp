@@ -93,7 +93,8 @@ Access fuser::getDataAccess(TensorOpInterface op, unsigned operand,
   Access access = detail::getMappedAccess(op, operand, index, sizes);
   if (operand != 0)
     return access;
-  // Only the data says where, but it may differ wherever the point does.
+  // The position comes from the data, so it is opaque. It is made to depend on
+  // the point, since it may differ from one point to the next.
   ExprContext &context = sizes.getContext();
   Expr position = context.getAtom(
       Atom::Element, linearize(index, op.getDomain(sizes)),

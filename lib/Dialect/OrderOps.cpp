@@ -43,7 +43,7 @@ static LogicalResult verifyAxis(Op op) {
   return success();
 }
 
-/// The static shape of the first operand, with the op's axis left open.
+/// Returns the static shape of the first operand, with the op's axis left open.
 template <typename Op>
 static SmallVector<int64_t> getShapeOffAxis(Op op) {
   SmallVector<int64_t> shape(getStaticShape(op->getOperand(0)));

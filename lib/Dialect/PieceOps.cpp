@@ -53,8 +53,9 @@ SmallVector<Layout, 0> AssembleOp::getPieceLayouts(const Sizes &sizes) {
   ArrayRef<Expr> shape = sizes.getShape(getResult());
   int64_t elementBytes = getElementBytes(getType());
   int64_t lanes = kMaxAccessBytes / elementBytes;
-  // One step along the joined axis passes `step` elements. If an axis outside
-  // it moves, a piece is in runs, one for each of that axis's steps.
+  // One step along the joined axis moves by `step` elements. If an axis outside
+  // it has more than one element, each piece consists of several runs, one for
+  // each element of that axis.
   Expr step = sizes.getContext().getConstant(1);
   ArrayRef<int64_t> outside = getOrder();
   for (; outside.back() != getAxisAttr().getInt();

@@ -194,7 +194,8 @@ int64_t RowShape::getScratchBytes(int64_t keyBytes) const {
   constexpr int64_t kPosition = 8, kCounter = 4;
   switch (*algorithm) {
   case SortAlgorithm::Network:
-    // The words pass between warps, and once more, padded, to be stored.
+    // The words go through shared memory once between warps, and once more,
+    // with padding, before they are stored.
     return blockThreads * (2 * items + 1) * word;
   case SortAlgorithm::Select: {
     int64_t capacity = getSelectionCapacity(bound.value_or(1));

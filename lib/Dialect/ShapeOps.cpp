@@ -171,7 +171,7 @@ LogicalResult ReshapeOp::verify() {
   return verifyResult(*this, shape);
 }
 
-/// The sizes that the op gives, with 1 in place of the inferred one.
+/// Returns the sizes that the op gives, with 1 in place of the inferred one.
 static SmallVector<Expr> getGivenSizes(ReshapeOp op, const Sizes &sizes) {
   SmallVector<int64_t> given(op.getStaticSizes());
   llvm::replace(given, kInferred, int64_t{1});

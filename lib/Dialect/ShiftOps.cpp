@@ -33,7 +33,7 @@ static LogicalResult verifyWidths(Op op) {
                             SmallVector(count, ShapedType::kDynamic)));
 }
 
-/// Each axis of the op, with its low and its high width.
+/// Returns each axis of the op, with its low and its high width.
 template <typename Op>
 static auto getWidths(Op op, const Sizes &sizes) {
   return llvm::zip_equal(op.getAxes(),
@@ -98,7 +98,7 @@ SmallVector<Expr> ExtendOp::getDomain(const Sizes &sizes) {
   return getWidened(*this, sizes);
 }
 
-/// The index in [0, extent) that stands for one that may lie outside.
+/// Returns the index in [0, extent) that stands for one that may lie outside.
 static Expr foldBack(Border border, Expr index, Expr extent) {
   switch (border) {
   case Border::Wrap:
@@ -106,7 +106,8 @@ static Expr foldBack(Border border, Expr index, Expr extent) {
   case Border::Edge:
     return clamped(index, extent);
   case Border::Reflect:
-    // The outer clamp changes no value. It shows that this one is in range.
+    // The outer clamp changes no value. It only lets the analysis see that the
+    // index is in range.
     return clamped(clamped(index, extent) * 2 - index, extent);
   }
   llvm_unreachable("unknown border");
@@ -200,7 +201,7 @@ SmallVector<int64_t> CatOp::getAxisMap(unsigned /*operand*/,
   return getMapWithout(getResult(), getAxisAttr().getInt());
 }
 
-/// Where an operand starts along the joined axis.
+/// Returns where an operand starts along the joined axis.
 static Expr getStart(CatOp op, unsigned operand, const Sizes &sizes) {
   SmallVector<Term> terms;
   for (Value input : op.getInputs().take_front(operand))

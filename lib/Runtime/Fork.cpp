@@ -13,9 +13,10 @@
 
 using namespace mlir::fuser::runtime;
 
-/// Shared by the threads that delay forks, and owned by one that forks. Sharers
-/// must pass a fork that waits, as they do by default in glibc: a compilation
-/// cannot end until its helper threads have entered.
+/// Threads that delay forks hold this lock shared, and a thread that forks
+/// holds it exclusively. New readers must be let in while a fork waits, as
+/// glibc does by default, because a compilation cannot end until its helper
+/// threads have entered.
 static std::shared_mutex gate;
 static thread_local ForkScope::Policy current = ForkScope::Allow;
 
@@ -40,7 +41,8 @@ ForkScope::~ForkScope() { exchangePolicy(outer); }
 PerProcessMutex::Lock PerProcessMutex::lock() {
   std::unique_lock guarded(guard);
   if (std::exchange(process, getpid()) != getpid()) {
-    // The parent's may be locked, and then must not be destroyed.
+    // The mutex inherited from the parent may be locked, and a locked mutex
+    // must not be destroyed.
     if (mutex)
       llvm::BuryPointer(std::move(mutex));
     mutex = std::make_unique<std::recursive_mutex>();

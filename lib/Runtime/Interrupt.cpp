@@ -8,8 +8,8 @@
 using namespace mlir::fuser::runtime;
 using Clock = std::chrono::steady_clock;
 
-/// A poll may wait for a lock, such as Python's, so most compilations make
-/// none.
+/// A poll may have to wait for a lock, such as Python's. With this interval,
+/// most compilations end before their first poll.
 static constexpr std::chrono::milliseconds kPollInterval(100);
 
 static thread_local InterruptScope *innermost = nullptr;

@@ -18,7 +18,8 @@ using namespace mlir::fuser;
 using llvm::Error;
 
 static constexpr unsigned kMaxCores = 16;
-/// A main thread's usual stack, whatever the system gives to other threads.
+/// Helper threads get the usual stack of a main thread, since some systems give
+/// them much less.
 static constexpr std::optional<unsigned> kStackBytes = 8 << 20;
 
 size_t runtime::getNumCores() {

@@ -9,7 +9,8 @@
 
 namespace mlir::fuser::runtime {
 
-/// Those that this process may use, up to a number that bounds the memory.
+/// Returns how many cores this process may use, up to a limit that bounds the
+/// memory of the jobs.
 size_t getNumCores();
 
 /// Calls `job` with each index below `count`, on this thread and others. No job

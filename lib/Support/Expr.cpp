@@ -165,7 +165,8 @@ static void walkAtoms(Expr expr, function_ref<void(const Atom &)> visit,
     for (const Atom *atom : term.factors) {
       if (!seen.insert(atom).second)
         continue;
-      // A variable's extent describes it, and is no part of its value.
+      // A variable's `rhs` is only its extent. The value does not depend on it,
+      // so it is not visited.
       if (atom->kind != Atom::Variable)
         for (Expr operand : {atom->lhs, atom->rhs})
           if (operand)
@@ -230,7 +231,7 @@ Expr fuser::operator*(Expr lhs, int64_t rhs) {
 // Substitution
 //===----------------------------------------------------------------------===//
 
-/// The polynomial with each of its top-level atoms mapped.
+/// Applies `map` to each atom at the top level of the polynomial.
 static Expr mapFactors(Expr expr, function_ref<Expr(const Atom &)> map) {
   ExprContext &context = expr.getContext();
   SmallVector<Term, 8> terms;
@@ -251,7 +252,7 @@ static Expr mapFactors(Expr expr, function_ref<Expr(const Atom &)> map) {
   return changed ? recombine(context.getSum(terms)) : expr;
 }
 
-/// The atom over mapped operands, simplified.
+/// Applies `map` to the atom's operands, and simplifies the result.
 static Expr mapOperands(const Atom &atom, function_ref<Expr(Expr)> map) {
   if (atom.kind == Atom::Symbol || atom.kind == Atom::Variable)
     return atom.self;

@@ -19,7 +19,8 @@ static bool isInfinite(int64_t value) {
   return value == INT64_MIN || value == INT64_MAX;
 }
 
-/// Adds two ends of intervals. Any doubt gives `infinity`, the safe side.
+/// Adds two ends of intervals. If either is infinite or the sum overflows, it
+/// returns `infinity`, which only widens the interval.
 static int64_t addEnds(int64_t lhs, int64_t rhs, int64_t infinity) {
   int64_t sum = 0;
   bool unknown =
@@ -115,7 +116,8 @@ Interval Expr::getRange() const {
 void ExprContext::assumeRange(Expr expr, Interval range) {
   if (expr.getConstant())
     return;
-  // File the fact under the part that other expressions can share.
+  // The fact is stored for the expression without its constant and its
+  // coefficient, so that it also serves other expressions with that part.
   int64_t constant = expr.getConstantTerm();
   expr = expr - constant;
   range = add(range, multiply({constant, constant}, {-1, -1}));
@@ -138,7 +140,8 @@ void ExprContext::assumeRange(Expr expr, Interval range) {
   assumed = narrowed;
   ++epoch;
 
-  // What bounds a sum or a quotient bounds what it is made of.
+  // The range of a wrapped sum is that of the sum itself, and the range of a
+  // quotient limits its dividend.
   const Atom *atom = expr.getAtom();
   if (atom && atom->kind == Atom::Sum)
     assumeRange(atom->lhs, narrowed);
@@ -163,7 +166,7 @@ void ExprContext::assumeMultiple(Expr monomial, int64_t factor) {
 
 static Expr getLowerBound(Expr expr);
 
-/// An invariant value that the atom stays below, or null.
+/// Returns an invariant value that the atom stays below, or null.
 static Expr getExtent(const Atom &atom) {
   if (atom.kind == Atom::Variable || atom.kind == Atom::Bounded ||
       atom.kind == Atom::Clamped)
@@ -180,7 +183,7 @@ static Expr getExtent(const Atom &atom) {
   return divideExactly(negatedMax * -1 + 1, atom.rhs);
 }
 
-/// An invariant value that `expr` never falls below, or null.
+/// Returns an invariant value that `expr` never falls below, or null.
 static Expr getLowerBound(Expr expr) {
   ExprContext &context = expr.getContext();
   SmallVector<Term, 8> bound;

@@ -59,7 +59,8 @@ Layout Layout::classify(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
     if (strides[axis] != denseStride)
       layout.strides[axis] = static_cast<int64_t>(
           llvm::MinAlign(strides[axis], kMaxAccessBytes / elementBytes));
-    // No axis that moves has a stride of 0.
+    // After an overflow, 0 serves as a dense stride that no later axis can
+    // match, since those with a stride of 0 were skipped above.
     if (llvm::MulOverflow(strides[axis], sizes[axis], denseStride))
       denseStride = 0;
     span = llvm::SaturatingMultiplyAdd<uint64_t>(getStep(axis), sizes[axis] - 1,

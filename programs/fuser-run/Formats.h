@@ -10,8 +10,9 @@
 
 namespace mlir::fuser::run {
 
-/// An array in a file. Nothing is decoded until it is wanted, so the others may
-/// be of any type. `wanted` settles a type that the file leaves open.
+/// Describes an array in a file. Nothing is decoded until it is wanted, so the
+/// others may be of any type. `wanted` settles a type that the file leaves
+/// open.
 struct StoredTensor {
   std::string name;
   std::function<llvm::Expected<HostTensor>(ElementType wanted)> read;

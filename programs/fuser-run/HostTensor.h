@@ -23,10 +23,11 @@ struct HostTensor : TensorRef {
                                            ArrayRef<int64_t> sizes);
 
   StringRef getBytes() const { return memory->MemoryBuffer::getBuffer(); }
-  /// The bits of the element at a row-major position, zero-extended.
+  /// Returns the bits of the element at a row-major position, zero-extended.
   uint64_t getBits(int64_t position) const;
   void setBits(int64_t position, uint64_t bits);
-  /// An integer or a double, as a scalar argument is.
+  /// Returns an element as an integer or a double, the way a scalar argument
+  /// holds it.
   runtime::Argument getScalar(int64_t position) const;
 
   std::unique_ptr<llvm::WritableMemoryBuffer> memory;

@@ -24,7 +24,7 @@ bool run::isNumPyType(ElementType type) {
          type != ElementType::F8E5M2;
 }
 
-/// Without the byte order, as "f4".
+/// Returns NumPy's code for the type without the byte order, such as "f4".
 static std::string getDescriptor(ElementType type) {
   char kind = type == ElementType::Bool ? 'b'
               : isFloat(type)           ? 'f'
@@ -180,7 +180,8 @@ Expected<HostTensor> run::readNpy(StringRef bytes, ElementType wanted) {
   if (bytes.size() > size && isNpy(bytes.drop_front(size)))
     return makeInputError("it holds several arrays, one after another; save "
                           "them in an .npz file instead");
-  // Text mode adds bytes, and moves every element that follows them.
+  // Extra bytes are an error too. A transfer in text mode adds some, and shifts
+  // every element that follows them.
   if (bytes.size() != size)
     return makeInputError(llvm::formatv("it is damaged: {0} values of shape "
                                         "[{1}] take {2} bytes, but it has {3}",

@@ -34,7 +34,7 @@ bool run::isSafetensors(StringRef bytes) {
 /// Finds what LLVM's parser does not: deep nesting, and a repeated key, of
 /// which it would silently keep the last.
 static llvm::Error checkStructure(StringRef text) {
-  // The keys of each object or array that is open.
+  // This holds the keys seen so far in each object or array that is open.
   SmallVector<llvm::StringSet<>, 4> open;
   while (!text.empty()) {
     size_t length = 1;
@@ -53,7 +53,8 @@ static llvm::Error checkStructure(StringRef text) {
     if (token == "}" || token == "]") {
       open.pop_back();
     } else if (text.starts_with(":")) {
-      // One name has several spellings, with and without escapes.
+      // The key is decoded first, because one name can be spelled with and
+      // without escapes.
       auto key = llvm::expectedToOptional(json::parse<std::string>(token));
       if (key && !open.back().insert(*key).second)
         return makeInputError("the .safetensors header has two entries for '" +

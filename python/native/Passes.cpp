@@ -1,13 +1,8 @@
-//===- Passes.cpp - Passes and instruments for Python ---------------------===//
-//
+// Passes and instruments for Python.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // A module crosses to Python as text with its locations. So whatever a hook
 // keeps is a value of its own, and no MLIR object outlives a call.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
 #include "Errors.h"
@@ -36,7 +31,7 @@ using llvm::Error;
 using llvm::Expected;
 namespace nb = nanobind;
 
-/// The fields of `PassDescription`, as Python's `PassInfo` has them.
+/// These are the fields of `PassDescription`, as Python's `PassInfo` has them.
 using PassTuple = std::tuple<std::string, std::string, int, bool>;
 
 static PassTuple toTuple(const PassDescription &pass) {
@@ -60,7 +55,7 @@ static StringRef toStringRef(const nb::bytes &bytes) {
 }
 
 namespace {
-/// A callable or None, which may be dropped without the GIL.
+/// Holds a callable or None, which may be dropped without the GIL.
 class Callable {
 public:
   explicit Callable(nb::object object)

@@ -1,8 +1,5 @@
-//===- PythonError.h - An exception in an llvm::Error -----------*- C++ -*-===//
-//
+// An exception in an llvm::Error.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_PYTHON_NATIVE_PYTHONERROR_H
 #define FUSER_PYTHON_NATIVE_PYTHONERROR_H

@@ -19,31 +19,34 @@ class Bucket {
 public:
   explicit Bucket(const SizeAnalysis &sizes);
 
-  /// Whether the size has an example. Without one every answer is no.
+  /// Returns whether the example inputs give the size a value. If they do not,
+  /// each question is answered from the size's known range alone.
   bool knows(Expr size) { return evaluate(size).has_value(); }
   bool isAtMost(Expr size, int64_t limit);
   bool isAtLeast(Expr size, int64_t limit) {
     return knows(size) ? !isAtMost(size, limit - 1)
                        : size.getRange().min >= limit;
   }
-  /// The first of the ascending `steps` that the size does not exceed, or
-  /// `kUnbounded`.
+  /// Returns the first of the ascending `steps` that the size does not exceed,
+  /// or `kUnbounded` if there is none.
   int64_t roundUp(Expr size, ArrayRef<int64_t> steps);
   static constexpr int64_t kUnbounded = INT64_MAX;
 
-  /// Whether one of the size's factors is a multiple of what its coefficient
-  /// lacks of `factor`. Once committed, that shows in the size's coefficient.
+  /// Returns whether the size is a multiple of `factor` because one of its own
+  /// factors is a suitable multiple. After `commit`, a new analysis shows that
+  /// in the size's coefficient.
   bool isMultiple(Expr size, int64_t factor);
-  /// The largest power of two, up to `limit`, that divides the size.
+  /// Returns the largest power of two, up to `limit`, that divides the size.
   int64_t getFactor(Expr size, int64_t limit);
-  /// Whether the size as a whole is a multiple; it reveals less of its factors.
+  /// Returns whether the size as a whole is a multiple of `factor`. The guard
+  /// then says nothing about the size's own factors.
   bool isWholeMultiple(Expr size, int64_t factor);
 
-  /// Guards the arguments' layouts, which extents are zero, and which reduced
-  /// ones are 1.
+  /// Adds guards for the arguments' layouts, for whether each extent is zero,
+  /// and for whether each reduced extent is 1.
   void specialize();
 
-  /// A condition on one size.
+  /// A guard is a condition on one size.
   struct Guard {
     Interval range;
     int64_t factor = 1;
@@ -60,7 +63,7 @@ private:
   std::optional<int64_t> evaluate(const Atom &atom);
   std::optional<int64_t> evaluate(const SizeAnalysis::Definition &definition);
   Attribute fold(Value scalar);
-  /// The same, for a value whose operands are folded already.
+  /// Folds a value whose operands have been folded already.
   Attribute foldOne(Value scalar);
   void narrow(Expr size, Interval range);
 

@@ -8,22 +8,22 @@
 
 namespace mlir::fuser {
 
-/// The transforms of one stage, read as functions on indices.
+/// Interprets the splits and merges of one stage as functions on indices.
 class LoopDomain {
 public:
   struct Loop {
-    /// Null where the stage has only its default domain.
+    /// This is null if the stage has no `domain` region.
     Value iter;
     Expr extent;
     ParallelType type;
     IterKind kind;
   };
 
-  /// One iteration of the loops.
+  /// A point describes one iteration of the loops.
   struct Point {
-    /// The index in the op's domain.
+    /// This is the index in the op's domain.
     SmallVector<Expr> domain;
-    /// The index in the stage's results.
+    /// This is the index in the stage's results.
     SmallVector<Expr> result;
     /// Where these hold, the results have this element.
     SmallVector<Bound> bounds;
@@ -36,29 +36,32 @@ public:
   ArrayRef<Loop> getLoops() const { return loops; }
   Expr getExtent(Value iter) const { return extents.lookup(iter); }
 
-  /// The point at the given value of each loop, which may be past its extent.
+  /// Returns the point at the given value of each loop, which may be past its
+  /// extent.
   Point getPoint(ArrayRef<Expr> loopIndices) const {
     return getPoint(loopIndices, nullptr);
   }
-  /// The value of each loop that computes an element of the results; null for
-  /// the loops that reduce.
+  /// Returns the value of each loop in the iteration that computes an element
+  /// of the results. The entries for loops that reduce are null.
   SmallVector<Expr> getLoopIndices(ArrayRef<Expr> result) const;
 
   // A vectorized row of odd length is a run of whole vectors and a few more
   // elements: at its end and, if `align` shifts it, at its start. Lowering may
   // *peel* it, and visit the two kinds separately.
 
-  /// The loops that walk along such a row, if it is only split; else none.
+  /// Returns the loops that walk along such a row. There are none if the row is
+  /// transformed by anything but splits.
   ArrayRef<unsigned> getPeelableLoops() const { return peelable; }
-  /// As `getPoint`, but a vector is in bounds only if all of its lanes are.
+  /// Works like `getPoint`, but a vector is in bounds only if all of its lanes
+  /// are.
   Point getWholeVector(ArrayRef<Expr> loopIndices) const;
-  /// The elements at the row's ends that fall to one thread. Of the indices of
-  /// the row's loops, only the coordinates matter.
+  /// Returns the elements at the row's ends that one thread handles. Among the
+  /// row's loops, only the indices of those bound to coordinates are read.
   SmallVector<Point, 1> getEnds(ArrayRef<Expr> loopIndices) const;
 
 private:
-  /// Gives the position in the peeled row, from the one in the loops
-  /// and the shift.
+  /// Computes the position in the peeled row from the position in the loops and
+  /// the row's shift.
   using Placement = function_ref<Expr(Expr index, Expr shift)>;
 
   void findPeelableLoops();
@@ -69,7 +72,8 @@ private:
   SmallVector<IterKind> kinds;
   SmallVector<Loop> loops;
   DenseMap<Value, Expr> extents;
-  /// The row, before any shift, and the axis that is cut into vectors.
+  /// These are the row before `align` shifts it, and the axis that is cut into
+  /// vectors.
   Value peeled, shifted;
   SmallVector<unsigned> peelable;
 };

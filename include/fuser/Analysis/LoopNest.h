@@ -28,72 +28,78 @@ namespace mlir::fuser {
 
 struct LoopNode;
 
-/// What becomes of one stage.
+/// A plan says where and in which loops one stage is computed and stored.
 struct StagePlan {
   StagePlan(StageOp stage, const Sizes &sizes)
       : stage(stage), domain(stage, sizes) {}
 
   mutable StageOp stage;
   LoopDomain domain;
-  /// Whether the kernel yields one of its results.
+  /// This says whether the kernel yields one of its results.
   bool isOutput = false;
-  /// Whether consumers read its buffer, rather than recompute it.
+  /// This says whether consumers read its buffer, rather than recompute it.
   bool isBuffered = false;
   bool isComputed() const { return isOutput || isBuffered; }
 
-  // The rest describes a computed stage.
+  // The remaining fields have a meaning only if the stage is computed.
 
-  /// The buffered stages that it reads, through any recomputed ones.
+  /// It reads these buffered stages, either directly or through stages that are
+  /// recomputed.
   llvm::SmallSetVector<StagePlan *, 4> producers;
-  /// The value of each loop of the domain.
+  /// This holds the value of each loop of the domain.
   SmallVector<Expr> indices;
-  /// The positions of the serial loops in the domain, and their nodes.
+  /// These are the positions of the serial loops in the domain, and their
+  /// nodes.
   SmallVector<unsigned> serialLoops;
   SmallVector<LoopNode *> path;
-  /// The variable of the vectorized loop, if there is one.
+  /// This is the variable of the vectorized loop, if there is one.
   Expr lane;
 
   MemoryType memory = MemoryType::Local;
-  /// How many serial loops the buffer lives inside.
+  /// This counts how many serial loops the buffer lives inside.
   unsigned depth = 0;
-  /// The positions of the loops that index the buffer.
+  /// These are the positions of the loops that index the buffer.
   SmallVector<unsigned> allocated;
   Expr bufferSize;
 
-  /// How many serial loops lie outside the first one that reduces.
+  /// This counts how many serial loops lie outside the first one that reduces.
   unsigned reductionDepth = 0;
-  /// The coordinates that it reduces over.
+  /// These are the coordinates that it reduces over.
   SmallVector<ParallelType> over;
-  /// The grid reduction, this stage or one before it, in whose last block alone
-  /// the stage's values are right.
+  /// If this is set, the stage's values are right only in the block that
+  /// finishes that grid reduction. The reduction is this stage or one that it
+  /// depends on.
   const StagePlan *lastBlockOf = nullptr;
 
-  /// Set if its loops visit only a row's whole vectors: how many serial loops
-  /// lie outside the row's. The row's ends are visited after those.
+  /// This is set if the stage's loops visit only the whole vectors of a row. It
+  /// counts the serial loops that lie outside the row's own. The elements at
+  /// the row's ends are visited after the row's loops.
   std::optional<unsigned> peelDepth;
 
-  /// Whether it follows from the kernel's inputs, element by element.
+  /// Returns whether each of its elements can be computed from the kernel's
+  /// inputs, without a reduction or a buffer.
   bool isPure() const;
   bool uses(ParallelType type) const;
-  /// The bytes of one element of each result, together.
+  /// Returns the bytes of one element of each result, together.
   int64_t getResultBytes() const;
-  /// The most iterations that a loop has: a constant wherever one is known.
+  /// Returns the most iterations that a loop can have. That is a constant if
+  /// the extent has a small bound, and the extent itself otherwise.
   Expr getCapacity(unsigned loop) const;
 };
 
-/// A serial loop, or the kernel's body.
+/// A node is a serial loop, or the body of the whole kernel.
 struct LoopNode {
-  /// Null for the kernel's body.
+  /// The kernel's body has no variable.
   Expr variable;
   Expr extent;
   bool isUnrolled = false;
   bool isUnswitched = false;
 
-  /// Loops and stages that do not depend on one another.
+  /// A step holds loops and stages that do not depend on one another.
   struct Step {
     SmallVector<LoopNode *> loops;
     SmallVector<StagePlan *> stages;
-    /// The reductions that start and finish in this step.
+    /// These are the reductions that start and finish in this step.
     SmallVector<StagePlan *> reductions;
   };
   SmallVector<Step> steps;
@@ -101,7 +107,8 @@ struct LoopNode {
 
 class LoopNest {
 public:
-  /// Whether no result has an element. Such a kernel is never launched.
+  /// Returns whether all of the kernel's results are empty. Such a kernel is
+  /// never launched.
   static bool isEmpty(KernelOp kernel, const Sizes &sizes);
   /// Fails, with a diagnostic, if the schedule would not compute the kernel.
   static std::unique_ptr<LoopNest> build(KernelOp kernel,
@@ -115,21 +122,24 @@ public:
 
   const LoopNode &getBody() const { return nodes.front(); }
   const std::deque<StagePlan> &getStages() const { return stages; }
-  /// The plan of the stage that computes a tensor; null for a kernel's input.
+  /// Returns the plan of the stage that computes a tensor, or null for a
+  /// kernel's input.
   StagePlan *getPlan(Value tensor) const {
     return plans.lookup(tensor.getDefiningOp());
   }
-  /// The number of threads or blocks along a coordinate.
+  /// Returns the number of threads or blocks along a coordinate.
   Expr getExtent(ParallelType type) const {
     return extents[llvm::to_underlying(type)];
   }
-  /// The variable that stands for a coordinate; 0 where its extent is 1.
+  /// Returns the variable that stands for a coordinate, or 0 where its extent
+  /// is 1.
   Expr getCoordinate(ParallelType type) const {
     return coordinates[llvm::to_underlying(type)];
   }
-  /// A coordinate along which several threads would compute the same element.
+  /// Finds a coordinate that the stage does not use, so that several threads
+  /// along it would compute the same element.
   std::optional<ParallelType> findIdleCoordinate(const StagePlan &plan) const;
-  /// The largest extent that the device allows a coordinate.
+  /// Returns the largest extent that the device allows a coordinate.
   static int64_t getLimit(ParallelType type, DeviceAttr device);
 
 private:
@@ -147,9 +157,11 @@ private:
   // Updates.cpp.
   void forEachUpdate(
       function_ref<void(Value argument, StagePlan &writer)> visit) const;
-  /// The stages that load an argument, themselves or through recomputed ones.
+  /// Returns the stages that load an argument, themselves or through recomputed
+  /// ones.
   SmallVector<const StagePlan *> findReaders(Value argument) const;
-  /// Makes each update wait for whatever its argument's readers wait for.
+  /// Makes a stage that overwrites an argument depend on the producers of that
+  /// argument's readers, so that it does not run before them.
   void delayUpdates();
   LogicalResult checkUpdate(Value argument, const StagePlan &writer) const;
   LogicalResult checkUpdates() const;
@@ -163,12 +175,12 @@ private:
   std::array<Expr, kNumCoordinates> coordinates;
 };
 
-/// The most stages that one kernel may hold.
+/// This is the most stages that one kernel may hold.
 inline constexpr size_t kMaxStages = 2048;
 /// A thread has 255 registers. A larger buffer is recomputed if it can be, and
 /// kept in global memory if not.
 inline constexpr int64_t kMaxRegisterElements = 256;
-/// The most threads that a block may have.
+/// This is the most threads that a block may have.
 inline constexpr int64_t kMaxThreads = 1024;
 
 } // namespace mlir::fuser

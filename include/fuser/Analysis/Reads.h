@@ -8,14 +8,15 @@
 
 namespace mlir::fuser {
 
-/// The op that computes a tensor, looking into a stage; null if none does.
+/// Returns the op that computes a tensor, looking into a stage, or null if none
+/// does.
 TensorOpInterface getProducer(Value tensor);
-/// Whether an element of the op's results depends on a whole axis.
+/// Returns whether an element of the op's results depends on a whole axis.
 bool isCollective(TensorOpInterface op);
 bool isTensor(Value value);
 
-/// The point of the op's domain for an element of its results. Each axis that
-/// the element depends on as a whole gets a new variable.
+/// Returns the point of the op's domain for an element of its results. Each
+/// axis that the element depends on as a whole gets a new variable.
 SmallVector<Expr> getPointOf(TensorOpInterface op, ArrayRef<Expr> result,
                              const Sizes &sizes);
 
@@ -24,7 +25,7 @@ SmallVector<Expr> getPointOf(TensorOpInterface op, ArrayRef<Expr> result,
 void walkReads(TensorOpInterface op, ArrayRef<Expr> point, const Sizes &sizes,
                function_ref<bool(Value tensor, ArrayRef<Expr> index)> visit);
 
-/// A variable for each axis of `extents`.
+/// Creates a variable for each axis of `extents`.
 SmallVector<Expr> createVariables(ArrayRef<Expr> extents);
 
 } // namespace mlir::fuser

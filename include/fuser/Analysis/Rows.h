@@ -18,17 +18,17 @@ namespace mlir::fuser {
 
 bool isOrdered(const StagePlan &plan);
 
-/// The elements of a row that the op reads.
+/// Returns how many elements of a row the op reads.
 Expr getRowLength(TensorOpInterface op, const Sizes &sizes);
-/// The room that a row of results takes in the stage's buffer, whose innermost
-/// axis it is.
+/// Returns how many elements a row of results takes in the stage's buffer. Rows
+/// are the buffer's innermost axis.
 Expr getRowCapacity(const StagePlan &plan, const Sizes &sizes);
 
 /// Completes the buffer and the coordinates of an ordered stage.
 void describeRows(StagePlan &plan, const Sizes &sizes);
 
-/// Where `sort_with` named no algorithm, this takes the first that suits the
-/// loops, or else none.
+/// Describes how the stage's loops spread a row. If `sort_with` named no
+/// algorithm, it picks the first one that suits the loops, if any does.
 RowShape getRowShape(const StagePlan &plan, const LoopNest &nest,
                      const Sizes &sizes);
 

@@ -18,17 +18,18 @@ namespace mlir::fuser {
 
 class SizeAnalysis final : public Sizes {
 public:
-  /// Where a symbol's value comes from: `source / divisor`, where the source is
-  /// an integer, or the extent or the stride of one axis of a tensor.
+  /// A symbol's value is `source / divisor`. The source is an integer, or the
+  /// extent or the stride of one axis of a tensor.
   struct Definition {
     enum Kind : uint8_t { Integer, Extent, Stride };
     Kind kind;
     Value source;
     int64_t axis = 0;
     int64_t divisor = 1;
-    /// Whether the value follows from the function's arguments alone.
+    /// This says whether the value follows from the function's arguments alone.
     bool isEarly = true;
-    /// Orders the sources as the function does; 0 for an argument.
+    /// This numbers the sources in the order of the function's ops. It is 0 for
+    /// an argument.
     unsigned position = 0;
   };
 
@@ -50,19 +51,20 @@ public:
   ExprContext &getContext() const override { return context; }
   ArrayRef<Expr> getShape(Value tensor) const override;
   Expr get(OpFoldResult size) const override;
-  /// A size as it reads under the facts learned since it was made.
+  /// Simplifies a size with the facts that were learned after it was made.
   Expr resolve(Expr size) const;
-  /// Whether a value follows from the function's arguments alone.
+  /// Returns whether a value follows from the function's arguments alone.
   bool isEarly(Value value) const;
-  /// The stride of an argument's axis, as a multiple of `factor`.
+  /// Returns the stride of an argument's axis, as a multiple of `factor`.
   Expr getStride(Value argument, int64_t axis, int64_t factor) const;
-  /// The layout that a guard gives an argument; null without one.
+  /// Returns the layout that a guard gives an argument, or null without one.
   const Layout *getGuardedLayout(Value argument) const;
 
   const Definition &getDefinition(const Atom &symbol) const;
-  /// The symbol with this name, such as `T0.size(1)`, or null.
+  /// Returns the symbol with this name, such as `T0.size(1)`, or null.
   Expr lookUpSymbol(StringRef name) const;
-  /// The earliest argument axis or integer whose value `size` is, or null.
+  /// Finds the first argument extent or integer argument that equals `size`.
+  /// Returns null if there is none.
   const Definition *getRepresentative(Expr size) const;
 
 private:
@@ -88,7 +90,7 @@ private:
   mutable llvm::MapVector<Expr, Definition> definitions;
   DenseMap<Value, Layout> layouts;
   DenseMap<Expr, Expr> substitutions;
-  /// The atoms on either side of a substitution.
+  /// These atoms appear on either side of some substitution.
   DenseSet<const Atom *> substituted;
   mutable DenseMap<Expr, Expr> resolved;
   mutable DenseMap<Expr, Expr> representatives;
@@ -99,7 +101,8 @@ private:
 /// used must come after the earlier ones, in one block.
 class SizeMaterializer {
 public:
-  /// `readSymbol` gives a definition's source, before its division.
+  /// `readSymbol` builds the value of a definition's source, without dividing
+  /// it by the divisor.
   using ReadSymbol = std::function<Value(OpBuilder &, Location,
                                          const SizeAnalysis::Definition &)>;
   explicit SizeMaterializer(const SizeAnalysis &sizes,
@@ -107,7 +110,7 @@ public:
       : sizes(sizes), readSymbol(std::move(readSymbol)) {}
 
   Value get(OpBuilder &builder, Location loc, Expr size);
-  /// Offers an existing value for a size that has none yet.
+  /// Lets an existing value stand for a size, unless the size has one already.
   void offer(Expr size, Value value) { values.try_emplace(size, value); }
 
   static Value readFromTensors(OpBuilder &builder, Location loc,
@@ -121,8 +124,8 @@ private:
   DenseMap<Expr, Value> values;
 };
 
-/// The value outside a kernel that one of its block arguments stands for; any
-/// other value as it is.
+/// Returns the kernel's input that a block argument of the kernel stands for.
+/// Any other value is returned as it is.
 Value getOuterValue(Value value);
 
 } // namespace mlir::fuser

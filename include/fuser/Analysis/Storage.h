@@ -10,38 +10,41 @@ namespace mlir::fuser {
 
 class KernelOp;
 
-/// A tensor in global memory.
+/// Describes where the elements of a tensor lie in global memory.
 struct Storage {
   ArrayRef<Expr> shape;
-  /// In elements.
+  /// The strides count elements.
   SmallVector<Expr> strides;
-  /// The axes, from the largest stride to the smallest.
+  /// These are the axes, from the largest stride to the smallest.
   SmallVector<int64_t> order;
-  /// A power of two that divides the first element's address.
+  /// This is a power of two that divides the first element's address.
   int64_t alignment = kMaxAccessBytes;
-  /// Whether the elements fill a range of addresses, once each.
+  /// This says whether the elements fill a range of addresses, once each.
   bool isDense = true;
-  /// Whether an offset may need 64 bits for a reason other than the shape.
+  /// This says whether an offset may need 64 bits for a reason other than the
+  /// shape.
   bool isWide = false;
 
-  /// The element offset of an index; `zero` for a tensor of rank 0.
+  /// Returns the offset of an index, in elements. The sum starts from `zero`,
+  /// which is the result for rank 0.
   Expr getOffset(ArrayRef<Expr> index, Expr zero) const;
-  /// The axis that steps from one element to the next, if there is one.
+  /// Returns the axis that steps from one element to the next, if there is one.
   std::optional<int64_t> getContiguousAxis() const;
 };
 
-/// The storage of an argument, or of a tensor that is passed between kernels or
-/// returned. A kernel's block argument has that of its input.
+/// Returns the storage of an argument, or of a tensor that is passed between
+/// kernels or returned. A kernel's block argument has that of its input.
 Storage getStorage(Value tensor, const SizeAnalysis &sizes);
 
-/// The argument that the function overwrites with this value, or null.
+/// Returns the argument that the function overwrites with this value, or null.
 Value getOverwrittenArgument(Value tensor);
-/// Whether some schedule may let a kernel store its result straight into that
-/// argument: each point reads only its own element, and nothing reads it later.
-/// `LoopNest::build` judges the schedule that the kernel has.
+/// Returns whether a kernel could store its result straight into that argument.
+/// For that, each point must read only its own element of the argument, and no
+/// later op may read it. `LoopNest::build` then checks that the kernel's
+/// schedule allows it too.
 bool canWriteInPlace(OpResult result);
 
-/// A tensor that is another's memory under other strides.
+/// A view is a tensor that uses the memory of another with its own strides.
 struct StridedView {
   Value base;
   Expr offset;

@@ -1,8 +1,5 @@
-//===- Files.h - Users' files, read and written with care -------*- C++ -*-===//
-//
+// Users' files, read and written with care.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_COMPILER_FILES_H
 #define FUSER_COMPILER_FILES_H

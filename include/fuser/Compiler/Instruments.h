@@ -1,8 +1,5 @@
-//===- Instruments.h - The built-in instruments -----------------*- C++ -*-===//
-//
+// The built-in instruments.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_COMPILER_INSTRUMENTS_H
 #define FUSER_COMPILER_INSTRUMENTS_H
@@ -17,9 +14,9 @@ namespace mlir::fuser {
 /// Times each pass, and the passes inside it.
 class PassTimer : public Instrument {
 public:
-  /// One row for each run of a pass, indented by its nesting.
+  /// Prints one row for each run of a pass, indented by its nesting.
   void printTable(raw_ostream &os) const;
-  /// JSON for Perfetto or chrome://tracing.
+  /// Prints JSON for Perfetto or chrome://tracing.
   void printTrace(raw_ostream &os) const;
 
   llvm::Expected<bool> runBeforePass(Operation *op,
@@ -37,7 +34,7 @@ private:
   };
 
   std::vector<Record> records;
-  /// The records of the running passes, outermost first.
+  /// These are the records of the running passes, outermost first.
   std::vector<size_t> running;
 };
 
@@ -46,11 +43,12 @@ class OpCounter : public Instrument {
 public:
   using Counts = std::map<std::string, int64_t>;
 
-  /// The name of each pass that ran, with the ops that it left.
+  /// Returns the name of each pass that ran, with the ops that it left.
   const std::vector<std::pair<std::string, Counts>> &getCounts() const {
     return counts;
   }
-  /// Each pass's total, and the kinds of which it changed the number.
+  /// Prints the total after each pass, and the kinds of op whose number it
+  /// changed.
   void printTable(raw_ostream &os) const;
 
   llvm::Error runAfterPass(Operation *op, const PassDescription &pass) override;
@@ -65,7 +63,7 @@ class PassLimit : public Instrument {
 public:
   explicit PassLimit(size_t limit) : limit(limit) {}
 
-  /// The optional passes that came up, whether they ran or not.
+  /// Returns the optional passes that came up, whether they ran or not.
   ArrayRef<std::string> getCandidates() const { return candidates; }
 
   llvm::Expected<bool> shouldRun(Operation *op,

@@ -1,8 +1,5 @@
-//===- OwnedModule.h - A module with its own context ------------*- C++ -*-===//
-//
+// A module with its own context.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_COMPILER_OWNEDMODULE_H
 #define FUSER_COMPILER_OWNEDMODULE_H
@@ -15,8 +12,9 @@
 
 namespace mlir::fuser {
 
-/// A module for front ends that deal in text. It owns its context, so that it
-/// shares nothing and leaves nothing behind, and collects the errors there.
+/// This is a module for front ends that deal in text. It owns its context, so
+/// it shares nothing and leaves nothing behind. It also collects the context's
+/// errors.
 class OwnedModule {
 public:
   OwnedModule();
@@ -30,8 +28,8 @@ public:
   ModuleOp get() const { return *module; }
   MLIRContext *getContext() const { return context.get(); }
 
-  /// The errors since the last call, as "file:line:column: error: ..." with
-  /// their notes below them.
+  /// Returns the errors since the last call, as "file:line:column: error: ..."
+  /// with their notes below them.
   std::string takeDiagnostics();
 
 private:

@@ -1,9 +1,6 @@
-//===- PassContext.h - Instruments around passes ----------------*- C++ -*-===//
-//
+// Instruments around passes.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // A `PassContext` holds a list of instruments, and the settings that decide
 // which optional passes run:
 //
@@ -18,8 +15,6 @@
 // One `PassInstrumentation` calls the hooks, so they see a pass alike whether
 // it runs alone, in a pipeline or inside another pass. An instrumentation
 // cannot skip a pass; an action handler does that on its behalf.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_COMPILER_PASSCONTEXT_H
 #define FUSER_COMPILER_PASSCONTEXT_H
@@ -41,11 +36,11 @@ class PassManager;
 namespace fuser {
 
 struct PassDescription {
-  /// As in Python: "LegalizeTopk".
+  /// This is the name in Python, such as "LegalizeTopk".
   std::string name;
-  /// As on the command line: "fuser-legalize-topk".
+  /// This is the name on the command line, such as "fuser-legalize-topk".
   std::string argument;
-  /// The lowest optimization level at which the pass runs.
+  /// This is the lowest optimization level at which the pass runs.
   int level = 0;
   /// Lowering needs it, so nothing can skip it.
   bool isNeeded = false;
@@ -55,7 +50,7 @@ struct PassDescription {
   }
 };
 
-/// The passes that Fuser's pipeline runs.
+/// Returns the passes that Fuser's pipeline runs.
 ArrayRef<PassDescription> getKnownPasses();
 
 /// Finds a pass by either spelling, among the known passes, `others` and MLIR's
@@ -68,8 +63,8 @@ std::unique_ptr<Pass>
 createCallbackPass(PassDescription description,
                    std::function<llvm::Error(ModuleOp)> callback);
 
-/// Hooks around a context and around each pass. An error from one stops the
-/// pipeline. Hooks must not change the IR.
+/// An instrument has hooks around a context and around each pass. An error from
+/// one stops the pipeline. Hooks must not change the IR.
 class Instrument {
 public:
   virtual ~Instrument() = default;
@@ -77,12 +72,13 @@ public:
   virtual llvm::Error enterContext() { return llvm::Error::success(); }
   virtual llvm::Error exitContext() { return llvm::Error::success(); }
 
-  /// False skips the pass. Not asked about a pass that cannot be skipped.
+  /// Returning false skips the pass. This hook is not called for a pass that
+  /// cannot be skipped.
   virtual llvm::Expected<bool> shouldRun(Operation *op,
                                          const PassDescription &pass) {
     return true;
   }
-  /// False skips the pass, if it can be skipped.
+  /// Returning false skips the pass, if it can be skipped.
   virtual llvm::Expected<bool> runBeforePass(Operation *op,
                                              const PassDescription &pass) {
     return true;
@@ -90,14 +86,14 @@ public:
   virtual llvm::Error runAfterPass(Operation *op, const PassDescription &pass) {
     return llvm::Error::success();
   }
-  /// Follows `runBeforePass` in place of `runAfterPass` when the pass was
-  /// skipped after all, or when it or another hook failed.
+  /// This is called instead of `runAfterPass` if the pass was skipped after
+  /// `runBeforePass`, or if the pass or another hook failed.
   virtual void abandonPass() {}
 };
 
 using InstrumentList = std::vector<std::shared_ptr<Instrument>>;
 
-/// A value for one option of a pass, which overrides the pipeline's.
+/// This is a value for one option of a pass, which overrides the pipeline's.
 struct PassSetting {
   std::string pass;
   std::string option;
@@ -111,7 +107,7 @@ class PassContext {
 public:
   struct Options {
     InstrumentList instruments;
-    /// The names of passes that nothing can skip.
+    /// These are the names of passes that nothing can skip.
     std::vector<std::string> requiredPasses;
     /// Optional passes of a higher level are skipped.
     int optLevel = 2;
@@ -122,11 +118,12 @@ public:
   PassContext(const PassContext &) = delete;
   PassContext &operator=(const PassContext &) = delete;
 
-  /// The innermost context that this thread has entered, or null.
+  /// Returns the innermost context that this thread has entered, or null.
   static PassContext *current();
 
-  /// Lives while the context is entered and keeps its instruments. What is
-  /// compiled in that time may be used again in it, and nothing else may.
+  /// Returns a token that expires when the context is left or its instruments
+  /// change. Code that was compiled under this context may be reused only while
+  /// the token is alive.
   std::weak_ptr<const void> getSession() const { return session; }
 
   /// Enters each instrument. If one fails, exits those before it, and the

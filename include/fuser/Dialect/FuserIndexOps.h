@@ -11,7 +11,8 @@
 
 namespace mlir::fuser {
 
-/// The op that writes these placed updates, or null for any other value.
+/// Returns the op that writes these placed updates, or null for any other
+/// value.
 PutOp getPut(Value placed);
 
 } // namespace mlir::fuser

@@ -13,16 +13,17 @@
 
 namespace mlir::fuser {
 
-/// In an axis map, an operand axis that is no axis of the domain.
+/// In an axis map, this marks an operand axis that corresponds to no axis of
+/// the domain.
 inline constexpr int64_t kNoAxis = -1;
 
-/// The symbolic sizes of the values around an op.
+/// Provides the symbolic sizes of the values around an op.
 class Sizes {
 public:
   virtual ~Sizes() = default;
   virtual ExprContext &getContext() const = 0;
   virtual ArrayRef<Expr> getShape(Value tensor) const = 0;
-  /// The value of an index, or of an integer attribute.
+  /// Returns the value of an index, or of an integer attribute.
   virtual Expr get(OpFoldResult size) const = 0;
 
   Expr getElementCount(Value tensor) const {
@@ -45,7 +46,7 @@ public:
   const Sizes &sizes;
 };
 
-/// The element of an operand that one point of a domain reads.
+/// Describes the element of an operand that one point of a domain reads.
 struct Access {
   SmallVector<Expr> indices;
   /// Where one of these fails the operand has no such element, as in padding.
@@ -59,18 +60,20 @@ public:
       : lanes(lanes), sizes(sizes), point(point) {}
   virtual ~ElementBuilder() = default;
 
-  /// The element of an operand that the point accesses; a scalar as it is.
+  /// Reads the element of an operand that the point accesses. A scalar is
+  /// returned as it is.
   virtual Value read(unsigned operand) = 0;
-  /// Whether that element exists; null if it always does.
+  /// Builds the condition that this element exists. It is null if the element
+  /// always does.
   virtual Value exists(unsigned operand) = 0;
-  /// The same element, but at a computed position along `axis`. Out of range
-  /// it is zero, and the fault flag is raised.
+  /// Reads the same element, but at a computed position along `axis`. If that
+  /// is out of range, the result is zero and the fault flag is raised.
   virtual Value readAt(unsigned operand, int64_t axis, Value position) = 0;
-  /// The combination, in order, of that element at the positions from `begin`
-  /// up to `end` that the axis has.
+  /// Combines, in order, the elements at the positions from `begin` up to `end`
+  /// along `axis`. Positions outside the axis are skipped.
   virtual Value reduceAt(unsigned operand, int64_t axis, Value begin, Value end,
                          Combiner kind) = 0;
-  /// An index as an integer of `type`.
+  /// Builds an index as an integer of `type`.
   virtual Value getIndex(Expr index, Type type) = 0;
   /// Asserts `condition`, if the point is inside the domain.
   virtual void require(Value condition, StringRef message) = 0;
@@ -82,10 +85,10 @@ public:
   const ArrayRef<Expr> point;
 };
 
-/// One element of each input of a reduction.
+/// Describes one element of each input of a reduction.
 struct Item {
   SmallVector<Value, 3> inputs;
-  /// Whether the element counts; null if it always does.
+  /// This says whether the element counts, or null if it always does.
   Value valid;
 };
 

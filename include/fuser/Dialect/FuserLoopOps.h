@@ -11,7 +11,7 @@
 
 namespace mlir::fuser {
 
-/// The number of lanes of a vector type, or 1 for a scalar type.
+/// Returns the number of lanes of a vector type, or 1 for a scalar type.
 inline int64_t getLaneCount(Type type) {
   auto vector = dyn_cast<VectorType>(type);
   return vector ? vector.getNumElements() : 1;

@@ -19,9 +19,9 @@ MapOp createMap(
     OpBuilder &builder, Location loc, ValueRange inputs,
     function_ref<SmallVector<Value>(LaneBuilder &, ValueRange)> buildBody);
 
-/// Whether `lhs relation rhs` holds.
+/// Returns whether `lhs relation rhs` holds.
 bool holds(int64_t lhs, Relation relation, int64_t rhs);
-/// The message of a check, with the two values put in.
+/// Returns the message of a check, with the two values put in.
 std::string formatCheckMessage(StringRef message, StringRef lhs, StringRef rhs);
 
 } // namespace mlir::fuser

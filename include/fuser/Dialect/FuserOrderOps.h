@@ -11,8 +11,8 @@
 
 namespace mlir::fuser {
 
-/// The axis along which `op` sorts, selects, scans or scatters, counted from
-/// the front. Other ops have none.
+/// Returns the axis along which `op` sorts, selects, scans or scatters, counted
+/// from the front. Other ops have none.
 std::optional<int64_t> getOrderedAxis(Operation *op);
 
 } // namespace mlir::fuser

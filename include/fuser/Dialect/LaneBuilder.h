@@ -30,15 +30,16 @@ public:
   }
 
   Value constant(TypedAttr value);
-  /// A scalar constant with the element type of `type`.
+  /// Creates a scalar constant with the element type of `type`.
   Value constant(Type type, double value);
   Value integer(Type type, int64_t value);
 
   Value compare(arith::CmpIPredicate predicate, Value lhs, Value rhs);
   Value compare(arith::CmpFPredicate predicate, Value lhs, Value rhs);
-  /// A null condition is true.
+  /// Creates a select. A null condition counts as true.
   Value select(Value condition, Value ifTrue, Value ifFalse);
-  /// The conjunction; null stands for true, in the result too.
+  /// Creates the conjunction. Null stands for true, both as an operand and as
+  /// the result.
   Value both(Value lhs, Value rhs);
   Value negate(Value condition);
   /// Sign-extends or truncates integers.
@@ -51,13 +52,13 @@ public:
   /// Stretches a scalar over the lanes of `like`, if that is a vector.
   Value spread(Value value, Type like);
   SmallVector<Value> unify(ArrayRef<Value> values);
-  /// One lane of a vector; a scalar, or null, as it is.
+  /// Extracts one lane of a vector. A scalar or null is returned as it is.
   Value getLane(Value value, int64_t lane);
 
   static Type withElement(Type like, Type element);
 };
 
-/// The value that `kind` combines with to no effect.
+/// Returns the identity of `kind`: the value that leaves any other unchanged.
 TypedAttr getIdentity(Combiner kind, Type type);
 
 } // namespace mlir::fuser

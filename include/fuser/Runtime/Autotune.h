@@ -15,10 +15,11 @@
 
 namespace mlir::fuser::runtime {
 
-/// A scheduler's parameters for one kernel, by name.
+/// Holds a scheduler's parameters for one kernel, by name.
 using KernelParameters = std::map<std::string, int64_t>;
 
-/// One candidate, which differs from the best before it in one kernel.
+/// A trial is one candidate, which differs from the best one before it in a
+/// single kernel.
 struct Trial {
   enum class Outcome {
     Measured,
@@ -33,9 +34,9 @@ struct Trial {
   unsigned kernel = 0;
   KernelParameters parameters;
   Outcome outcome = Outcome::Measured;
-  /// Of the whole call, as `Device::rate` gives it.
+  /// This is the cost of the whole call, as `Device::rate` gives it.
   double cost = 0;
-  /// Why it was not measured.
+  /// This says why the candidate was not measured.
   std::string problem;
 };
 

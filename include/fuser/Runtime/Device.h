@@ -1,17 +1,12 @@
-//===- Device.h - Where kernels run -----------------------------*- C++ -*-===//
-//
+// Where kernels run.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // The one interface between the runtime and whatever executes its kernels: a
 // GPU behind the CUDA driver, or the simulator. Guards, caches and launch plans
 // sit above it and are the same for both.
 //
 // Every method may be called from any thread. A device outlives its modules and
 // its memory.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_RUNTIME_DEVICE_H
 #define FUSER_RUNTIME_DEVICE_H
@@ -30,37 +25,39 @@ namespace mlir::fuser {
 
 struct Simulation;
 
-/// What a scheduler may assume about a device.
+/// This is what a scheduler may assume about a device.
 struct DeviceInfo {
-  /// For people: "NVIDIA H100 80GB HBM3".
+  /// This name is for people, such as "NVIDIA H100 80GB HBM3".
   std::string name;
-  /// For the backend: "sm_90".
+  /// This name is for the backend, such as "sm_90".
   std::string chip;
   bool isSimulator = false;
-  /// The newest CUDA version that the driver runs, as 13000 for 13.0.
+  /// This is the newest CUDA version that the driver runs, as 13000 for 13.0.
   int driverVersion = 0;
   int64_t numSMs = 0;
   int64_t maxThreadsPerSM = 0;
   int64_t maxBlocksPerSM = 0;
   int64_t registersPerSM = 0;
-  /// In bytes. A block's limit is the one that a kernel can opt in to.
+  /// These sizes are in bytes. A block's limit is the one that a kernel can opt
+  /// in to.
   int64_t sharedMemoryPerBlock = 0;
   int64_t sharedMemoryPerSM = 0;
   int64_t l2CacheSize = 0;
-  /// The most blocks in a cluster; 1 on a chip without clusters.
+  /// This is the most blocks in a cluster; 1 on a chip without clusters.
   int64_t maxClusterSize = 1;
-  /// Bytes a second, from the memory's clock and width; 0 on the simulator.
+  /// This is in bytes a second, computed from the memory's clock and width. It
+  /// is 0 on the simulator.
   double peakBandwidth = 0;
 };
 
-/// The part of a GPU that a green context has.
+/// Describes the part of a GPU that a green context has.
 struct Partition {
   int64_t numSMs = 0;
   int64_t maxClusterSize = 1;
 };
 
-/// A `CUstream`. Null is the default stream. The simulator ignores streams and
-/// finishes all work before it returns.
+/// A stream is a `CUstream`, and null is the default one. The simulator ignores
+/// streams, and finishes all work before it returns.
 using Stream = void *;
 
 struct Dim3 {
@@ -69,7 +66,8 @@ struct Dim3 {
   uint64_t volume() const { return uint64_t{x} * y * z; }
 };
 
-/// The memory behind one pointer parameter, for the simulator's checks.
+/// Describes the memory behind one pointer parameter, for the simulator's
+/// checks.
 struct BufferInfo {
   enum class Access : uint8_t {
     /// The caller's data, which the kernel must not change.
@@ -82,10 +80,10 @@ struct BufferInfo {
   };
 
   llvm::StringRef name;
-  /// The position of the pointer among the kernel's parameters.
+  /// This is the position of the pointer among the kernel's parameters.
   unsigned parameter = 0;
-  /// The lowest address of any element, and the bytes from there to the end of
-  /// the highest. An empty tensor has size 0.
+  /// This is the lowest address of any element, and the bytes from there to the
+  /// end of the highest. An empty tensor has size 0.
   const void *begin = nullptr;
   size_t size = 0;
   unsigned elementSize = 1;
@@ -93,12 +91,13 @@ struct BufferInfo {
   /// Strides are in elements. With both, a fault names a logical index rather
   /// than an offset.
   llvm::ArrayRef<int64_t> sizes, strides;
-  /// No later launch writes it and the caller will read it, so an element that
-  /// is still unwritten after this launch is a fault.
+  /// If this is set, no later launch writes the buffer and the caller will read
+  /// it. An element that is still unwritten after this launch is then a fault.
   bool isFinal = false;
 };
 
-/// One run of a kernel. It owns nothing, so building it allocates nothing.
+/// A launch describes one run of a kernel. It owns nothing, so building it
+/// allocates nothing.
 struct Launch {
   /// The grid counts blocks, also where there are clusters. No extent is zero.
   Dim3 grid, block, cluster;
@@ -106,7 +105,7 @@ struct Launch {
   /// All blocks are resident together, or the launch fails.
   bool cooperative = false;
   Stream stream = nullptr;
-  /// The address of each parameter's value.
+  /// This holds the address of each parameter's value.
   llvm::ArrayRef<void *> arguments;
 
   /// Simulator only: an entry for each pointer parameter.
@@ -115,7 +114,8 @@ struct Launch {
   Simulation *simulation = nullptr;
 };
 
-/// What the device's own compiler made of a kernel. Zero on the simulator.
+/// These are the resources that the driver's compiler gave a kernel. They are
+/// zero on the simulator.
 struct KernelResources {
   int registers = 0;
   /// Bytes for each thread: spills, and arrays that are indexed dynamically.
@@ -134,14 +134,14 @@ public:
 
   virtual llvm::Expected<KernelResources> getResources() = 0;
 
-  /// How many blocks of this shape the whole device holds at once, which bounds
-  /// the grid of a cooperative launch.
+  /// Returns how many blocks of this shape the whole device holds at once,
+  /// which bounds the grid of a cooperative launch.
   virtual llvm::Expected<int64_t>
   getMaxResidentBlocks(Dim3 block, uint32_t dynamicSharedMemory) = 0;
 };
 
-/// Code on a device. Destroying it unloads the code once its launches have
-/// ended, unless a captured graph refers to it.
+/// A module is code that is loaded on a device. Destroying it unloads the code
+/// once its launches have ended, unless a captured graph refers to it.
 class DeviceModule {
 public:
   virtual ~DeviceModule() = default;
@@ -166,7 +166,8 @@ public:
   /// the bitcode of the module that the NVPTX backend gets, and returns it.
   virtual llvm::Expected<std::string> assemble(llvm::StringRef code) = 0;
 
-  /// Legal during graph capture. The image is not needed afterwards.
+  /// Loads an image, which is not needed afterwards. This is legal during graph
+  /// capture.
   virtual llvm::Expected<std::unique_ptr<DeviceModule>>
   load(llvm::StringRef image) = 0;
 
@@ -199,10 +200,11 @@ public:
   virtual llvm::Expected<double> measure(llvm::function_ref<llvm::Error()> work,
                                          Stream stream) = 0;
 
-  /// What `work` costs, for choosing between schedules; less is better. On a
-  /// GPU that is the median of its seconds, from cold caches. The simulator
-  /// counts its memory requests and their transactions, so `work` must launch
-  /// with the `Simulation` that it is given. It may be called many times.
+  /// Returns what `work` costs, for choosing between schedules; less is better.
+  /// On a GPU that is the median of its seconds, from cold caches. The
+  /// simulator counts its memory requests and their transactions, so `work`
+  /// must launch with the `Simulation` that it is given. `work` may be called
+  /// many times.
   virtual llvm::Expected<double>
   rate(llvm::function_ref<llvm::Error(Simulation *)> work, Stream stream) {
     return measure([&] { return work(nullptr); }, stream);
@@ -212,15 +214,16 @@ public:
   /// process; 0 if there is none.
   virtual llvm::Expected<uint64_t> getCaptureId(Stream stream) = 0;
 
-  // The defaults of the rest suit a device that has no streams.
+  // The remaining methods have defaults that suit a device without streams.
 
   /// Identifies a stream that is not being captured, uniquely in this process.
   /// Its handle does not: a new stream gets the handle of a destroyed one, even
   /// while the work on that is still running.
   virtual llvm::Expected<uint64_t> getStreamId(Stream) { return 0; }
 
-  /// Nothing if the kernels of a stream may use the whole device. For the
-  /// default stream, that depends on the thread's current context.
+  /// Returns the part of the GPU that a stream's kernels may use, or nothing if
+  /// they may use all of it. For the default stream, that depends on the
+  /// thread's current context.
   virtual llvm::Expected<std::optional<Partition>> getPartition(Stream) {
     return std::nullopt;
   }
@@ -243,7 +246,8 @@ public:
 /// green context that a stream belongs to.
 llvm::Expected<std::unique_ptr<Device>> createCudaDevice(int ordinal);
 
-/// The number of GPUs, at least 1, or an error that says why there is none.
+/// Returns the number of GPUs, at least 1, or an error that says why there is
+/// none.
 llvm::Expected<int> getNumCudaDevices();
 
 } // namespace mlir::fuser

@@ -1,8 +1,5 @@
-//===- Error.h - The kinds of failure that users see ------------*- C++ -*-===//
-//
+// The kinds of failure that users see.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_RUNTIME_ERROR_H
 #define FUSER_RUNTIME_ERROR_H
@@ -32,7 +29,7 @@ enum class ErrorKind {
   Interrupted,
 };
 
-/// The payload of every `llvm::Error` that Fuser returns.
+/// This is the payload of every `llvm::Error` that Fuser returns.
 class FuserError : public llvm::ErrorInfo<FuserError> {
 public:
   static char ID;
@@ -49,8 +46,8 @@ private:
   std::string text;
 };
 
-/// A fault inside a kernel. The message tells the whole story, and the details
-/// repeat it for programs.
+/// Describes a fault inside a kernel. The message tells the whole story, and
+/// the details repeat it for programs.
 class KernelFault : public llvm::ErrorInfo<KernelFault, FuserError> {
 public:
   static char ID;

@@ -8,12 +8,12 @@
 
 namespace mlir::fuser::runtime {
 
-/// Whether a byte belongs to an element of both. Two columns of a matrix do not
-/// overlap, though they interleave. The question is NP-hard, so the answer is
-/// also yes where contrived strides defeat a bounded search.
+/// Returns whether a byte belongs to an element of both. Two columns of a
+/// matrix do not overlap, though they interleave. The question is NP-hard, so
+/// the answer is also yes where contrived strides defeat a bounded search.
 bool mayOverlap(const TensorRef &a, const TensorRef &b);
 
-/// The same for two elements of one array.
+/// Returns whether two elements of one array may share memory.
 bool mayOverlapItself(const TensorRef &tensor);
 
 } // namespace mlir::fuser::runtime

@@ -26,7 +26,7 @@ public:
 
   /// To be called from `RunOptions::launcher`.
   llvm::Error measure(DeviceKernel &kernel, const Launch &launch);
-  /// Each launch, with its median time and its resources.
+  /// Returns each launch, with its median time and its resources.
   llvm::json::Value getReport();
 
 private:

@@ -19,14 +19,15 @@ namespace mlir::fuser::runtime {
 /// stream and each graph capture therefore has its own. Any thread may use the
 /// pool.
 ///
-/// Nothing tells when a stream is destroyed. So the first calls that use a set
-/// each have the stream signal their end, and when memory runs out, the sets
-/// whose last call has signalled are taken back. Later calls are spared that
-/// cost: a stream that makes so many keeps its set.
+/// The driver does not say when a stream is destroyed. So each of the first few
+/// calls that use a set has the stream signal its end. When memory runs out,
+/// the sets whose last call has signalled are taken back. Later calls do not
+/// signal, which is cheaper, so a stream that makes many calls keeps its set.
 class TicketPool {
 public:
-  /// Work that the device runs in order. That is a stream, given by its
-  /// identifier; or within a capture, a stream's handle on one thread.
+  /// A queue is work that the device runs in order. Outside a capture that is a
+  /// stream, named by its identifier. Inside one it is a stream's handle on one
+  /// thread.
   struct Queue {
     uint64_t capture = 0, stream = 0;
     std::thread::id thread;
@@ -37,14 +38,15 @@ public:
     }
   };
 
-  /// Lent to one call while it enqueues its kernels.
+  /// A set of tickets is lent to one call while that enqueues its kernels.
   struct Tickets {
     char *memory = nullptr;
     size_t size = 0;
     Queue queue;
-    /// The calls that `queue` has made with them.
+    /// This counts the calls that `queue` has made with them.
     uint64_t numCalls = 0;
-    /// The word that receives the number of the last call to have ended.
+    /// This is the word that receives the number of the last call to have
+    /// ended.
     MappedMemory progress;
   };
 
@@ -64,9 +66,10 @@ private:
   Device &device;
   std::mutex mutex;
   std::map<Queue, std::vector<Tickets>> idle;
-  /// By their size.
+  /// The spare sets are keyed by their size.
   std::multimap<size_t, Tickets> spare;
-  /// The unused ends of the latest slabs of tickets and of progress words.
+  /// These are the unused ends of the latest slabs of tickets and of progress
+  /// words.
   Tickets slab;
 };
 

@@ -1,8 +1,5 @@
-//===- Buffer.h - Scratch memory of a collective ----------------*- C++ -*-===//
-//
+// Scratch memory of a collective.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_COLLECTIVES_BUFFER_H
 #define FUSER_LIB_CONVERSION_COLLECTIVES_BUFFER_H
@@ -14,38 +11,42 @@ namespace mlir::fuser {
 /// Runs `body` with the builder in front of the launch, to compute on the host.
 Val onHost(DeviceBuilder &b, function_ref<Val()> body);
 
-/// An array of integers in shared or global memory.
+/// A buffer is an array of integers in shared or global memory.
 class Buffer {
 public:
   Buffer() = default;
 
   static Buffer getShared(DeviceBuilder &b, StringRef name, unsigned width,
                           int64_t size);
-  /// Global memory that lasts for the launch. `size` is an index on the host.
+  /// Allocates global memory that lasts for the launch. `size` is an index on
+  /// the host.
   static Buffer getWorkspace(DeviceBuilder &b, unsigned width, Val size);
-  /// Counters that hold zero, and must again when the kernel ends.
+  /// Returns counters that start at zero. The kernel must set them to zero
+  /// again before it ends.
   static Buffer getTickets(DeviceBuilder &b, Val count);
 
-  /// The part that starts at `offset`.
+  /// Returns the part of the buffer that starts at `offset`.
   Buffer operator+(Operand offset) const;
-  /// This shared buffer in another block of the cluster.
+  /// Returns the same shared buffer in another block of the cluster.
   Buffer inBlock(Val clusterRank) const;
-  /// This remote buffer, with stores that return at once. Each counts its bytes
-  /// off at the `mbarrier`, which is in the same block, when they have arrived.
+  /// Returns the same remote buffer, but with stores that do not wait. When the
+  /// bytes of a store have arrived, they are counted at `mbarrier`, which must
+  /// be in the same block as the buffer.
   Buffer reportingTo(const Buffer &mbarrier) const;
   Value getAddress(Val offset) const;
 
   Val load(Val offset) const { return load(offset, 1).front(); }
   void store(Val offset, Val value) const { store(offset, ArrayRef(value)); }
-  /// Consecutive elements, in accesses of up to 16 bytes. Their number is a
-  /// power of two or a multiple of four, and `offset` is aligned to match.
+  /// These move consecutive elements in accesses of up to 16 bytes. The number
+  /// of elements is a power of two or a multiple of four, and `offset` is
+  /// aligned to match.
   Vals load(Val offset, int64_t count) const;
   void store(Val offset, ArrayRef<Val> values) const;
 
   /// Starts to fetch the line that holds an element into L2.
   void prefetch(Val offset) const;
 
-  /// Relaxed atomics. `increment` returns the old value.
+  /// These four are relaxed atomics. `increment` returns the old value.
   Val increment(Val offset) const;
   void raiseTo(Val offset, Val value) const;
   Val loadAtomic(Val offset) const;
@@ -65,15 +66,15 @@ private:
   Value mbarrier;
 };
 
-/// Slots that each hold a tuple of values. A tuple is cut into pieces of 16
-/// bytes, and the slots' pieces are interleaved, so that accesses to
-/// neighbouring slots are wide and coalesced.
+/// This is an array of slots that each hold a tuple of values. A tuple is cut
+/// into pieces of 16 bytes, and the slots' pieces are interleaved, so that
+/// accesses to neighbouring slots are wide and coalesced.
 class TupleBuffer {
 public:
   TupleBuffer(Buffer words, TypeRange types, Val slots)
       : words(words), types(types), slots(slots) {}
 
-  /// The 32-bit words that one slot takes.
+  /// Returns the 32-bit words that one slot takes.
   static int64_t getSlotWords(TypeRange types);
 
   TupleBuffer inBlock(Val clusterRank) const {
@@ -82,7 +83,7 @@ public:
   TupleBuffer reportingTo(const Buffer &mbarrier) const {
     return {words.reportingTo(mbarrier), types, slots};
   }
-  /// The bytes that one `store` writes.
+  /// Returns the bytes that one `store` writes.
   int64_t getSlotBytes() const { return 4 * getSlotWords(types); }
   Vals load(Val slot) const;
   void store(Val slot, ArrayRef<Val> values) const;

@@ -1,8 +1,5 @@
-//===- Cluster.cpp - Messages between the blocks of a cluster -------------===//
-//
+// Messages between the blocks of a cluster.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Cluster.h"
 
@@ -35,7 +32,8 @@ Mailbox::Mailbox(DeviceBuilder &b, Val bytes) : b(b) {
     b.ifThen(b.getThread() == 0, [&] { body(mbarrier.getAddress(b.i32(0))); });
   };
   {
-    // It must be ready by the time that the block announces itself.
+    // The barrier must be initialized before the block signals that it has
+    // started.
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(
         *b.getLaunch().getOps<NVVM::ClusterArriveRelaxedOp>().begin());

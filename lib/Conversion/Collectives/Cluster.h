@@ -1,8 +1,5 @@
-//===- Cluster.h - Messages between the blocks of a cluster -----*- C++ -*-===//
-//
+// Messages between the blocks of a cluster.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_COLLECTIVES_CLUSTER_H
 #define FUSER_LIB_CONVERSION_COLLECTIVES_CLUSTER_H
@@ -11,19 +8,21 @@
 
 namespace mlir::fuser {
 
-/// A block may write to a peer only once that has started. All blocks announce
-/// themselves on entry, and wait for that as late as they can: here.
+/// Waits until the other blocks of the cluster have started, since a block may
+/// not write to their shared memory before that. Each block signals on entry,
+/// so the wait is usually over by now.
 void awaitPeers(DeviceBuilder &b);
 
-/// Tells a block when the stores that its peers send it have arrived. Unlike
-/// the cluster's barrier, it does not wait for a fence over all of a thread's
-/// memory accesses. It serves once in a launch.
+/// A mailbox tells a block when the stores that its peers send it have arrived.
+/// Unlike the cluster's barrier, it does not wait for all of a thread's other
+/// memory accesses. It can be used only once in a launch.
 class Mailbox {
 public:
   /// All threads of the cluster must come here. Each block expects `bytes`.
   Mailbox(DeviceBuilder &b, Val bytes);
 
-  /// The buffer in another block, with stores that count as mail there.
+  /// Returns the buffer in another block, with stores that the mailbox of that
+  /// block counts.
   TupleBuffer address(const TupleBuffer &buffer, Val clusterRank) const {
     return buffer.inBlock(clusterRank)
         .reportingTo(mbarrier.inBlock(clusterRank));

@@ -1,9 +1,6 @@
-//===- DeviceBuilder.h - Device code as C++ expressions ---------*- C++ -*-===//
-//
+// Device code as C++ expressions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // The collectives are algorithms of some length, so they are written in a
 // notation that reads like the code it builds:
 //
@@ -12,8 +9,6 @@
 //
 // Operators work on integers, treat them as unsigned, widen the narrower
 // operand and fold what they can.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_COLLECTIVES_DEVICEBUILDER_H
 #define FUSER_LIB_CONVERSION_COLLECTIVES_DEVICEBUILDER_H
@@ -31,7 +26,7 @@ class DeviceBuilder;
 class Val;
 using Vals = SmallVector<Val, 3>;
 
-/// A value, with the builder that its operators use.
+/// Pairs a value with the builder that its operators use.
 class Val {
 public:
   Val() = default;
@@ -42,12 +37,12 @@ public:
   unsigned getWidth() const { return getType().getIntOrFloatBitWidth(); }
   DeviceBuilder &getBuilder() const { return *builder; }
 
-  /// A constant of this value's type.
+  /// Creates a constant of this value's type.
   Val like(int64_t constant) const;
   /// Truncates or zero-extends to an integer of `width` bits.
   Val resize(unsigned width) const;
   Val bitcast(Type type) const;
-  /// The lanes of a vector, or a scalar by itself.
+  /// Returns the lanes of a vector, or a scalar by itself.
   Vals getLanes() const;
 
 private:
@@ -55,13 +50,13 @@ private:
   Value value;
 };
 
-/// The second operand of an operator: a value or a literal.
+/// The second operand of an operator is either a value or a literal.
 class Operand {
 public:
   Operand(Val value) : value(value) {}
   Operand(int64_t literal) : literal(literal) {}
 
-  /// The operand as a value; a literal takes the type of `other`.
+  /// Returns the operand as a value. A literal takes the type of `other`.
   Val beside(Val other) const { return literal ? other.like(*literal) : value; }
 
 private:
@@ -93,16 +88,17 @@ Val roundUp(Val lhs, Operand rhs);
 Val choose(Val condition, Val ifTrue, Operand ifFalse);
 Vals choose(Val condition, ArrayRef<Val> ifTrue, ArrayRef<Val> ifFalse);
 
-/// The 32-bit words that hold scalars or vectors of any type.
+/// Packs scalars or vectors of any type into 32-bit words.
 Vals packWords(ArrayRef<Val> values);
-/// The inverse of `packWords`. Words past the last value are ignored.
+/// Undoes `packWords`. Words past the last value are ignored.
 Vals unpackWords(ArrayRef<Val> words, TypeRange types);
 int64_t countWords(TypeRange types);
 
 SmallVector<Value> getValues(ArrayRef<Val> values);
 SmallVector<Type> getTypes(ArrayRef<Val> values);
 
-/// The variables that a loop's body assigns, and that the loop so carries.
+/// Lists the variables that a loop's body assigns, which the loop must
+/// therefore carry.
 class Carried {
 public:
   Carried(std::initializer_list<Val *> single) : single(single) {}
@@ -114,7 +110,8 @@ public:
   void assign(ValueRange values) const;
 
 private:
-  /// An assignment to the list may move its elements, so these are not kept.
+  /// The addresses are collected anew each time, because an assignment to the
+  /// list may move its elements.
   SmallVector<Val *> getVariables() const;
 
   SmallVector<Val *> single;
@@ -136,13 +133,13 @@ public:
     return wrap(createOrFold<Op>(std::forward<Args>(args)...));
   }
 
-  /// A constant scalar, or a vector of equal lanes.
+  /// Creates a constant scalar, or a vector of equal lanes.
   Val constant(Type type, TypedAttr lane);
   Val integer(unsigned width, int64_t value);
   Val i32(int64_t value) { return integer(32, value); }
   Val boolean(bool value) { return integer(1, value); }
   Val fromIndex(Value index, unsigned width = 32);
-  /// A vector of `lanes`, or the only one.
+  /// Builds a vector of `lanes`. A single lane stays a scalar.
   Val join(ArrayRef<Val> lanes);
 
   /// Copies a single-block region here, and returns what it yields.
@@ -151,12 +148,12 @@ public:
   void ifThen(Val condition, function_ref<void()> body);
   Vals ifElse(Val condition, function_ref<Vals()> then,
               function_ref<Vals()> otherwise);
-  /// The values of `then` if `condition` holds, else `otherwise`.
+  /// Returns the values of `then` if `condition` holds, else `otherwise`.
   Vals ifElse(Val condition, function_ref<Vals()> then,
               ArrayRef<Val> otherwise);
   void forRange(Val begin, Operand end, Operand step,
                 function_ref<void(Val)> body);
-  /// A loop whose `body` updates `carried` in place.
+  /// Builds a loop whose `body` updates `carried` in place.
   void forRange(Val begin, Operand end, Operand step, const Carried &carried,
                 function_ref<void(Val)> body);
   /// Repeats `body`, which updates `carried` in place, while it returns true.
@@ -164,7 +161,7 @@ public:
   void whileDo(const Carried &carried, function_ref<Val()> condition,
                function_ref<void()> body);
 
-  /// The thread's number in its block, with x varying fastest.
+  /// Returns the thread's number in its block, with x varying fastest.
   Val getThread();
   void syncBlock();
   void syncWarp();
@@ -172,7 +169,7 @@ public:
   /// Exchanges values of any type among all the lanes of a warp.
   Vals shuffle(ArrayRef<Val> values, gpu::ShuffleMode mode, Val lane);
   Val shuffle(Val value, gpu::ShuffleMode mode, Val lane);
-  /// The mask of the lanes in which `predicate` holds.
+  /// Returns the mask of the lanes in which `predicate` holds.
   Val ballot(Val predicate);
   Val countOnes(Val value);
 

@@ -1,8 +1,5 @@
-//===- Lowering.cpp - What the passes over collectives share --------------===//
-//
+// What the passes over collectives share.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Lowering.h"
 

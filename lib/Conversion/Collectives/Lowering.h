@@ -1,8 +1,5 @@
-//===- Lowering.h - What the passes over collectives share ------*- C++ -*-===//
-//
+// What the passes over collectives share.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_COLLECTIVES_LOWERING_H
 #define FUSER_LIB_CONVERSION_COLLECTIVES_LOWERING_H
@@ -20,8 +17,8 @@ LogicalResult verifyPlacement(Operation *op, ArrayRef<Value> hostValues);
 /// behind.
 void eraseUnusedOps(Block &block);
 
-/// Whether `root` holds one of `Ops`. A pass that finds none says that it has
-/// changed nothing, which spares a run of the verifier.
+/// Returns whether `root` holds one of `Ops`. A pass that finds none says that
+/// it has changed nothing, which spares a run of the verifier.
 template <typename... Ops>
 bool holdsAnyOf(Operation *root) {
   auto visit = [](Operation *op) {

@@ -13,7 +13,7 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// An access whose lanes are consecutive elements.
+/// Describes an access whose lanes are consecutive elements.
 struct Indexer::VectorAccess : Run {
   Mask mask;
 };
@@ -23,7 +23,8 @@ static bool isNever(ArrayRef<Bound> bounds) {
                       [](Bound bound) { return bound.isAlwaysFalse(); });
 }
 
-/// Writes `x % c` as `x - c * (x / c)`, which shows that `x - x % c` is round.
+/// Rewrites `x % c` as `x - c * (x / c)`, which shows that `x - x % c` is a
+/// multiple of c.
 static Expr expandRemainders(Expr offset) {
   Expr expanded = offset;
   for (const Term &term : offset.getTerms()) {
@@ -68,7 +69,8 @@ auto Indexer::getMask(ArrayRef<Bound> bounds) const -> Mask {
   return mask;
 }
 
-/// How many of `count` elements from `base` on one aligned instruction moves.
+/// Returns how many of `count` elements from `base` on one aligned instruction
+/// moves.
 static int64_t getWidth(const KernelBuffer &buffer, Expr base, int64_t count) {
   int64_t bytes = getElementBytes(buffer.memref.getType());
   return std::gcd(std::gcd(getAlignment(base), count),
@@ -206,7 +208,8 @@ Value Indexer::load(const KernelBuffer &buffer, Expr offset,
       return vector;
     }
 
-    // Lanes past the edge of a row may read the next row, if there is one.
+    // A vector that crosses the end of a row may read on into the next row, as
+    // long as it stays inside the buffer. The extra lanes are never used.
     if (buffer.isReadOnly && buffer.span) {
       int64_t count = getLaneCount();
       access->mask.whole = access->mask.some;

@@ -12,9 +12,9 @@ using namespace mlir;
 using namespace mlir::fuser;
 using Is = arith::CmpIPredicate;
 
-/// How many elements of a range a thread loads before it needs the first. Each
-/// turn of the loop waits for memory, so one turn should cover a typical range,
-/// as far as 64 registers allow.
+/// Returns how many elements of a range a thread loads before it needs the
+/// first. Each turn of the loop waits for memory, so one turn should cover a
+/// typical range, as far as 64 registers allow.
 static int64_t getRangeUnroll(Expr terms, Expr numRanges, int64_t lanes) {
   constexpr int64_t kUnknown = 4, kLeast = 2, kMost = 8, kRegisters = 64;
   std::optional<int64_t> count = terms.getConstant(),
@@ -34,7 +34,7 @@ Expr KernelEmitter::bindPosition(Value position, Expr extent, Value isWanted) {
   return bounded(indexer.bindData(context, position), extent);
 }
 
-/// The greatest lane.
+/// Builds the maximum of a vector's lanes.
 static Value getGreatest(LaneBuilder &b, Value lanes) {
   Value greatest = b.getLane(lanes, 0);
   if (auto type = dyn_cast<VectorType>(lanes.getType()))
@@ -96,7 +96,8 @@ static LLVM::AtomicBinOp getAtomicOp(Combiner kind) {
 void KernelEmitter::storePlaced(PutOp put, Value placed,
                                 const LoopDomain::Point &point, Value value,
                                 Value condition) {
-  // A schedule may have put copies behind the op.
+  // A schedule may have inserted copies between the `fuser.place` and the
+  // kernel's result.
   while (!isa<PlaceOp>(getProducer(placed)))
     placed = getProducer(placed)->getOperand(0);
   auto place = cast<PlaceOp>(*getProducer(placed));

@@ -71,7 +71,8 @@ Value Indexer::buildEarly(bool isLate, function_ref<Value()> build) {
 
 void Indexer::atEntry(function_ref<void()> fill) {
   OpBuilder::InsertionGuard guard(b);
-  // The anchor is too late: the current position may be in a load before it.
+  // The outermost anchor would not do, because the current position may itself
+  // be ahead of that anchor.
   b.setInsertionPoint(entry);
   fill();
 }
@@ -154,8 +155,10 @@ void Indexer::buildUnswitched(function_ref<void()> fill) {
     inScope(branch.elseBlock(), fill);
   }
 
-  // An index that is linear in the inner loops is extreme at their ends. Of
-  // indices that differ by a constant, only the least and the greatest matter.
+  // An index that grows linearly with the inner loops is least in their first
+  // iteration and greatest in their last, so testing those two covers all. Of
+  // the indices that differ only by a constant, only the least and the greatest
+  // need a test.
   DenseSet<std::pair<Expr, Expr>> assumed;
   llvm::MapVector<std::pair<Expr, Expr>, Interval> extremes;
   for (Bound bound : bounds) {
@@ -257,7 +260,8 @@ Value Indexer::getScalar(Expr index) {
                   }));
 }
 
-/// Peels the last term or factor, so that indices share what comes before it.
+/// Builds an index from its last term or factor and the rest. Indices that
+/// differ only in that last part then share the code for the rest.
 Value Indexer::buildScalar(Expr index) {
   ExprContext &context = index.getContext();
   if (std::optional<int64_t> constant = index.getConstant())
@@ -353,7 +357,8 @@ Value Indexer::getCondition(ArrayRef<Bound> bounds, int64_t laneNumber) {
   llvm::SmallDenseSet<Value> seen;
   for (Bound bound : bounds) {
     bound = bound.simplify();
-    // The lanes that lie in one aligned piece then share their condition.
+    // Simplifying again gives one condition to all the lanes that lie in one
+    // aligned piece.
     if (varies(bound.index))
       bound = Bound{atLane(bound.index, laneNumber), bound.extent}.simplify();
     Value holds = test(bound);

@@ -12,22 +12,24 @@
 
 namespace mlir::fuser {
 
-/// Memory that a kernel reads or writes.
+/// Describes a buffer that a kernel reads or writes, and what is known about
+/// it.
 struct KernelBuffer {
   Value memref;
-  /// In bytes.
+  /// The first element's address is a multiple of so many bytes.
   int64_t alignment = kMaxAccessBytes;
   bool isReadOnly = false;
-  /// How many consecutive elements are known to exist from the first one on.
+  /// At least so many consecutive elements exist, starting at offset 0.
   int64_t leadingRun = 0;
-  /// The number of elements, if they fill a range of addresses; else null.
+  /// This is the number of elements if they have no gaps between them, and null
+  /// otherwise.
   Expr span;
-  /// The `swizzle` of a stage, or 0.
+  /// This is the `swizzle` of the buffer's stage, or 0 if it has none.
   int64_t swizzle = 0;
-  /// Whether every read sees what was there before the launch. A kernel
-  /// overwrites an element of an input only after it has read it.
+  /// This says whether every read sees what was there before the launch. A
+  /// kernel overwrites an element of an input only after it has read it.
   bool isInput = false;
-  /// Whether the threads of a block pass values through it.
+  /// This says whether the threads of a block pass values through it.
   bool isExchange = false;
 };
 
@@ -46,36 +48,40 @@ public:
 
   LaneBuilder &b;
   const IntegerType indexType;
-  /// The variable of the vectorized loop in hand, or null.
+  /// This is the variable of the vectorized loop that is being built, or null.
   Expr lane;
-  /// The variable of a loop whose vector loads also fetch the next iteration's
-  /// data into L2, or null.
+  /// If this names a loop's variable, each vector load in that loop also
+  /// fetches the next iteration's data into L2.
   Expr prefetched;
 
   //===--- Scopes ---------------------------------------------------------===//
 
   /// Fills `block` with `fill`. What is built there is forgotten afterwards.
   void inScope(Block *block, function_ref<void()> fill);
-  /// Runs `fill` as far out as the variables of `index` allow.
+  /// Runs `fill` outside of all the loops whose variables `index` does not use.
   void hoisted(ArrayRef<Expr> index, function_ref<void()> fill);
   /// Runs `fill` at the start of the launch.
   void atEntry(function_ref<void()> fill);
-  /// From now on, loads and indices go no earlier than the current position.
+  /// Keeps the loads and indices that are built from now on from moving ahead
+  /// of the current position.
   void fenceLoads();
   /// Builds a loop over `variable`, and returns the values that it carries.
   ValueRange
   buildLoop(Expr variable, ValueRange initial,
             function_ref<SmallVector<Value>(ValueRange carried)> buildBody);
-  /// Runs `fill` under `condition`; null is true.
+  /// Runs `fill` inside a branch on `condition`. If that is null, there is no
+  /// branch.
   void buildIf(Value condition, function_ref<void()> fill);
-  /// The two branches give values of equal element types.
+  /// Builds a branch with results. Both sides must give values of the same
+  /// element types.
   ValueRange buildIfElse(Value condition,
                          function_ref<SmallVector<Value>()> ifTrue,
                          function_ref<SmallVector<Value>()> ifFalse);
-  /// Builds `fill` twice: as it is, and for when all of its predicates hold.
+  /// Builds `fill` twice behind one branch. One copy tests each of its bounds,
+  /// and the other runs without tests if all of them are sure to hold.
   void buildUnswitched(function_ref<void()> fill);
 
-  /// What is remembered of a value at an index, in the scopes that are open.
+  /// Values that were built in the open scopes are cached under such keys.
   using Key = std::pair<const void *, const void *>;
   Value recall(Key key) const;
   Value remember(Key key, Value value);
@@ -83,23 +89,26 @@ public:
   //===--- Indices and predicates -----------------------------------------===//
 
   void bind(Expr variable, Value value);
-  /// A new variable that stands for a scalar or a vector of `indexType`.
+  /// Creates a variable that stands for a computed scalar or vector of
+  /// `indexType`.
   Expr bindData(ExprContext &context, Value value);
   Value getHostValue(Expr size);
   OpBuilder getHostBuilder() { return OpBuilder(launch); }
-  /// An index as a scalar or a vector of `indexType`.
+  /// Builds an index, as a scalar or a vector of `indexType`.
   Value getValue(Expr index);
-  /// Whether all the bounds hold; null if they always do.
+  /// Builds the condition that all the bounds hold. It is null if they always
+  /// do.
   Value getCondition(ArrayRef<Bound> bounds);
-  /// The same, for one lane.
+  /// Builds that condition for one lane.
   Value getCondition(ArrayRef<Bound> bounds, int64_t laneNumber);
-  /// Simplified bounds, as conditions on a vector as a whole.
+  /// A mask restates the bounds of a vector's lanes as conditions on the vector
+  /// as a whole.
   struct Mask {
-    /// All lanes are in bounds.
+    /// If these hold, all lanes are in bounds.
     SmallVector<Bound> whole;
-    /// Some lane may be in bounds.
+    /// If one of these fails, no lane is in bounds.
     SmallVector<Bound> some;
-    /// Whether the two can differ.
+    /// This is true if a vector can be partly in bounds.
     bool isRagged = false;
   };
   Mask getMask(ArrayRef<Bound> bounds) const;
@@ -111,7 +120,8 @@ public:
 
   //===--- Accesses -------------------------------------------------------===//
 
-  /// Where a bound fails, the result is some value of the right type.
+  /// Reads an element or a vector. Where a bound fails, the result is
+  /// unspecified.
   Value load(const KernelBuffer &buffer, Expr offset, ArrayRef<Bound> bounds);
   /// Stores where the bounds hold, and `condition` if it is not null.
   void store(const KernelBuffer &buffer, Expr offset, ArrayRef<Bound> bounds,
@@ -119,22 +129,25 @@ public:
 
 private:
   struct Scope {
-    /// A placeholder, before which indices and loads are built.
+    /// Indices and loads are built just before this placeholder op.
     Operation *anchor;
     DenseMap<Key, Value> values;
-    /// The bounds that an unswitched region tested on entry.
+    /// These bounds hold, because an unswitched region tested them on entry.
     DenseSet<std::pair<Expr, Expr>> assumed;
-    /// The aligned pieces that were loaded, by buffer, offset and condition.
+    /// These aligned pieces have been read, keyed by buffer, offset and
+    /// condition.
     DenseMap<std::tuple<Value, Expr, Value>, Value> pieces;
   };
-  /// `count` consecutive elements from `base` on, aligned in groups of `width`.
+  /// A run is `count` consecutive elements from `base` on, which are aligned in
+  /// groups of `width`.
   struct Run {
     Expr base;
     int64_t count = 1, width = 1;
   };
   struct VectorAccess;
 
-  /// Runs `build` at the anchor, unless `isLate`.
+  /// Runs `build` at the scope's anchor, or at the current position if
+  /// `isLate`.
   Value buildEarly(bool isLate, function_ref<Value()> build);
   Expr atLane(Expr index, int64_t laneNumber) const;
   Value getScalar(Expr index);
@@ -148,7 +161,7 @@ private:
   std::optional<VectorAccess> getVectorAccess(const KernelBuffer &buffer,
                                               Expr offset,
                                               ArrayRef<Bound> bounds);
-  /// The operands and the width with which a read or a write names a run.
+  /// Builds the offsets and the width with which a read or a write names a run.
   std::pair<SmallVector<Value>, IntegerAttr> locate(const KernelBuffer &buffer,
                                                     const Run &run);
 
@@ -159,11 +172,12 @@ private:
   void write(const KernelBuffer &buffer, const Run &run, Value value);
   Value loadLanes(const KernelBuffer &buffer, Expr offset,
                   ArrayRef<Bound> bounds);
-  /// Picks the lanes out of the aligned pieces that hold them. Null if the
-  /// buffer or the offset does not show where those are.
+  /// Reads the aligned pieces that hold the lanes, and picks the lanes out of
+  /// them. Returns null if the buffer or the offset does not show where those
+  /// pieces are.
   Value loadFromPieces(const KernelBuffer &buffer, Expr offset,
                        ArrayRef<Bound> bounds);
-  /// A piece of a read-only buffer, which is loaded once for all its readers.
+  /// Reads a piece of a read-only buffer, once for all of its readers.
   Value getPiece(const KernelBuffer &buffer, Expr offset, int64_t width,
                  Value condition);
   void prefetch(const KernelBuffer &buffer, const VectorAccess &access);
@@ -172,21 +186,22 @@ private:
 
   SizeMaterializer &host;
   Operation *launch;
-  /// A placeholder at the start of the launch.
+  /// This placeholder op marks the start of the launch.
   Operation *entry = nullptr;
   std::deque<Scope> scopes;
-  /// While an unswitched region is surveyed, the bounds that it tests.
+  /// While the tested copy of an unswitched region is built, this collects the
+  /// bounds that it tests.
   SmallVector<Bound> *tested = nullptr;
 };
 
-/// The `!llvm.ptr` to an element, for the NVVM ops that take one.
+/// Builds the `!llvm.ptr` to an element, for the NVVM ops that take one.
 Value getPointer(LaneBuilder &b, Value memref, Value offset,
                  NVVM::NVVMMemorySpace space);
 
-/// The largest power of two known to divide an offset; 0 for zero.
+/// Returns the largest power of two known to divide an offset, or 0 for zero.
 int64_t getAlignment(Expr offset);
 
-/// Whether an index depends on a value that the kernel computes.
+/// Returns whether an index depends on a value that the kernel computes.
 bool dependsOnData(Expr index);
 
 } // namespace mlir::fuser

@@ -13,10 +13,11 @@
 
 namespace mlir::fuser {
 
-/// What a kernel's code needs of the host function around it.
+/// This is what a kernel's code needs from the host function around it.
 struct Host {
   const SizeAnalysis &sizes;
-  /// Each scalar's copy, and each tensor's memref.
+  /// This maps each scalar to its copy in the host function, and each tensor to
+  /// its memref.
   IRMapping values;
   SizeMaterializer materializer;
 };
@@ -34,37 +35,45 @@ private:
   friend class TensorCoreEmitter;
   using Values = SmallVector<Value>;
 
-  /// A stage's buffer for one result, or for one state of a reduction.
+  /// An allocation is a stage's buffer for one result, or for one state of a
+  /// reduction.
   struct Allocation {
     KernelBuffer buffer;
-    /// Where this thread's or this block's part starts.
+    /// The part that belongs to this thread or this block starts at this
+    /// offset.
     Expr base;
-    /// Whether it is in registers.
+    /// This says whether it is in registers.
     bool isLocal;
   };
 
-  /// The elements that one iteration adds to a reduction: one, or a vector.
+  /// An addend is the element, or the vector of elements, that one iteration
+  /// adds to a reduction.
   struct Addend {
     Item item;
-    /// Where they count.
+    /// The elements count only where these hold.
     SmallVector<Bound> bounds;
-    /// How many lanes are parts of one result.
+    /// So many lanes add to the same result.
     int64_t lanes;
   };
 
-  /// A reduction that a thread is in the middle of.
+  /// An accumulator holds a reduction that a thread has started and not yet
+  /// finished.
   struct Accumulator {
-    /// The loops inside the reduction that keep separate states.
+    /// Each iteration of these loops, which lie inside the reduction, has its
+    /// own states.
     SmallVector<unsigned> slots;
-    /// Whether each state differs from lane to lane.
+    /// This says whether each state differs from lane to lane.
     SmallVector<bool> hasLanes;
-    /// Empty where the reduction is straight-line code.
+    /// This is empty if the reduction is fully unrolled, and so needs no
+    /// memory.
     SmallVector<Allocation> states;
-    /// The elements that are not yet part of the states, by loop indices.
+    /// These elements have not been added to the states yet. The key is the
+    /// loop indices of their result.
     llvm::MapVector<ArrayRef<Expr>, SmallVector<Addend, 0>> pending;
   };
 
-  /// One thread's finished states for one iteration of a reduction's loops.
+  /// A partial holds one thread's finished states for one result of a
+  /// reduction.
   struct Partial {
     const StagePlan *plan;
     SmallVector<Expr> indices;
@@ -85,19 +94,23 @@ private:
   void emitStage(const StagePlan &plan);
   /// Visits the elements of a peeled row that its loops have left out.
   void emitEnds(const StagePlan &plan);
-  /// The plan's loop indices, with the unrolled loops' current values.
+  /// Returns the plan's loop indices, with the current value of each unrolled
+  /// loop put in.
   SmallVector<Expr> getIndices(const StagePlan &plan) const;
-  /// Hands a stage's values at one iteration to its buffer and the outputs.
+  /// Stores a stage's values for one iteration in its buffer and in the
+  /// kernel's outputs.
   void produce(const StagePlan &plan, ArrayRef<Expr> indices,
                const LoopDomain::Point &point, ValueRange values);
   void storeOutputs(const StagePlan &plan, LoopDomain::Point point,
                     ValueRange values);
   bool overwritesArgument(const StagePlan &plan);
-  /// The conditions that pick one of the threads that compute the same value.
+  /// Returns conditions that hold in only one of the threads that compute the
+  /// same value, so that only it stores the value.
   SmallVector<Bound> getElection(const StagePlan &plan, bool withinBlock) const;
 
   // Elements.cpp: values on demand, and where they are kept.
-  /// An element of a tensor; a scalar operand as it is.
+  /// Computes or loads an element of a tensor. A scalar operand is returned as
+  /// it is.
   Value getElement(Value tensor, ArrayRef<Expr> index);
   Values buildElements(TensorOpInterface op, ArrayRef<Expr> point);
   Value loadGlobal(Value tensor, ArrayRef<Expr> index);
@@ -107,7 +120,8 @@ private:
   Allocation allocate(StringRef name, MemoryType memory, Type element,
                       Expr size);
   const Allocation &getAllocation(const StagePlan &plan, unsigned result);
-  /// The offset of `indices` in a buffer over `loops`, and when it is inside.
+  /// Returns the offset of `indices` in a buffer that is indexed by `loops`,
+  /// and appends the bounds under which it is inside the buffer.
   Expr getSlot(const StagePlan &plan, ArrayRef<unsigned> loops,
                ArrayRef<Expr> indices, SmallVectorImpl<Bound> &bounds) const;
   Value loadBuffered(const StagePlan &plan, unsigned result,
@@ -116,8 +130,8 @@ private:
                      ArrayRef<Expr> indices, Value value);
 
   // Indexed.cpp: accesses at places that the data names.
-  /// An index that stands for `position`, and is out of bounds where that is.
-  /// It is a fault if it is so where `isWanted`, which may be null.
+  /// Returns a bounded index that stands for the computed `position`. A
+  /// position out of range is a fault wherever `isWanted` holds or is null.
   Expr bindPosition(Value position, Expr extent, Value isWanted);
   /// Combines the elements of `source` that differ from `index` along `axis`.
   Value reduceRange(Value source, SmallVector<Expr> index, int64_t axis,
@@ -180,18 +194,20 @@ private:
   Indexer indexer;
 
   DenseMap<Expr, Expr> unrolled;
-  /// The variables of the loops around the current position.
+  /// These are the variables of the loops around the current position.
   SmallVector<Expr> openLoops;
   DenseMap<std::pair<const StagePlan *, unsigned>, Allocation> allocations;
   llvm::MapVector<const StagePlan *, Accumulator> accumulators;
   SmallVector<Partial> partials;
   /// By length, the lanes of the vectors that go to the tensor cores.
   DenseMap<int64_t, Expr> termLanes;
-  /// For a grid reduction, whether this block finished it.
+  /// This holds, for each grid reduction, the condition that this block
+  /// finished it.
   DenseMap<const StagePlan *, Value> isLastBlock;
-  /// That condition, for the stage in hand.
+  /// The current stage's values are right only where this holds. It is null if
+  /// they always are.
   Value isLive;
-  /// Whether the elements in hand are at a peeled row's ends.
+  /// This is true while the elements at the ends of a peeled row are built.
   bool isAtEnds = false;
 };
 

@@ -24,8 +24,8 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The widest pieces that the buffer consists of, so that any piece with one of
-/// its elements lies wholly inside it.
+/// Returns the widest piece into which the whole buffer can be divided. Any
+/// piece that holds one of the buffer's elements is then safe to read.
 static int64_t getPieceLimit(const KernelBuffer &buffer) {
   if (!buffer.isReadOnly || !buffer.span)
     return 1;
@@ -46,7 +46,8 @@ Value Indexer::getPiece(const KernelBuffer &buffer, Expr offset, int64_t width,
 
 Value Indexer::loadFromPieces(const KernelBuffer &buffer, Expr offset,
                               ArrayRef<Bound> bounds) {
-  // A piece that depends on data is built late, where others cannot see it.
+  // A piece that depends on data would be read at the current position, where
+  // readers that are built at the anchor could not share it.
   int64_t limit = getPieceLimit(buffer);
   if (limit == 1 || dependsOnData(offset) ||
       llvm::any_of(bounds,
@@ -55,7 +56,7 @@ Value Indexer::loadFromPieces(const KernelBuffer &buffer, Expr offset,
 
   struct Piece {
     int64_t width;
-    /// Its lanes, and their places in it.
+    /// Each pair is a lane of the result and its position in the piece.
     SmallVector<std::pair<int64_t, int64_t>> readers;
   };
   llvm::MapVector<Expr, Piece> pieces;
@@ -79,7 +80,8 @@ Value Indexer::loadFromPieces(const KernelBuffer &buffer, Expr offset,
       return getCondition(bounds, reader.first);
     });
     Value condition = conditions.front();
-    // Where its lanes disagree, it is enough that the piece exists.
+    // If the piece's lanes have different conditions, the piece is read
+    // wherever it is inside the buffer.
     if (!llvm::all_equal(conditions)) {
       SmallVector<Bound> needed = getMask(bounds).some;
       needed.push_back({start, buffer.span});

@@ -1,8 +1,5 @@
-//===- ExpandMath.cpp - Prepare arith and math for conversion -------------===//
-//
+// Prepare arith and math for conversion.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
 
@@ -17,7 +14,7 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// Whether `op` computes, as opposed to only moving bits.
+/// Returns whether `op` computes, as opposed to only moving bits.
 static bool isArithmetic(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect>(
              op->getDialect()) &&
@@ -37,7 +34,8 @@ static Value repeat(ScalarBuilder &b, Operation *op, ValueRange operands,
   return b.OpBuilder::create(state)->getResult(0);
 }
 
-/// A thread has no vector unit.
+/// Splits an op on vectors into one for each lane, since a thread has no vector
+/// unit.
 static Value scalarize(ScalarBuilder &b, Operation *op) {
   auto type = dyn_cast<VectorType>(op->getResult(0).getType());
   if (!type || type.getRank() != 1)
@@ -52,8 +50,8 @@ static Value scalarize(ScalarBuilder &b, Operation *op) {
   return b.make<vector::FromElementsOp>(type, results);
 }
 
-/// Floats narrower than f32 are only converted to and from it, or between 16
-/// and 64 bits, where a step through f32 would round twice.
+/// Makes an op on floats narrower than f32 compute in f32. Conversions between
+/// 16 and 64 bits stay direct, because a step through f32 would round twice.
 static Value widen(ScalarBuilder &b, Operation *op) {
   Type type = op->getResult(0).getType();
   Type f32 = b.getF32Type();
@@ -86,8 +84,8 @@ static Value classify(ScalarBuilder &b, Operation *op, llvm::FPClassTest test) {
                                  static_cast<uint32_t>(test));
 }
 
-/// Ops for which upstream has no pattern, or one that calls libdevice where
-/// there is an instruction.
+/// Expands the ops for which upstream has no pattern, or has one that calls
+/// libdevice although there is an instruction.
 static Value decompose(ScalarBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::MaxNumFOp max) {
@@ -166,8 +164,8 @@ static Accuracy getAccuracy(Operation *op) {
              : Accuracy::Precise;
 }
 
-/// Under fast-math flags, upstream would pick functions with a small domain,
-/// and LLVM would let an op's result depend on its neighbours.
+/// Removes the fast-math flags. With them, upstream would pick functions with a
+/// small domain, and LLVM would let an op's result depend on its neighbours.
 static void dropFlags(arith::ArithFastMathInterface op) {
   if (getFlags(op) != arith::FastMathFlags::none)
     op->setAttr(op.getFastMathAttrName(),

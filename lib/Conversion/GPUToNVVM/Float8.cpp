@@ -1,14 +1,9 @@
-//===- Float8.cpp - Conversions of 8-bit floats ---------------------------===//
-//
+// Conversions of 8-bit floats.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // LLVM has no 8-bit float type, so these work on the bits. Rounding is to the
 // nearest even; what is too large becomes infinity in E5M2, and NaN in E4M3,
 // which has no infinity.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
 
@@ -25,11 +20,11 @@ namespace {
 struct Format {
   int mantissaBits;
   int bias;
-  /// The code after that of the largest finite value.
+  /// This is the code after that of the largest finite value.
   int overflowCode;
-  /// The largest f32 that rounds to a finite value.
+  /// This is the largest f32 that rounds to a finite value.
   float limit;
-  /// Converts two values, saturating.
+  /// This intrinsic converts two values at once, and saturates.
   StringLiteral intrinsic;
 };
 } // namespace
@@ -39,7 +34,7 @@ constexpr Format kE5M2{2, 15, 0x7c, 0x1.dffffep15F,
                        "llvm.nvvm.ff.to.e5m2x2.rn"};
 constexpr int kNaNCode = 0x7f;
 constexpr int kSignBit = 0x80;
-/// The first chips that convert to 8-bit floats in one instruction.
+/// These are the first chips that convert to 8-bit floats in one instruction.
 constexpr int64_t kFloat8Capability = 89;
 
 static const Format &getFormat(Type type) {
@@ -88,7 +83,8 @@ static Value encode(ScalarBuilder &b, Value x, const Format &format) {
       b.make<LLVM::AddOp>(b.make<LLVM::AddOp>(bitsOf(size), offset), odd),
       dropped);
 
-  // Beside this number, f32 has the spacing of the format's subnormals.
+  // Near this number, f32 values are as far apart as the format's subnormals.
+  // So adding it rounds the value to a subnormal.
   Value large = b.f32(std::ldexp(1.0F, 1 - format.bias + dropped));
   Value subnormal =
       b.make<LLVM::SubOp>(bitsOf(b.add(size, large)), bitsOf(large));

@@ -1,17 +1,12 @@
-//===- FloatMath.cpp - Branch-free f32 functions --------------------------===//
-//
+// Branch-free f32 functions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // A memory-bound kernel on 16-bit data has time for about twenty instructions
 // an element, and libdevice's functions and IEEE division spend that on one
 // call. These are built on the special function unit, whose instructions are
 // good to about 2 ulp. docs/numerics.md states the resulting bounds.
 //
 // The polynomials are minimax fits over the intervals named beside them.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
 
@@ -29,8 +24,8 @@ using llvm::numbers::ln2f;
 using llvm::numbers::log2ef;
 using Is = LLVM::FCmpPredicate;
 
-/// An instruction of the special function unit. Those named `ftz` take and
-/// give zero for subnormals; the others cost three more instructions.
+/// Builds an instruction of the special function unit. Those named `ftz` treat
+/// subnormals as zero, and the others cost three more instructions.
 static Value special(ScalarBuilder &b, const Twine &name, Value x) {
   return b.intrinsic(("llvm.nvvm." + name).str(), x.getType(), x);
 }
@@ -44,7 +39,8 @@ static Value rcpFtz(ScalarBuilder &b, Value x) {
   return special(b, "rcp.approx.ftz.f", x);
 }
 
-/// Horner's rule, highest coefficient first.
+/// Evaluates a polynomial by Horner's rule. The highest coefficient comes
+/// first.
 static Value polynomial(ScalarBuilder &b, Value x, ArrayRef<float> terms) {
   Value sum = b.f32(terms.front());
   for (float term : terms.drop_front())
@@ -72,8 +68,8 @@ static Value refineQuotient(ScalarBuilder &b, Value x, Value y, Value inverse) {
   return b.select(b.compare(Is::one, refined, 0), refined, guess);
 }
 
-/// All that depends on `y` alone is separate from the rest, so that a row
-/// divided by one value pays for it once.
+/// Divides approximately. The work that depends only on `y` is kept separate,
+/// so that a row that is divided by one value does it only once.
 static Value divide(ScalarBuilder &b, Value x, Value y, bool coarse) {
   if (std::optional<double> divisor = getConstant(y)) {
     auto inverse = static_cast<float>(1 / *divisor);
@@ -105,8 +101,8 @@ static Value exp(ScalarBuilder &b, Value x, bool coarse) {
   Value power = b.mul(x, b.f32(log2ef));
   if (coarse)
     return ex2Ftz(b, power);
-  // Rounding `power` costs up to 64 ulp. It leaves d = x - power * ln 2, and
-  // exp(x) = 2^power * (1 + d).
+  // Rounding `power` would cost up to 64 ulp. The error is d = x - power * ln
+  // 2, so exp(x) = 2^power * (1 + d) corrects it.
   constexpr auto ln2Tail = static_cast<float>(llvm::numbers::ln2 - ln2f);
   Value d = b.fma(power, b.f32(-ln2Tail), b.fma(power, b.f32(-ln2f), x));
   // Far out of range, d is noise or NaN, and must not disturb the 0 or the inf.
@@ -115,7 +111,8 @@ static Value exp(ScalarBuilder &b, Value x, bool coarse) {
 }
 
 static Value tanh(ScalarBuilder &b, Value x, bool coarse) {
-  // `tanh.approx` promises only 11 bits, which 1 + tanh(x) in GELU cancels.
+  // `tanh.approx` is not used. It has only 11 good bits, and GELU's 1 + tanh(x)
+  // cancels those for negative x.
   auto viaExp = [&](Value v) {
     Value e = ex2Ftz(b, b.mul(v, b.f32(2 * log2ef)));
     return b.fma(rcpFtz(b, b.add(e, b.f32(1))), b.f32(-2), b.f32(1));
@@ -124,7 +121,7 @@ static Value tanh(ScalarBuilder &b, Value x, bool coarse) {
   if (coarse)
     return b.select(b.compare(Is::olt, size, 0x1p-7F), x, viaExp(x));
 
-  // (tanh(x) / x - 1) / x^2 in x^2, for x in [0, 0.625].
+  // This polynomial in x^2 fits (tanh(x) / x - 1) / x^2 for x in [0, 0.625].
   Value square = b.mul(x, x);
   Value series = polynomial(
       b, square,
@@ -143,24 +140,24 @@ static Value erf(ScalarBuilder &b, Value x, bool coarse) {
     return b.make<LLVM::CopySignOp>(b.sub(b.f32(1), erfc), x);
   };
   if (coarse) {
-    // For x in [0, 4.1].
+    // This fit is for x in [0, 4.1].
     Value far = viaExp(
         {-0.0029546875F, 0.029636376F, -0.14873508F, -0.91846806F, -1.627897F});
     Value near = b.mul(x, b.f32(2 * llvm::numbers::inv_sqrtpif));
     return b.select(b.compare(Is::olt, size, 0x1p-7F), near, far);
   }
 
-  // For x in [0.875, 4.1].
+  // This fit is for x in [0.875, 4.1].
   Value far = viaExp({-1.4065841e-05F, 0.00044438298F, -0.0051685753F,
                       0.03409949F, -0.15305725F, -0.91645604F, -1.6282647F});
-  // erf(x) / x - 1 in x^2, for x in [0, 0.875].
+  // This polynomial in x^2 fits erf(x) / x - 1 for x in [0, 0.875].
   Value series = polynomial(b, b.mul(x, x),
                             {-0.00062032044F, 0.0050321724F, -0.026791457F,
                              0.11282455F, -0.3761255F, 0.12837915F});
   return b.select(b.compare(Is::olt, size, 0.875F), b.fma(series, x, x), far);
 }
 
-/// The powers that models use. Like PyTorch, multiply them out.
+/// Multiplies out the first, second and third power, as PyTorch does.
 static Value smallPower(ScalarBuilder &b, Value x, Value exponent) {
   std::optional<double> n = getConstant(exponent);
   if (n == 1)
@@ -197,7 +194,9 @@ Value fuser::expandFloatMath(ScalarBuilder &b, Operation *op,
       .Case([&](math::RsqrtOp) { return special(b, "rsqrt.approx.f", x); })
       .Case([&](math::ExpOp) { return exp(b, x, coarse); })
       .Case([&](math::Exp2Op) { return coarse ? ex2Ftz(b, x) : ex2(b, x); })
-      // Near 1, `lg2` has few good bits. libdevice's logarithms do not branch.
+      // `lg2` has few good bits near 1, so it serves only the coarse
+      // logarithms. The precise ones come from libdevice, whose logarithms do
+      // not branch.
       .Case([&](math::LogOp) { return coarseLog(ln2f); })
       .Case([&](math::Log2Op) { return coarseLog(1); })
       .Case([&](math::TanhOp) { return tanh(b, x, coarse); })

@@ -1,14 +1,9 @@
-//===- IntegerMath.cpp - Integer ops, defined on every input --------------===//
-//
+// Integer ops, defined on every input.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // LLVM may assume that nobody divides by zero or shifts too far, and delete the
 // code that would. A tensor holds whatever its user put there, so each op gets
 // a result for every input, which is NumPy's where that has one.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
 
@@ -23,7 +18,8 @@ using namespace mlir::fuser;
 using Is = LLVM::ICmpPredicate;
 
 namespace {
-/// A binary op on integers. Operands of type `index` are seen as i64.
+/// Builds the expansions of one binary op on integers. Operands of type `index`
+/// are treated as i64.
 class IntegerOp {
 public:
   IntegerOp(ScalarBuilder &b, Operation *op) : b(b), type(getResultType(op)) {
@@ -80,7 +76,8 @@ public:
     return b.make<LLVM::AShrOp>(x, b.make<LLVM::UMinOp>(y, getLastBit()));
   }
 
-  /// By squaring. A negative power is 0, unless the base is 1 or -1.
+  /// Computes a power by repeated squaring. A negative power is 0, unless the
+  /// base is 1 or -1.
   Value power() {
     auto isOdd = [&](Value n) {
       return is(b.make<LLVM::AndOp>(n, number(1)), 1);
@@ -124,7 +121,7 @@ private:
   Value unlessByZero(Value quotient) {
     return b.select(is(y, 0), number(0), quotient);
   }
-  /// `y`, or 1 where the hardware's division is undefined.
+  /// These return `y`, or 1 where the hardware's division would be undefined.
   Value getUnsignedDivisor() { return b.select(is(y, 0), number(1), y); }
   Value getSignedDivisor() {
     return b.select(b.make<LLVM::OrOp>(is(y, 0), is(y, -1)), number(1), y);
@@ -136,7 +133,8 @@ private:
 };
 } // namespace
 
-/// Whether upstream's lowering of `op` is defined for every left operand.
+/// Returns whether upstream's lowering of `op` is defined for every left
+/// operand.
 static bool hasSafeRightOperand(Operation *op) {
   APInt y;
   if (!matchPattern(op->getOperand(1), m_ConstantInt(&y)))

@@ -1,16 +1,11 @@
-//===- PackedBytes.cpp - Bytes to 16-bit floats, a word at a time ---------===//
-//
+// Bytes to 16-bit floats, a word at a time.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // An SM converts only 16 integers a clock, which is too few for quantized
-// weights. But a byte behind the exponent of 1024 is an f16 of 1024 more, and
-// seven bits behind that of 128 are a bf16 of 128 more. So one permutation and
-// one subtraction convert two bytes. The masks and shifts that unpack smaller
-// fields are done on four bytes at once.
-//
-//===----------------------------------------------------------------------===//
+// weights. But the f16 whose upper byte is that of 1024, and whose lower byte
+// is n, has the value 1024 + n. A bf16 does the same for 128 and seven bits. So
+// one permutation and one subtraction convert two bytes. The masks and shifts
+// that unpack smaller fields are done on four bytes at once.
 
 #include "Expansions.h"
 
@@ -24,7 +19,7 @@ using namespace mlir::fuser;
 
 constexpr unsigned kLowBits = 0x7f, kHighBit = 0x80, kAllBits = 0xff;
 
-/// The value of an integer that is the same constant in each lane.
+/// Returns the value of an integer that is the same constant in each lane.
 static std::optional<APInt> evaluate(Value value) {
   APInt constant;
   if (matchPattern(value, m_ConstantInt(&constant)))
@@ -51,7 +46,7 @@ static Value skipDecided(Value value) {
                : value;
 }
 
-/// The constant on the right of an `Op`, if that gives the value.
+/// If an `Op` computes the value, this returns the op's constant right operand.
 template <typename Op>
 static std::optional<APInt> getConstantOperand(Value value) {
   auto op = value.getDefiningOp<Op>();
@@ -63,10 +58,10 @@ static Value repeat(ScalarBuilder &b, unsigned byte) {
 }
 
 namespace {
-/// A vector of bytes, as words of four.
+/// Holds a vector of bytes as words of four.
 struct Bytes {
   SmallVector<Value> words;
-  /// The bits that a byte may have set.
+  /// These are the bits that a byte may have set.
   unsigned bits = kAllBits;
 
   Bytes mask(ScalarBuilder &b, unsigned kept) const {
@@ -102,7 +97,8 @@ static Bytes getBytes(ScalarBuilder &b, Value vector) {
   })};
 }
 
-/// The floats that have these lower bytes, and this upper one.
+/// Builds the 16-bit floats that have `bytes` as their lower bytes, and `upper`
+/// as their upper one.
 static Value spread(ScalarBuilder &b, const Bytes &bytes, unsigned upper,
                     VectorType type) {
   SmallVector<Value> pairs;
@@ -135,7 +131,8 @@ Value fuser::convertBytes(ScalarBuilder &b, Value wide, VectorType type,
   };
 
   Value source = skipDecided(conversion->getOperand(0));
-  // A field less its zero point cannot wrap around.
+  // If the field has at most seven bits, subtracting its zero point cannot wrap
+  // around, and can be done on the floats.
   if (std::optional<APInt> zero = getConstantOperand<arith::SubIOp>(source);
       zero && isSigned && less == 0 && zero->isNonNegative()) {
     Bytes field = getBytes(b, source.getDefiningOp()->getOperand(0));
@@ -147,16 +144,18 @@ Value fuser::convertBytes(ScalarBuilder &b, Value wide, VectorType type,
   if (bytes.bits <= kLowBits)
     return subtract(spread(b, bytes, upper, type), excess + less);
 
-  // Flipping the highest bit adds 128 to a signed byte, and takes it from an
-  // unsigned one. An f16 has room for the latter kind, and a bf16 needs the
-  // former.
+  // Flipping the highest bit adds 128 to a signed byte, which makes it
+  // unsigned, or takes 128 from an unsigned byte, which makes it signed. The
+  // method for f16 needs an unsigned byte, and that for bf16 a signed one.
   if (isSigned == isHalf)
     for (Value &word : bytes.words)
       word = b.make<LLVM::XOrOp>(word, repeat(b, kHighBit));
   if (isHalf)
     return subtract(spread(b, bytes, upper, type),
                     excess + less + (isSigned ? kHighBit : 0));
-  // In a bf16, that bit doubles the 128 that is taken away.
+  // In a bf16, the byte's highest bit falls into the exponent and turns 128
+  // into 256. Subtracting that from 128 plus the low bits gives the signed
+  // value.
   Value result = b.sub(spread(b, bytes.mask(b, kLowBits), upper, type),
                        spread(b, bytes.mask(b, kHighBit), upper, type));
   return subtract(result, isSigned ? less : less - kHighBit);

@@ -1,15 +1,11 @@
-//===- PackedMath.cpp - Narrow floats, two lanes at a time ----------------===//
-//
+// Narrow floats, two lanes at a time.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // Rounding after every op, as PyTorch does, can be nearly free. An f32 has more
-// than twice the digits of a 16-bit float. So to widen two such floats, add or
-// multiply them and round the result gives the bits of the 16-bit instruction,
-// which serves two lanes at once. So do the conversions from f32.
-//
-//===----------------------------------------------------------------------===//
+// than twice the digits of a 16-bit float. So widening two such floats, adding
+// or multiplying them and rounding the result gives the same bits as the 16-bit
+// instruction, which computes two lanes at once. The conversions from f32 also
+// take two lanes at once.
 
 #include "Expansions.h"
 
@@ -24,7 +20,7 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The first chips that compute with pairs of both f16 and bf16.
+/// These are the first chips that compute with pairs of both f16 and bf16.
 constexpr int64_t kPackedCapability = 80;
 
 static Value skipBroadcast(Value value) {
@@ -39,7 +35,8 @@ static std::optional<APFloat> getConstant(Value value) {
   return constant;
 }
 
-/// The same lanes in the narrow type, if that holds them exactly; else null.
+/// Returns the same lanes in the narrow type if that holds them exactly, and
+/// null otherwise.
 static Value narrow(ScalarBuilder &b, Value wide, VectorType type) {
   auto element = cast<FloatType>(type.getElementType());
   Value source;
@@ -57,7 +54,8 @@ static Value narrow(ScalarBuilder &b, Value wide, VectorType type) {
   return b.createOrFold<vector::BroadcastOp>(type, source);
 }
 
-/// The result of `op` rounded to `type`, computed in that type; or null.
+/// Computes the rounded result of `op` directly in `type`. Returns null if that
+/// could give other bits.
 static Value computeNarrowly(ScalarBuilder &b, Operation *op, VectorType type) {
   if (!isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp,
                        arith::MaximumFOp, arith::MinimumFOp>(op))
@@ -75,7 +73,7 @@ static Value computeNarrowly(ScalarBuilder &b, Operation *op, VectorType type) {
       .Default([&](Operation *) { return b.make<LLVM::MinimumOp>(lhs, rhs); });
 }
 
-/// The value that `x` clamps to the finite range of `type`, or null.
+/// Returns the value that `x` clamps to the finite range of `type`, or null.
 static Value matchSaturation(Value x, FloatType type) {
   auto isLimit = [&](Value bound, bool isNegative) {
     std::optional<APFloat> constant = getConstant(bound);
@@ -150,7 +148,8 @@ void fuser::packLanes(gpu::GPUFuncOp function, int64_t capability) {
   replaceRoundings(
       [&](arith::TruncFOp op) { return convertLessZeroPoint(b, op); });
   replaceRoundings([&](arith::TruncFOp op) { return pack(b, op, capability); });
-  // What only the replaced ops read need not be taken apart into lanes.
+  // The ops that only the replaced ones used are erased now, before they would
+  // be split into lanes.
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa_and_present<arith::ArithDialect>(op->getDialect()) &&
         op->use_empty())

@@ -1,8 +1,5 @@
-//===- ScalarBuilder.h - Scalar code as expressions -------------*- C++ -*-===//
-//
+// Scalar code as expressions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_GPUTONVVM_SCALARBUILDER_H
 #define FUSER_LIB_CONVERSION_GPUTONVVM_SCALARBUILDER_H

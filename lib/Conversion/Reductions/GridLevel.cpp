@@ -1,14 +1,9 @@
-//===- GridLevel.cpp - Reductions over the blocks of a grid ---------------===//
-//
+// Reductions over the blocks of a grid.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // Each block writes its partial result to a slot of a workspace. Whichever
 // block then combines the slots does so in the order of their numbers, so the
 // result does not depend on the order in which blocks run.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Levels.h"
 
@@ -26,8 +21,8 @@ constexpr int64_t kMaxLoadsAlone = 8;
 /// Up to this many words for each block, it is quicker for all blocks to
 /// combine the slots than to wait until one has.
 constexpr int64_t kMaxRedundantWords = 64;
-/// The same holds for wider slots, while a block reads no more than this in
-/// all.
+/// That is also quicker for wider slots, as long as a block reads no more than
+/// so many words in total.
 constexpr int64_t kMaxRedundantTotal = int64_t(48) * 1024;
 
 namespace {
@@ -120,9 +115,9 @@ Vals GridReducer::combineSlots(const TupleBuffer &slots, Val first, Val count) {
   return inBlock.reduce(state, /*repeated=*/false);
 }
 
-/// Runs of `fanIn` blocks share a ticket. The last of a run to arrive combines
-/// its slots, and stands for it in the next round, until one block is left.
-/// Narrow states need one round only.
+/// Each run of `fanIn` blocks shares a ticket. The last block of a run to
+/// arrive combines the run's slots, and represents it in the next round, until
+/// one block is left. Narrow states need only one round.
 GridResult GridReducer::reduceByTickets(Vals state) {
   int64_t fanIn =
       std::max<int64_t>(kWordsPerTicket / (threads.team.bound * words), 4);

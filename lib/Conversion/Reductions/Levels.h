@@ -1,8 +1,5 @@
-//===- Levels.h - The levels of a reduction ---------------------*- C++ -*-===//
-//
+// The levels of a reduction.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_REDUCTIONS_LEVELS_H
 #define FUSER_LIB_CONVERSION_REDUCTIONS_LEVELS_H
@@ -12,7 +9,8 @@
 
 namespace mlir::fuser {
 
-/// What is reduced: a tuple of states, their identity and how two combine.
+/// Describes what is reduced: a tuple of states, their identity, and how two
+/// tuples combine.
 class Reduction {
 public:
   Reduction(DeviceBuilder &b, AllReduceOp op);
@@ -21,7 +19,8 @@ public:
   Vals combine(ArrayRef<Val> lhs, ArrayRef<Val> rhs) const;
 
   SmallVector<Type> types;
-  /// Whether swapping the operands leaves every bit of the result alone.
+  /// This says whether swapping the operands leaves every bit of the result
+  /// alone.
   bool symmetric;
 
 private:
@@ -38,12 +37,13 @@ public:
                 const ThreadTeam &threads, int64_t blocks)
       : b(b), reduction(reduction), threads(threads), blocks(blocks) {}
 
-  /// Gives every member the same bits. `repeated` says that the code may run
-  /// again with no barrier in between.
+  /// Reduces so that every member gets the same bits. `repeated` says that the
+  /// code may run again with no barrier in between.
   Vals reduce(Vals state, bool repeated);
 
 private:
-  /// The holders of partial results that meet in one step.
+  /// A scope is the blocks and the parts whose partial results are combined in
+  /// one step.
   struct Scope {
     int64_t blocks;
     Coordinate part;
@@ -66,7 +66,8 @@ private:
   std::optional<Buffer> staging;
 };
 
-/// The result of a reduction over blocks, and whether this block has it.
+/// Holds the result of a reduction over blocks, and the condition that this
+/// block has it.
 struct GridResult {
   Vals state;
   Val valid;

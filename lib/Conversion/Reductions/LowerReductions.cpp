@@ -1,8 +1,5 @@
-//===- LowerReductions.cpp - Lowers fuser.all_reduce ----------------------===//
-//
+// Lowers fuser.all_reduce.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Conversion/Reductions/Passes.h"
 
@@ -16,7 +13,8 @@ namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERLOWERREDUCTIONS
 #include "fuser/Conversion/Reductions/Passes.h.inc"
 
-/// Whether each result is a commutative op of the two states in its place.
+/// Returns whether each result is a commutative op of the two states in its
+/// place.
 static bool isSymmetric(Block &combiner) {
   ValueRange results = combiner.getTerminator()->getOperands();
   return llvm::all_of(llvm::enumerate(results), [&](auto result) {

@@ -1,16 +1,11 @@
-//===- ThreadLevels.cpp - Reductions in a warp, block or cluster ----------===//
-//
+// Reductions in a warp, block or cluster.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // Lanes that share a warp combine through shuffles. That leaves one partial
 // result in each part of the team, and those meet in shared memory in one of
 // two ways. A narrow state is *gathered*: after a single barrier every part
 // reads all of them. A wide state would make those reads the bottleneck, so it
 // goes up a binary tree, and the root's result is sent back.
-//
-//===----------------------------------------------------------------------===//
 
 #include "Levels.h"
 
@@ -48,7 +43,8 @@ Val ThreadReducer::getClusterRank() {
   return b.fromIndex(b.getLaunch().getBlockIds().x) % blocks;
 }
 
-/// The most partial results that a block's teams have in a block.
+/// Returns the most partial results that all the teams of one block can have
+/// together.
 int64_t ThreadReducer::countSlots(const Scope &scope) const {
   return std::min(scope.part.bound * threads.team.bound,
                   threads.blockBound / threads.lane.bound);
@@ -114,7 +110,8 @@ Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
     else
       mailbox.emplace(b, holder.extent * threads.team.extent *
                              partials.getSlotBytes());
-    // Parts that already agree share the work.
+    // If all members of the team already hold the same state, they all share
+    // the sending.
     Coordinate sender = scope.part.bound == 1 ? threads.getMember() : lane;
     b.forRange(sender.index, blocks, sender.extent, [&](Val block) {
       (mailbox ? mailbox->address(partials, block) : partials.inBlock(block))

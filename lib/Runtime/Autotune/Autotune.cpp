@@ -69,7 +69,8 @@ static std::string printChanges(const KernelParameters &from,
   return llvm::join(changes, " ");
 }
 
-/// The points that double or halve one parameter, or else that do both.
+/// Returns the points that double or halve one parameter. With `inPairs`, it
+/// returns those that double one and halve another.
 static std::vector<KernelParameters>
 getNeighbors(const KernelParameters &centre, bool inPairs) {
   std::vector<KernelParameters> neighbors;
@@ -123,9 +124,9 @@ public:
 private:
   struct Candidate {
     Call call;
-    /// Of its plan and its code.
+    /// This is the hash of its plan and its code.
     uint64_t hash = 0;
-    /// What it was compiled with.
+    /// It was compiled with these parameters.
     std::vector<KernelParameters> kernels;
   };
 
@@ -286,7 +287,8 @@ Error Autotuner::search(unsigned kernel) {
   }
 }
 
-/// The best of many noisy figures is flattered, so the winner runs once more.
+/// The best of many noisy measurements looks better than it is, so the winner
+/// and the default are measured once more.
 Error Autotuner::confirmWinner() {
   if (report.best != report.defaults) {
     if (Error error = bench.rate(original.call).moveInto(report.defaultCost))

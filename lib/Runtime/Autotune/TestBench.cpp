@@ -19,8 +19,8 @@ using llvm::Expected;
 // Comparing results
 //===----------------------------------------------------------------------===//
 
-/// What reordering a sum may change, as a share of the value plus the average
-/// magnitude. The narrow types only round the other way.
+/// Returns how much a reordered sum may differ, as a share of the value plus
+/// the average magnitude. For the narrow types that is one rounding step.
 static double getTolerance(ElementType type) {
   switch (type) {
   case ElementType::F64:
@@ -73,7 +73,8 @@ static std::string compareFloats(ElementType type, StringRef expected,
   return {};
 }
 
-/// Says where `found` differs by more than rounding; empty if it does not.
+/// Describes where `found` differs by more than rounding. The text is empty if
+/// it does not.
 static std::string compare(ElementType type, StringRef expected,
                            StringRef found) {
   if (expected == found)
@@ -187,7 +188,8 @@ Expected<double> TestBench::rate(Call &call) {
   RunOptions unchecked{options.stream};
   unchecked.trackWrites = false;
   unchecked.foreign = options.foreign;
-  // Allocating it is no part of the cost.
+  // The workspace is allocated beforehand, so that this is not counted in the
+  // cost.
   if (Error error = device.allocate(call.getWorkspaceSize(), options.stream)
                         .moveInto(unchecked.workspace))
     return error;

@@ -21,23 +21,24 @@ public:
 
   llvm::Error setArguments(const Signature &signature,
                            ArrayRef<Argument> originals);
-  /// What the calls must be bound to.
+  /// Returns the arguments to which the calls must be bound.
   ArrayRef<Argument> getArguments() const { return arguments; }
 
   /// Runs the call whose results the others must match.
   llvm::Error setReference(Call &call);
-  /// Runs `call`, and describes its first wrong element; empty if it has none.
+  /// Runs `call`, and describes its first wrong element. The text is empty if
+  /// it has none.
   llvm::Expected<std::string> check(Call &call);
   llvm::Expected<double> rate(Call &call);
 
 private:
-  /// Device memory that a call writes.
+  /// A region is device memory that a call writes.
   struct Region {
     std::string name;
     ElementType type;
     char *memory;
     size_t size;
-    /// An argument's bytes before the call; empty for an output.
+    /// These are an argument's bytes before the call. An output has none.
     std::string initial;
     std::string expected;
   };

@@ -35,7 +35,8 @@ static std::string getSituation(StringRef call, const DeviceInfo &device) {
       .str();
 }
 
-/// On disk, a situation takes the place of a plan, and a tuning of its image.
+/// Tunings share the disk cache with variants. An entry holds the situation
+/// where a variant has its plan, and the tuning where a variant has its image.
 static std::string getKey(StringRef digest, const DeviceInfo &device) {
   return DiskCache::getKey(digest, device, "tunings");
 }

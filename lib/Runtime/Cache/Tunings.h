@@ -22,7 +22,8 @@ public:
   /// All that a scheduler can learn of a call's arguments, as bytes.
   static std::string describe(ArrayRef<Argument> arguments);
 
-  /// Reads those of `device` from the disk cache, unless that has been done.
+  /// Reads the tunings for `device` from the disk cache, unless that has been
+  /// done.
   void load(const DeviceInfo &device);
   /// Nothing if such a call was never tuned. The text lives as long as this
   /// object.
@@ -33,14 +34,14 @@ public:
   /// Takes another machine's winner for the call that `describe` described,
   /// unless one is known. It stays in memory only.
   void adopt(StringRef call, const DeviceInfo &device, StringRef tuning);
-  /// Forgets those in memory.
+  /// Forgets the tunings that are in memory.
   void clear();
 
 private:
   void insert(StringRef situation, StringRef tuning);
 
   StringRef digest;
-  /// Spares the calls of most programs the lock.
+  /// Most programs have no tunings, and this lets their calls skip the lock.
   std::atomic<bool> isEmpty = true;
   std::mutex mutex;
   llvm::StringSet<> loadedKeys, texts;

@@ -69,7 +69,8 @@ private:
 
   const Driver &driver;
   Gpu gpu;
-  /// Null where the GPU has no stream-ordered allocator, as some virtual ones.
+  /// This is null if the GPU has no stream-ordered allocator, which some
+  /// virtual ones lack.
   MemoryPool pool = nullptr;
   std::mutex mutex;
   std::vector<void *> persistentMemory, mappedMemory;
@@ -80,7 +81,8 @@ private:
 Error CudaDevice::initialize(int ordinal) {
   int &device = gpu.device;
   char name[256] = {};
-  // The context is never released: memory and graphs of ours may outlive us.
+  // The context is never released, because memory and graphs that were made in
+  // it may outlive this object.
   Result result = sequence(
       [&] { return driver.cuDeviceGet(&device, ordinal); },
       [&] { return driver.cuDeviceGetName(name, sizeof(name) - 1, device); },
@@ -114,7 +116,8 @@ Error CudaDevice::initialize(int ordinal) {
     info.maxClusterSize =
         (major == 9 || major == 10) && info.numSMs >= 100 ? 16 : 8;
 
-  // A pool of our own, because the default one's settings are the host's.
+  // Fuser creates its own pool, because the settings of the default one belong
+  // to the host program.
   if (get(DeviceAttribute::HasMemoryPools)) {
     PoolProperties properties;
     properties.device = device;
@@ -332,7 +335,7 @@ Result CudaDevice::getContext(Stream stream, Context &context) const {
   Result result = driver.cuStreamGetCtx(stream, &context);
   if (result != Result::NotSupported)
     return result;
-  // Drivers for CUDA 12 say that of the streams of a green context.
+  // Drivers for CUDA 12 give that answer for the streams of a green context.
   GreenContext green = nullptr;
   return sequence([&] { return driver.cuStreamGetGreenCtx(stream, &green); },
                   [&] { return driver.cuCtxFromGreenCtx(&context, green); });

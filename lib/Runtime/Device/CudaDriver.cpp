@@ -1,8 +1,5 @@
-//===- CudaDriver.cpp - The CUDA driver, opened at run time ---------------===//
-//
+// The CUDA driver, opened at run time.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "CudaDriver.h"
 
@@ -82,7 +79,8 @@ bool Driver::isInForkedChild() {
   return forked.load(std::memory_order_relaxed);
 }
 
-/// Whether the result is left by a kernel that died, earlier or just now.
+/// Returns whether the result is left by a kernel that died, earlier or just
+/// now.
 static bool isKernelFault(Result result) {
   return llvm::is_contained(
       {Result::IllegalAddress, Result::Assert, Result::HardwareStackError,

@@ -1,14 +1,9 @@
-//===- CudaDriver.h - The CUDA driver, opened at run time -------*- C++ -*-===//
-//
+// The CUDA driver, opened at run time.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // The part of the driver API that Fuser calls, declared here so that neither
 // the build nor the binaries depend on CUDA. The driver's ABI is stable: a
 // changed function gets a new symbol, hence the `_v2` suffixes.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_RUNTIME_DEVICE_CUDADRIVER_H
 #define FUSER_LIB_RUNTIME_DEVICE_CUDADRIVER_H
@@ -117,7 +112,7 @@ struct PoolProperties {
   uint64_t reserved[9] = {};
 };
 
-/// The multiprocessors of a context.
+/// Describes the multiprocessors of a context.
 struct Resource {
   ResourceType type;
   unsigned char reserved[92];
@@ -195,7 +190,7 @@ struct Resource {
   X(CtxFromGreenCtx, "", Context *, GreenContext)                              \
   X(CtxGetDevResource, "", Context, Resource *, ResourceType)
 
-/// The initialized driver of this process.
+/// Holds the initialized driver of this process.
 struct Driver {
   /// Loads the driver once; every call repeats the verdict.
   static llvm::Expected<const Driver *> get();

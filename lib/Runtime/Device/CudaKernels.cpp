@@ -40,7 +40,7 @@ private:
 
   const Gpu &gpu;
   std::string name;
-  /// Whether its code waits for the kernel before it.
+  /// This says whether its code waits for the kernel before it.
   bool waits;
   Function function = nullptr;
   KernelResources resources;

@@ -1,8 +1,5 @@
-//===- Error.cpp - The kinds of failure that users see --------------------===//
-//
+// The kinds of failure that users see.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "fuser/Runtime/Error.h"
 

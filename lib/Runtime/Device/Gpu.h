@@ -9,7 +9,7 @@
 
 namespace mlir::fuser::cuda {
 
-/// A GPU's primary context. Its green contexts share its code and its memory,
+/// Holds a GPU's primary context. Green contexts share its code and its memory,
 /// and differ only in their streams and in the SMs that those may use.
 struct Gpu {
   const Driver &driver;
@@ -22,7 +22,7 @@ struct Gpu {
   llvm::Expected<std::unique_ptr<DeviceModule>>
   load(llvm::StringRef image) const;
 
-  /// Whether the thread's current context is a green one of this GPU.
+  /// Returns whether the thread's current context is a green one of this GPU.
   bool isCurrentGreen() const {
     GreenContext green = nullptr;
     int owner = -1;
@@ -33,9 +33,9 @@ struct Gpu {
            green;
   }
 
-  /// Runs driver calls in the context, and leaves the thread as it was. For
-  /// calls on a default stream, a green context that is current stays so, since
-  /// the stream is then its own.
+  /// Runs driver calls in the primary context, and then restores the thread's
+  /// own. If the calls use a default stream and a green context is current,
+  /// they run in that one, since the stream belongs to it.
   template <typename Fn>
   Result run(std::optional<Stream> stream, Fn &&calls) const {
     if (Driver::isInForkedChild())
@@ -57,7 +57,7 @@ struct Gpu {
     return run(std::nullopt, calls);
   }
 
-  /// Like `run`, for calls that a graph capture would otherwise forbid.
+  /// Works like `run`, for calls that a graph capture would otherwise forbid.
   template <typename Fn>
   Result runBesideCapture(std::optional<Stream> stream, Fn &&calls) const {
     return run(stream, [&] {

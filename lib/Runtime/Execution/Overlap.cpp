@@ -87,8 +87,8 @@ bool runtime::mayOverlap(const TensorRef &a, const TensorRef &b) {
   if (std::max(beginA, beginB) >= std::min(beginA + sizeA, beginB + sizeB))
     return false;
 
-  // Count up from the first piece of `a`, and down from the last piece of `b`.
-  // A piece is the largest unit in which both can be measured.
+  // Addresses are counted up from the start of `a` and down from the end of
+  // `b`, in the largest unit that divides both element sizes and that distance.
   int64_t widthA = getByteWidth(a.type), widthB = getByteWidth(b.type);
   int64_t distance = beginB + sizeB - beginA;
   int64_t piece = std::gcd(std::gcd(widthA, widthB), distance);

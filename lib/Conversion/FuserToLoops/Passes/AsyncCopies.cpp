@@ -18,11 +18,11 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The first chips that have the instruction.
+/// These are the first chips that have the instruction.
 static constexpr int64_t kMinCapability = 80;
 
-/// The read that `write` only passes on to shared memory, if it is one aligned
-/// vector of 16 bytes from an input. Otherwise null.
+/// Returns the read that `write` only passes on to shared memory, if it is one
+/// aligned vector of 16 bytes from an input. Otherwise null.
 static ReadOp getCopiedRead(WriteOp write) {
   auto read = write.getValue().getDefiningOp<ReadOp>();
   if (!read || !read.getReadonly() || !read->hasOneUse() ||

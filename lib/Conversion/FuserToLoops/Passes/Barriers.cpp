@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 namespace {
-/// The buffers that some stretch of code reads and writes.
+/// Describes the buffers that some stretch of code reads and writes.
 struct Accesses {
   llvm::SmallDenseSet<Value> reads, writes;
 

@@ -12,14 +12,14 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 namespace {
-/// The ops of the kernel's body between which a buffer is in use.
+/// Describes the ops of the kernel's body between which a buffer is in use.
 struct Life {
   AllocOp alloc;
   Operation *first, *last;
 };
 } // namespace
 
-/// Whether --fuser-place-barriers will see all of the buffer's uses.
+/// Returns whether --fuser-place-barriers will see all of the buffer's uses.
 static bool isOnlyExchanged(AllocOp alloc) {
   return !alloc->use_empty() && llvm::all_of(alloc->getUsers(), isExchange);
 }

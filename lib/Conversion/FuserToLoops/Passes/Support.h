@@ -12,7 +12,7 @@
 
 namespace mlir::fuser {
 
-/// Whether `op` is a read or a write through which threads pass values.
+/// Returns whether `op` is a read or a write through which threads pass values.
 inline bool isExchange(Operation *op) {
   if (auto read = dyn_cast<ReadOp>(op))
     return read.getExchange();
@@ -20,7 +20,7 @@ inline bool isExchange(Operation *op) {
   return write && write.getExchange();
 }
 
-/// Whether a read or a write is aligned as a whole.
+/// Returns whether a read or a write is aligned as a whole.
 template <typename Op>
 bool isOnePiece(Op access) {
   return access.getOffsets().size() == 1 && !access.getWidth();

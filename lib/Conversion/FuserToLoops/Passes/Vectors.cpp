@@ -14,7 +14,7 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The type of `width` lanes of an access. One lane is a scalar.
+/// Returns the type of `width` lanes of an access. One lane is a scalar.
 static Type getPieceType(Type accessed, int64_t width) {
   Type element = getElementTypeOrSelf(accessed);
   return width == 1 ? element : VectorType::get({width}, element);
