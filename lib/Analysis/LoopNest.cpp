@@ -13,7 +13,8 @@ using namespace mlir::fuser;
 
 /// A register buffer needs constant indices, so its short loops are unrolled.
 static constexpr int64_t kMaxImplicitUnroll = 32;
-/// Each result that crosses threads in one batch holds registers until it has.
+/// Results that are reduced across threads in one batch all wait in registers,
+/// which limits the size of a batch.
 static constexpr int64_t kMaxBatchedVectors = 8, kMaxBatchedScalars = 16;
 
 bool StagePlan::isPure() const {
@@ -34,7 +35,8 @@ int64_t StagePlan::getResultBytes() const {
 }
 
 Expr StagePlan::getCapacity(unsigned loop) const {
-  // The guard on the index width bounds everything, which is of no use here.
+  // The guard on the index width gives every extent a bound near 2^31. That is
+  // no use as a buffer's size, so only smaller bounds count.
   constexpr int64_t kMaxCapacity = 1 << 16;
   Expr extent = domain.getLoops()[loop].extent;
   int64_t most = extent.getRange().max;
@@ -49,13 +51,14 @@ public:
       : nest(nest), context(nest.sizes.getContext()) {}
   LogicalResult build();
 
-  /// If set, the build stops at the first stage that is inlined too deep, and
-  /// pays no heed to threads.
+  /// If this is set, the build stops at the first stage that is inlined too
+  /// deep and records it here. It then does not check which thread reads what.
   std::optional<std::pair<StageOp, unsigned>> *overInlined = nullptr;
 
 private:
-  /// A step that finds a stage in the way gives up the stage's buffer, if it
-  /// can be recomputed, and asks for another round.
+  /// A step may find that a stage cannot be computed where the schedule puts
+  /// it. If the stage can be recomputed instead, the step drops its buffer and
+  /// asks for a retry.
   enum class Outcome : uint8_t { Done, Retry, Failed };
   using LoopRef = std::pair<StagePlan *, unsigned>;
 
@@ -84,8 +87,8 @@ private:
 
 } // namespace mlir::fuser
 
-/// Whether the stage's value at an index can be computed from scratch by the
-/// thread that needs it.
+/// Returns whether the stage's value at an index can be computed from scratch
+/// by the thread that needs it.
 static bool canRecompute(const StagePlan &plan) {
   return plan.over.empty() && plan.stage.getPartials().empty() &&
          !llvm::is_contained(plan.stage.getOp().getIterKinds(),
@@ -113,7 +116,8 @@ void LoopNestBuilder::describeLoops(StagePlan &plan) {
   bool hasReduced = false;
   for (auto [position, loop] : llvm::enumerate(loops)) {
     isParallel |= isCoordinate(loop.type);
-    // The op itself runs over an ordered axis.
+    // An ordered axis gets no loop, because the sort or the scan walks along
+    // it.
     if (loop.extent.is(1) || loop.kind == IterKind::Ordered)
       continue;
     bool reduces = loop.kind == IterKind::Reduction;
@@ -142,7 +146,8 @@ void LoopNestBuilder::describeLoops(StagePlan &plan) {
   llvm::sort(plan.over);
   plan.bufferSize = context.getProduct(
       llvm::map_to_vector(plan.allocated, [&](unsigned loop) {
-        // Shared memory that one block does not take is room for another.
+        // A shared buffer is not rounded up to its capacity, because the memory
+        // that it saves may let one more block run on the SM.
         bool isExact = plan.memory == MemoryType::Shared &&
                        loop == plan.allocated.front() &&
                        loops[loop].type == ParallelType::Serial;
@@ -166,8 +171,9 @@ void LoopNestBuilder::describeLoops(StagePlan &plan) {
   plan.isBuffered = isRead && (!canRecompute(plan) || (wantsBuffer && fits));
 }
 
-/// Where a thread holds a few results in an unrolled loop that no other stage
-/// is inlined in, they cross threads together, after that loop.
+/// Moves the start of a reduction out of a short unrolled loop, if no other
+/// stage is inlined in that loop. The results of all its iterations are then
+/// reduced across threads together.
 void LoopNestBuilder::batchReductions() {
   unsigned deepest = 0;
   for (const StagePlan &plan : nest.stages)
@@ -228,13 +234,12 @@ LogicalResult LoopNestBuilder::bindCoordinates() {
     }
   }
 
-  for (unsigned number : llvm::seq(kNumCoordinates))
-    nest.coordinates[number] =
-        nest.extents[number].is(1)
+  for (auto [type, extent, coordinate] :
+       llvm::zip_equal(kCoordinates, nest.extents, nest.coordinates))
+    coordinate =
+        extent.is(1)
             ? context.getConstant(0)
-            : context.createVariable(
-                  stringifyParallelType(static_cast<ParallelType>(number)),
-                  nest.extents[number]);
+            : context.createVariable(stringifyParallelType(type), extent);
   for (StagePlan &plan : nest.stages)
     for (auto [loop, index] : llvm::zip(plan.domain.getLoops(), plan.indices))
       if (isCoordinate(loop.type) && !loop.extent.is(1))
@@ -320,8 +325,9 @@ void LoopNestBuilder::addLoop(LoopNode::Step &step,
   }
 }
 
-/// The likeliest cause of a loop that is shared too widely: the stage inlined
-/// in it that is read furthest from where it is computed.
+/// Guesses which stage to blame for a loop that too many stages share. It picks
+/// the stage inlined in the loop that is read furthest from where it is
+/// computed.
 static StagePlan &findSpanning(ArrayRef<StagePlan *> members, unsigned depth) {
   StagePlan *spanning = members.front();
   size_t longest = 0;
@@ -402,7 +408,7 @@ auto LoopNestBuilder::arrange(LoopNode &node, ArrayRef<StagePlan *> members,
 }
 
 auto LoopNestBuilder::checkReads(StagePlan &consumer) -> Outcome {
-  // An output with nothing scheduled before it reads only memory.
+  // A stage that reads only global memory has nothing to check.
   if (consumer.producers.empty() &&
       llvm::none_of(nest.stages, [&](StagePlan &plan) {
         return !plan.isComputed() && plan.stage.getLoops();
@@ -460,8 +466,8 @@ void LoopNestBuilder::chooseLastBlocks() {
     return !llvm::all_of(plan->over, isBlockCoordinate);
   };
   SmallVector<StagePlan *> computed = getComputed();
-  // Reductions that finish together take one ticket, so the first stands for
-  // all.
+  // Reductions that finish in one step share a ticket, so the first of them
+  // represents all.
   DenseMap<const StagePlan *, llvm::SmallSetVector<const StagePlan *, 2>>
       sources;
   DenseSet<const StagePlan *> needsBarrier;

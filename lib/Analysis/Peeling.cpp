@@ -17,7 +17,8 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The serial loops outside a row's, if no other loop is among the row's.
+/// Returns how many serial loops lie outside the row's. It returns nothing if
+/// the row cannot be peeled, as when another loop lies among the row's.
 static std::optional<unsigned> getPeelDepth(const StagePlan &plan) {
   ArrayRef<unsigned> row = plan.domain.getPeelableLoops();
   if (row.empty() || !plan.lane ||
@@ -32,14 +33,8 @@ static std::optional<unsigned> getPeelDepth(const StagePlan &plan) {
   return outside.size();
 }
 
-static SmallVector<Bound> getBounds(ArrayRef<Expr> index) {
-  SmallVector<Bound> bounds;
-  for (Expr part : index)
-    collectBounds(part, bounds);
-  return bounds;
-}
-
-/// Whether a buffer's element is at hand once the loops along a row are done.
+/// Returns whether the producer's element is the same for the whole row, and is
+/// still available after the row's loops have ended.
 static bool servesWholeRow(const StagePlan &producer, ArrayRef<Expr> index,
                            const StagePlan &consumer, unsigned peelDepth) {
   if (peelDepth < consumer.path.size() &&
@@ -53,20 +48,22 @@ static bool servesWholeRow(const StagePlan &producer, ArrayRef<Expr> index,
   });
 }
 
-/// Whether each whole vector of the consumer reads a whole one of the producer.
+/// Returns whether each whole vector of the consumer reads a whole one of the
+/// producer.
 static bool readsWholeVectors(const StagePlan &producer, ArrayRef<Expr> index,
                               const StagePlan &consumer, ArrayRef<Expr> point) {
-  SmallVector<Bound> given = getBounds(point);
+  SmallVector<Bound> given = collectBounds(point);
   return consumer.peelDepth && producer.lane == consumer.lane &&
          producer.domain.getLoopIndices(index).back().withoutBounds() ==
              consumer.lane &&
-         llvm::all_of(getBounds(index), [&](Bound bound) {
+         llvm::all_of(collectBounds(index), [&](Bound bound) {
            return llvm::is_contained(given, bound);
          });
 }
 
 void LoopNest::peelRows() {
-  // Without a reduction, only the stores test lanes, and behind a branch.
+  // Peeling pays only beside a reduction. Otherwise only the stores test their
+  // lanes, and they do so behind a branch that is rarely taken.
   if (llvm::any_of(stages, isOrdered) ||
       llvm::none_of(stages, [](const StagePlan &plan) {
         return plan.isComputed() && isCollective(plan.stage.getOp()) &&
@@ -93,7 +90,8 @@ void LoopNest::peelRows() {
       if (consumer.peelDepth && !producer->isPure() &&
           !servesWholeRow(*producer, index, consumer, *consumer.peelDepth))
         consumer.peelDepth.reset();
-    // A peeled stage's buffer lacks the row's ends.
+    // A peeled stage does not store the row's ends in its buffer, so it stays
+    // peeled only if no consumer reads them there.
     for (auto &[producer, index] : reads)
       if (producer->peelDepth && !isCollective(producer->stage.getOp()) &&
           !(producer->isPure() &&

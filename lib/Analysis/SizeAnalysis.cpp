@@ -15,7 +15,8 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// An integer with a longer expression is a symbol of its own.
+/// An integer whose expression has more factors than this becomes a symbol of
+/// its own.
 static constexpr int64_t kMaxFactors = 512;
 
 Value fuser::getOuterValue(Value value) {
@@ -25,14 +26,16 @@ Value fuser::getOuterValue(Value value) {
   return value;
 }
 
-/// Integers of these types are one domain, in which arithmetic is symbolic.
+/// Arithmetic on integers of these types is tracked symbolically, and casts
+/// between them are ignored.
 static bool isSizeType(Type type) {
   return type.isIndex() || type.isSignlessInteger(64);
 }
 
 SizeAnalysis::SizeAnalysis(func::FuncOp function, Unvisited)
     : function(function) {
-  // The symbols' ages decide which of two equal ones stays.
+  // Of two equal symbols the older one is kept, so those of the arguments are
+  // created first.
   for (Value argument : function.getArguments())
     if (isa<RankedTensorType>(argument.getType()))
       (void)getShape(argument);
@@ -136,13 +139,14 @@ bool SizeAnalysis::isEarly(Value value) const {
     return found->second;
   Operation *op = value.getDefiningOp();
   bool early = !op;
-  if (auto dim = dyn_cast_if_present<DimOp>(op)) {
+  if (isa_and_present<DimOp>(op)) {
     early = true;
     get(value).walk([&](const Atom &atom) {
       early &= atom.kind != Atom::Symbol || getDefinition(atom).isEarly;
     });
   } else if (op && !isa<ShapedType>(value.getType())) {
-    // The host divides sizes without a trap, so that may precede a check too.
+    // The host's division of sizes never traps, so it too may be moved ahead of
+    // a check.
     bool dividesSizes =
         isa<arith::DivSIOp, arith::RemSIOp>(op) && value.getType().isIndex();
     early =
@@ -238,8 +242,8 @@ Expr SizeAnalysis::getOpaque(Value value) const {
   return createSymbol({Definition::Integer, value}, {});
 }
 
-/// Whether the expression, written out, has at most `budget` factors. Repeated
-/// squaring would double that number with each op.
+/// Returns whether the expression, written out, has at most `budget` factors.
+/// Repeated squaring would double that number with each op.
 static bool isSmall(Expr expr, int64_t &budget) {
   return !expr || llvm::all_of(expr.getTerms(), [&](const Term &term) {
     return llvm::all_of(term.factors, [&](const Atom *atom) {
@@ -314,8 +318,9 @@ void SizeAnalysis::visit(Operation *op) {
     getPosition(result);
   }
 
-  // A size that has one possible value is that constant. Its indices simplify
-  // as a constant's do, so the loops must see it as one too.
+  // A size that has only one possible value is replaced by that constant.
+  // Indices along it already simplify as if it were one, and the loops must
+  // agree with them.
   auto pin = [&](Expr size, Interval range) {
     if (range.min != range.max || size.getTerms().size() != 1)
       return;
@@ -364,7 +369,8 @@ void SizeAnalysis::substitute(Expr from, Expr to) {
   substitutions[from] = to;
   resolved.clear();
 
-  // Mostly one more argument joins a class, and no other class changes.
+  // Usually a substitution only adds one argument's extent to a class of equal
+  // sizes. The cached representatives then stay valid.
   const Atom *atom = from.getAtom();
   bool isAlone = atom && atom->kind == Atom::Symbol &&
                  !substituted.contains(atom) && representatives.contains(to) &&
@@ -377,13 +383,15 @@ void SizeAnalysis::substitute(Expr from, Expr to) {
   }
 }
 
-/// A symbol may give way only to what is known wherever the symbol is, and only
-/// on the word of a check that runs before any of its uses.
+/// A symbol may be replaced only by a size that is available wherever the
+/// symbol is, and only if the check that proves them equal runs before any use
+/// of the symbol.
 bool SizeAnalysis::mayReplace(Expr from, Expr to, bool early) const {
   if (from.getConstant() || from.getTerms().size() != 1 ||
       from.getTerms()[0].coefficient != 1)
     return false;
-  // Age will not do: a guard makes `n / 8` after what was computed from `n`.
+  // Symbols are ordered by their sources and not by age, because a guard
+  // creates `n / 8` later than the sizes that were computed from `n`.
   auto getOrder = [&](const Atom &symbol) {
     const Definition &definition = getDefinition(symbol);
     return std::pair(definition.position, definition.axis);
@@ -414,7 +422,8 @@ void SizeAnalysis::assumeEqual(Expr lhs, Expr rhs, bool early) {
     if (common && common.getRange().min > 0)
       std::tie(lhs, rhs) = std::pair(left, right);
   }
-  // Keep a constant, else the older symbol. A product says more than either.
+  // The side to keep is a constant if there is one, then a product, and then
+  // the older symbol.
   auto getRank = [](Expr side) -> int64_t {
     if (side.getConstant())
       return -2;
@@ -444,7 +453,8 @@ void SizeAnalysis::assumeMultiple(Expr size, Expr factor, bool early) {
   if (!atom)
     return context.assumeMultiple(rest, constant);
   if (atom->kind == Atom::Quotient && atom->rhs.getConstant()) {
-    // n / 2 is a multiple of 8: it is 8 * (n / 16).
+    // For example, if n / 2 is a multiple of 8, it is rewritten as 8 * (n /
+    // 16).
     return substitute(atom->self,
                       divide(atom->lhs, atom->rhs * constant).first * constant);
   }

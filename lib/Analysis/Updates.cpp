@@ -45,7 +45,8 @@ void LoopNest::delayUpdates() {
   });
 }
 
-/// Whether each thread visits the same elements in both stages, in one order.
+/// Returns whether each thread visits the same elements in both stages, in one
+/// order.
 static bool haveSameLoops(const StagePlan &reader, const StagePlan &writer) {
   auto isAlike = [](const LoopDomain::Loop &a, const LoopDomain::Loop &b) {
     return a.type == b.type && a.extent == b.extent;
@@ -57,8 +58,8 @@ static bool haveSameLoops(const StagePlan &reader, const StagePlan &writer) {
              writer.domain.getPoint(writer.indices).result;
 }
 
-/// Whether a thread is done with `reader` before `writer`, or runs both in one
-/// iteration.
+/// Returns whether a thread is done with `reader` before `writer`, or runs both
+/// in one iteration.
 static bool isInTime(const StagePlan &reader, const StagePlan &writer,
                      const LoopNode &node, size_t depth = 0) {
   auto getLoop = [&](const StagePlan &plan) {
@@ -79,9 +80,8 @@ static bool isInTime(const StagePlan &reader, const StagePlan &writer,
 
 std::optional<ParallelType>
 LoopNest::findIdleCoordinate(const StagePlan &plan) const {
-  for (unsigned number : llvm::seq(kNumCoordinates))
-    if (auto type = static_cast<ParallelType>(number);
-        !getExtent(type).is(1) && !plan.uses(type))
+  for (ParallelType type : kCoordinates)
+    if (!getExtent(type).is(1) && !plan.uses(type))
       return type;
   return std::nullopt;
 }
@@ -94,7 +94,8 @@ LogicalResult LoopNest::checkUpdate(Value argument,
     sources.insert_range(sources[i]->producers);
 
   for (const StagePlan *reader : findReaders(argument)) {
-    // Only the thread that stores such an element computes it.
+    // Such a read is safe, because only the thread that overwrites the element
+    // computes it.
     bool readsRows = isCollective(reader->stage.getOp());
     if (!readsRows &&
         (reader == &writer ? !writer.isBuffered : !reader->isComputed()))

@@ -1,8 +1,5 @@
-//===- EmitPTX.cpp - Compile each gpu.module to a gpu.binary --------------===//
-//
+// Compile each gpu.module to a gpu.binary.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "DependentLaunch.h"
 #include "NVPTX.h"
@@ -42,8 +39,8 @@ llvm::cl::ValuesClass fuser::getKernelFormatValues() {
 static bool isWorthOverlapping(ModuleOp module) {
   constexpr int64_t kFirstCapability = 90;
   auto isProduct = [](Attribute kernel) {
-    auto entry = dyn_cast<DictionaryAttr>(kernel);
-    auto scheduler = entry ? entry.getAs<StringAttr>("scheduler") : nullptr;
+    auto entry = dyn_cast<ReportAttr>(kernel);
+    StringAttr scheduler = entry ? entry.getScheduler() : nullptr;
     return scheduler && scheduler == kProductSchedulerName;
   };
   return DeviceAttr::lookup(module).getCapability() >= kFirstCapability &&
@@ -55,8 +52,9 @@ static bool isWorthOverlapping(ModuleOp module) {
 }
 
 namespace {
-/// Gives locations the scopes without which the translation drops them. Only
-/// lines are described: full debug information makes `ptxas` stop optimizing.
+/// Adds debug scopes to locations, because the translation to LLVM drops those
+/// without one. Only lines are described, since full debug information makes
+/// `ptxas` stop optimizing.
 class LineInfo {
 public:
   explicit LineInfo(MLIRContext *context) : context(context) {}
@@ -82,7 +80,8 @@ public:
   }
 
 private:
-  /// A quote would end the string in PTX, escaped or not.
+  /// Quotes are removed from the path, because one would end the string in PTX
+  /// even if it were escaped.
   LLVM::DIFileAttr getFile(FileLineColLoc loc) {
     std::string path = loc.getFilename().str();
     std::replace_if(

@@ -1,10 +1,10 @@
-// The dialect, its attributes and types, and its attributes on functions.
+// The dialect, with its attributes and types.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "fuser/Dialect/FuserDialect.h"
 
+#include "OpSupport.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
-#include "fuser/Dialect/Heuristics.h"
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -97,6 +97,19 @@ int64_t fuser::getElementBytes(Type type) {
   return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
 }
 
+SmallVector<ParallelType> fuser::getParallelTypes(ArrayAttr types) {
+  return llvm::to_vector(
+      types.getAsValueRange<ParallelTypeAttr, ParallelType>());
+}
+
+ArrayAttr fuser::getParallelTypesAttr(MLIRContext *context,
+                                      ArrayRef<ParallelType> types) {
+  return ArrayAttr::get(
+      context, llvm::map_to_vector(types, [&](ParallelType type) -> Attribute {
+        return ParallelTypeAttr::get(context, type);
+      }));
+}
+
 std::string fuser::getTensorName(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     Operation *parent = argument.getOwner()->getParentOp();
@@ -128,12 +141,6 @@ std::string fuser::getTensorName(Value value) {
 //===----------------------------------------------------------------------===//
 // Attributes
 //===----------------------------------------------------------------------===//
-
-static bool isPermutation(ArrayRef<int64_t> order, size_t rank) {
-  auto axes = llvm::seq(static_cast<int64_t>(rank));
-  return std::is_permutation(order.begin(), order.end(), axes.begin(),
-                             axes.end());
-}
 
 DeviceAttr DeviceAttr::getTypical(MLIRContext *context, int64_t capability) {
   constexpr int64_t kKiB = 1 << 10, kMiB = 1 << 20;
@@ -202,7 +209,7 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  ArrayRef<int64_t> order,
                                  ArrayRef<int64_t> strides, int64_t alignment,
                                  bool /*wide*/) {
-  if (!isPermutation(order, strides.size()))
+  if (!listsEachAxis(order, strides.size()))
     return emitError() << "the order must list each of the " << strides.size()
                        << " axes once";
   auto isFactor = [](int64_t factor) {
@@ -218,123 +225,27 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Attributes of ops, arguments and results
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// An attribute that an op of any dialect may carry.
-struct KnownAttribute {
-  StringLiteral name;
-  /// What its value must be, in words and as a test.
-  StringLiteral expected;
-  bool (*accepts)(Attribute);
-  bool isForFunctions = false;
-};
-} // namespace
-
-template <typename... Kinds>
-static bool isOneOf(Attribute value) {
-  return isa<Kinds...>(value);
-}
-
-static constexpr KnownAttribute kKnownAttributes[] = {
-    {FuserDialect::kDevice, "a #fuser.device", isOneOf<DeviceAttr>},
-    {FuserDialect::kGeneric, "a unit", isOneOf<UnitAttr>, true},
-    {FuserDialect::kPrecise, "a unit", isOneOf<UnitAttr>, true},
-    {FuserDialect::kAsserts, "a unit", isOneOf<UnitAttr>, true},
-    {FuserDialect::kReport, "an array", isOneOf<ArrayAttr>, true},
-    {"fuser.heuristics", "a #fuser.heuristics, a dictionary or an array",
-     isOneOf<HeuristicsAttr, DictionaryAttr, ArrayAttr>, true},
-    {"fuser.variants", "an array of arrays", isOneOf<ArrayAttr>, true},
-    {"fuser.fallback", "a symbol", isOneOf<FlatSymbolRefAttr>, true},
-    {"fuser.params", "an array", isOneOf<ArrayAttr>, true},
-    {"fuser.shared", "a string", isOneOf<StringAttr>, true},
-    {"fuser.piece", "an integer", isOneOf<IntegerAttr>},
-    {"fuser.max_threads", "an integer", isOneOf<IntegerAttr>},
-    {FuserDialect::kMinBlocks, "an integer", isOneOf<IntegerAttr>},
-    {FuserDialect::kCooperative, "a unit", isOneOf<UnitAttr>},
-    {FuserDialect::kCoarse, "a unit", isOneOf<UnitAttr>},
-    {FuserDialect::kName, "a string", isOneOf<StringAttr>}};
-
-LogicalResult FuserDialect::verifyOperationAttribute(Operation *op,
-                                                     NamedAttribute attribute) {
-  StringRef name = attribute.getName();
-  const KnownAttribute &nearest = *llvm::min_element(
-      kKnownAttributes, [&](const KnownAttribute &a, const KnownAttribute &b) {
-        return name.edit_distance(a.name) < name.edit_distance(b.name);
-      });
-  if (nearest.name != name)
-    return op->emitError("an op cannot have the attribute '")
-           << name << "'; did you mean '" << nearest.name << "'?";
-  if (!nearest.accepts(attribute.getValue()))
-    return op->emitError("'") << name << "' must be " << nearest.expected
-                              << ", but is " << attribute.getValue();
-  if (nearest.isForFunctions && !isa<FunctionOpInterface>(op))
-    return op->emitError("'") << name << "' belongs on a function";
-  if (name == "fuser.heuristics")
-    return verifyOverrides([&] { return op->emitError(); },
-                           attribute.getValue());
-  return success();
-}
-
-LogicalResult FuserDialect::verifyRegionArgAttribute(Operation *op,
-                                                     unsigned /*region*/,
-                                                     unsigned argument,
-                                                     NamedAttribute attribute) {
-  auto function = dyn_cast<FunctionOpInterface>(op);
-  StringRef name = attribute.getName();
-  Attribute value = attribute.getValue();
-  if (!function || name == kUnsigned ||
-      (name == kName && isa<StringAttr>(value)))
-    return success();
-  if (name != kExample)
-    return op->emitError("argument ")
-           << argument << " has an unknown or malformed attribute '" << name
-           << "'";
-
-  Type type = function.getArgumentTypes()[argument];
-  auto shaped = dyn_cast<ShapedType>(type);
-  auto example = dyn_cast<ExampleAttr>(value);
-  bool fits = shaped ? example && shaped.hasRank() &&
-                           succeeded(verifyCompatibleShape(shaped.getShape(),
-                                                           example.getSizes()))
-                     : isa<IntegerAttr>(value);
-  if (!fits)
-    return op->emitError("the example ") << value << " does not fit argument "
-                                         << argument << " of type " << type;
+LogicalResult ReportAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 StringAttr /*name*/, StringAttr /*tensors*/,
+                                 int64_t indexBits, StringAttr /*scheduler*/,
+                                 StringAttr /*why*/, int64_t minBlocks,
+                                 HeuristicsAttr /*heuristics*/,
+                                 ArrayAttr prices) {
+  if (indexBits != 32 && indexBits != 64)
+    return emitError() << "an index has 32 or 64 bits, not " << indexBits;
+  if (minBlocks < 0)
+    return emitError() << "the number of blocks cannot be negative";
+  if (prices && !llvm::all_of(prices, llvm::IsaPred<PriceAttr>))
+    return emitError() << "each price must be a #fuser.price";
   return success();
 }
 
 LogicalResult
-FuserDialect::verifyRegionResultAttribute(Operation *op, unsigned /*region*/,
-                                          unsigned result,
-                                          NamedAttribute attribute) {
-  auto function = dyn_cast<FunctionOpInterface>(op);
-  StringRef name = attribute.getName();
-  if (!function || name == kUnsigned || name == kName)
-    return success();
-
-  auto type = dyn_cast<ShapedType>(function.getResultTypes()[result]);
-  if (!type || !type.hasRank() || (name != kStrideOrder && name != kAlias))
-    return op->emitError("result ")
-           << result << " cannot have the attribute '" << name << "'";
-  if (name == kStrideOrder) {
-    auto order = dyn_cast<DenseI64ArrayAttr>(attribute.getValue());
-    if (!order || !isPermutation(order, type.getRank()))
-      return op->emitError("the stride order of result ")
-             << result << " must be an array<i64> that lists each axis once";
-    return success();
-  }
-
-  auto number = dyn_cast<IntegerAttr>(attribute.getValue());
-  ShapedType argument;
-  if (number && number.getValue().ult(function.getNumArguments()))
-    argument = dyn_cast<ShapedType>(
-        function.getArgumentTypes()[number.getValue().getZExtValue()]);
-  if (!argument || argument.getElementType() != type.getElementType() ||
-      failed(verifyCompatibleShape(argument, type)))
-    return op->emitError("result ")
-           << result << " must alias an argument of its own shape and type";
+SharedBufferAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                         StringRef name, int64_t offset, int64_t elementBytes) {
+  if (offset < 0 || elementBytes <= 0)
+    return emitError() << "the buffer '" << name
+                       << "' needs an offset that is not negative, and a "
+                          "positive element size";
   return success();
 }

@@ -32,7 +32,7 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
                                ArrayAttr types) {
   printer << " [";
   llvm::interleaveComma(
-      types.getAsValueRange<ParallelTypeAttr, ParallelType>(), printer,
+      getParallelTypes(types), printer,
       [&](ParallelType type) { printer << stringifyParallelType(type); });
   printer << ']';
 }
@@ -116,8 +116,7 @@ LogicalResult AllReduceOp::verifyRegions() {
     if (!isa<IntegerAttr, FloatAttr>(identity) ||
         cast<TypedAttr>(identity).getType() != getElementTypeOrSelf(type))
       return emitOpError("has the identity ") << identity << " for " << type;
-  if (!llvm::all_of(getOver().getAsValueRange<ParallelTypeAttr, ParallelType>(),
-                    isCoordinate))
+  if (!llvm::all_of(getParallelTypes(getOver()), isCoordinate))
     return emitOpError("can reduce only over coordinates of the launch");
   if (!getRound() != !getRounds())
     return emitOpError("needs both a round and the number of rounds");

@@ -15,6 +15,14 @@ inline int64_t getRank(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getRank();
 }
 
+/// Returns whether `order` is a permutation of the axes of a tensor of this
+/// rank.
+inline bool listsEachAxis(ArrayRef<int64_t> order, size_t rank) {
+  auto axes = llvm::seq(static_cast<int64_t>(rank));
+  return std::is_permutation(order.begin(), order.end(), axes.begin(),
+                             axes.end());
+}
+
 /// Each axis must be below `rank`, and appear once.
 LogicalResult verifyAxes(Operation *op, ArrayRef<int64_t> axes, int64_t rank);
 /// The value's type must agree with `expected` wherever both are static.
@@ -34,10 +42,10 @@ LogicalResult verifyScalarBody(Operation *op, Region &body, TypeRange arguments,
 ParseResult parseParallelTypes(OpAsmParser &parser, ArrayAttr &types);
 void printParallelTypes(OpAsmPrinter &printer, Operation *op, ArrayAttr types);
 
-/// The name of a value in a message: its own, or `fallback`.
+/// Returns the name of a value in a message: its own, or `fallback`.
 std::string describe(Value value, StringRef fallback = "the operand");
 
-/// The entries of `list` whose positions are not in `axes`.
+/// Returns the entries of `list` whose positions are not in `axes`.
 template <typename T>
 SmallVector<T> dropAxes(ArrayRef<T> list, ArrayRef<int64_t> axes) {
   SmallVector<T> kept;
@@ -57,10 +65,10 @@ SmallVector<T> withAxes(ArrayRef<T> list, ArrayRef<int64_t> axes,
   return changed;
 }
 
-/// The identity map, but for `axes`.
+/// Returns the identity map, but for `axes`.
 SmallVector<int64_t> getMapWithout(Value operand, ArrayRef<int64_t> axes);
-/// The access of an op that reads its first operand, along `axis`, where its
-/// second operand says.
+/// Returns the access of an op that reads its first operand, along `axis`,
+/// where its second operand says.
 Access getDataAccess(TensorOpInterface op, unsigned operand, int64_t axis,
                      ArrayRef<Expr> index, const Sizes &sizes);
 SmallVector<Expr> getMixed(const Sizes &sizes, ArrayRef<int64_t> entries,

@@ -91,6 +91,10 @@ void KernelOp::print(OpAsmPrinter &printer) {
 }
 
 LogicalResult KernelOp::verifyRegions() {
+  // Version 1 wrote a scheduler's parameters as a string.
+  if (Attribute chosen = (*this)->getDiscardableAttr("heuristics");
+      chosen && !isa<HeuristicsAttr, StringAttr>(chosen))
+    return emitOpError("needs a #fuser.heuristics, but has ") << chosen;
   Block &body = getBody().front();
   if (TypeRange(body.getArgumentTypes()) != TypeRange(getInputs()))
     return emitOpError("needs one block argument of each input's type");
@@ -321,16 +325,12 @@ LogicalResult PartialOp::verify() {
 }
 
 SmallVector<ParallelType> LoopsOp::getParallelTypes() {
-  return llvm::to_vector(
-      getParallel().getAsValueRange<ParallelTypeAttr, ParallelType>());
+  return fuser::getParallelTypes(getParallel());
 }
 
 void LoopsOp::setLoops(ValueRange iters, ArrayRef<ParallelType> types) {
   (*this)->setOperands(iters);
-  setParallelAttr(ArrayAttr::get(
-      getContext(), llvm::map_to_vector(types, [&](auto type) -> Attribute {
-        return ParallelTypeAttr::get(getContext(), type);
-      })));
+  setParallelAttr(getParallelTypesAttr(getContext(), types));
 }
 
 LogicalResult LoopsOp::verify() {

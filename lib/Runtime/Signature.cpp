@@ -48,6 +48,22 @@ llvm::json::Value runtime::toJSON(Attribute attribute) {
             {"instructions", micro(price.getInstructions())},
             {"overhead", micro(price.getOverhead())}};
       })
+      .Case([](ReportAttr report) {
+        llvm::json::Object object{{"index_bits", report.getIndexBits()}};
+        auto add = [&](StringLiteral key, Attribute field) {
+          if (field)
+            object[key] = toJSON(field);
+        };
+        add("name", report.getName());
+        add("tensors", report.getTensors());
+        add("scheduler", report.getScheduler());
+        add("why", report.getWhy());
+        add("heuristics", report.getHeuristics());
+        add("prices", report.getPrices());
+        if (report.getMinBlocks())
+          object["min_blocks"] = report.getMinBlocks();
+        return object;
+      })
       .Case([](DenseI64ArrayAttr list) {
         return llvm::json::Array(list.asArrayRef());
       })

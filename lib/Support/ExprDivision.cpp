@@ -17,7 +17,7 @@ static bool isOlder(const Atom *lhs, const Atom *rhs) {
   return lhs->age < rhs->age;
 }
 
-/// `term / divisor`, or null if that is no term.
+/// Returns `term / divisor`, or null if the division is not exact.
 static Expr divideTerm(ExprContext &context, Term term, Term divisor) {
   if (divisor.coefficient <= 0 || term.coefficient % divisor.coefficient != 0)
     return {};
@@ -115,7 +115,8 @@ static Expr open(Expr expr, function_ref<bool(const Atom &)> opens) {
   return context.getSum(terms);
 }
 
-/// Opens the sums that are terms of `size`. Those in products stay factors.
+/// Undoes `asSize` for the sums that are whole terms of `size`. A sum that is a
+/// factor of a product stays wrapped.
 static Expr ungroup(Expr size) {
   for (const Term &term : size.getTerms())
     if (term.factors.size() == 1 && term.factors[0]->kind == Atom::Sum)
@@ -124,7 +125,8 @@ static Expr ungroup(Expr size) {
   return size;
 }
 
-/// The quotient and the remainder, if they need no new atom.
+/// Returns the quotient and the remainder if they can be written without a new
+/// atom.
 static std::optional<std::pair<Expr, Expr>> resolve(Expr dividend,
                                                     Expr divisor) {
   if (Bound{dividend, divisor}.isAlwaysTrue())
@@ -132,7 +134,8 @@ static std::optional<std::pair<Expr, Expr>> resolve(Expr dividend,
   auto [quotient, rest] = peelMultiples(dividend, divisor);
   if (rest.is(0) || Bound{rest, divisor}.isAlwaysTrue())
     return std::pair(quotient, rest);
-  // A bounded atom may hide the very split that this division undoes.
+  // The dividend may be `bounded(outer * divisor + inner)`. Looking inside the
+  // atom then finds the two parts of that split.
   Expr opened =
       open(rest, [](const Atom &atom) { return atom.kind == Atom::Bounded; });
   if (opened == rest)
@@ -143,8 +146,9 @@ static std::optional<std::pair<Expr, Expr>> resolve(Expr dividend,
   return std::pair(quotient + inner->first, inner->second);
 }
 
-/// The quotient of a clamped index, as a clamped quotient. That is one value
-/// for all the indices that share it, whether or not they are in range.
+/// Rewrites `clamp(x) / d` as `clamp(x / d)`. Neighbouring indices then have
+/// one quotient, even where some of them are out of range. Returns null if that
+/// is not possible.
 static Expr divideClamped(Expr dividend, Expr divisor) {
   const Atom *atom = dividend.getAtom();
   std::optional<int64_t> unit = divisor.getConstant();
@@ -167,7 +171,7 @@ std::pair<Expr, Expr> fuser::divide(Expr dividend, Expr divisor) {
     return *resolved;
   if (Expr quotient = divideClamped(dividend, divisor))
     return {quotient, context.getAtom(Atom::Remainder, dividend, divisor)};
-  // One size must have one quotient, whether or not its sum was grouped.
+  // A size must have the same quotient whether or not `asSize` has wrapped it.
   if (Expr terms = ungroup(dividend);
       terms != dividend && dividend.isInvariant())
     return divide(terms, divisor);
@@ -249,13 +253,21 @@ void fuser::collectBounds(Expr index, SmallVectorImpl<Bound> &bounds) {
   });
 }
 
+SmallVector<Bound> fuser::collectBounds(ArrayRef<Expr> index) {
+  SmallVector<Bound> bounds;
+  for (Expr part : index)
+    collectBounds(part, bounds);
+  return bounds;
+}
+
 SmallVector<Bound> fuser::simplifyBounds(ArrayRef<Bound> bounds) {
   SmallVector<Bound> kept;
   for (Bound bound : bounds)
     kept.push_back({bound.index.withoutBounds(), bound.extent});
   auto rooms = llvm::map_to_vector(
       kept, [](Bound bound) { return ungroup(bound.extent - bound.index); });
-  // Of nested bounds the last is mostly the tightest, so that is tried first.
+  // The last of several nested bounds is usually the tightest, so it is the
+  // first that is tried as a reason to drop another.
   for (size_t i = kept.size(); i-- > 0;) {
     if (isNonNegative(kept[i].index) &&
         llvm::any_of(llvm::reverse(rooms), [&](const Expr &other) {
@@ -310,8 +322,9 @@ Expr fuser::linearize(ArrayRef<Expr> indices, ArrayRef<Expr> extents) {
   for (auto [index, extent] :
        llvm::zip_equal(indices.drop_front(), extents.drop_front())) {
     position = recombine(position * extent + index);
-    // `delinearize` bounds a quotient that it cannot prove to be in range.
-    // Opening it pays only if it then meets its remainder.
+    // `delinearize` wraps a quotient in `bounded` if it cannot prove it to be
+    // in range. That bound is dropped only if the quotient then recombines with
+    // its remainder.
     Expr opened = open(position, [](const Atom &atom) {
       const Atom *inner = atom.lhs ? atom.lhs.getAtom() : nullptr;
       return atom.kind == Atom::Bounded && inner &&

@@ -28,6 +28,25 @@ def Fuser_Dialect : Dialect {
     | `fuser.unsigned` | argument, result | its integers are unsigned |
     | `fuser.stride_order` | result | its axes, from the largest stride to the smallest |
     | `fuser.alias` | result | the argument that it overwrites |
+    | `fuser.variants` | function | for export, further lists of examples to tune for |
+
+    The passes leave these for one another:
+
+    | attribute | on | meaning |
+    | --- | --- | --- |
+    | `fuser.coarse` | reduction | it may use coarse maths |
+    | `fuser.piece` | copy, view | its number among the pieces of one tensor |
+    | `fuser.fallback` | function | the function to call where its guards fail |
+    | `fuser.report` | host function | a `#fuser.report` for each of its kernels |
+    | `fuser.name` | launch | its kernel's name |
+    | `fuser.cooperative` | launch | all of its blocks must be resident together |
+    | `fuser.min_blocks` | launch, kernel | so many blocks must fit one multiprocessor |
+    | `fuser.max_threads` | launch | a bound on a block size that is not constant |
+    | `fuser.params` | kernel | the names of its parameters |
+    | `fuser.shared` | kernel | a `#fuser.shared_buffer` for each buffer in shared memory |
+
+    The verifier refuses any other name, a value of another type, and an
+    attribute on an op that it does not belong on.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect"];
@@ -51,6 +70,10 @@ def Fuser_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kReport = "fuser.report";
     static constexpr ::llvm::StringLiteral kCooperative = "fuser.cooperative";
     static constexpr ::llvm::StringLiteral kMinBlocks = "fuser.min_blocks";
+    static constexpr ::llvm::StringLiteral kMaxThreads = "fuser.max_threads";
+    static constexpr ::llvm::StringLiteral kParams = "fuser.params";
+    static constexpr ::llvm::StringLiteral kShared = "fuser.shared";
+    static constexpr ::llvm::StringLiteral kVariants = "fuser.variants";
 
   private:
     void registerTensorOps();
@@ -199,6 +222,29 @@ def Fuser_PriceAttr : Fuser_Attr<"Price", "price"> {
   let parameters = (ins StringRefParameter<>:$plan, "int64_t":$total,
                         "int64_t":$memory, "int64_t":$cache,
                         "int64_t":$instructions, "int64_t":$overhead);
+}
+
+def Fuser_ReportAttr : Fuser_Attr<"Report", "report"> {
+  let summary = "What was decided about a kernel that has been lowered";
+  let description = [{
+    `tensors` names the kernel's stages, and `index_bits` is the width of its
+    indices. The rest is copied from the attributes of the `fuser.kernel`.
+  }];
+  let parameters = (ins "StringAttr":$name, "StringAttr":$tensors,
+                        "int64_t":$index_bits,
+                        OptionalParameter<"StringAttr">:$scheduler,
+                        OptionalParameter<"StringAttr">:$why,
+                        DefaultValuedParameter<"int64_t", "0">:$min_blocks,
+                        OptionalParameter<"HeuristicsAttr">:$heuristics,
+                        OptionalParameter<"ArrayAttr">:$prices);
+  let genVerifyDecl = 1;
+}
+
+def Fuser_SharedBufferAttr : Fuser_Attr<"SharedBuffer", "shared_buffer"> {
+  let summary = "Where a named buffer starts in a kernel's shared memory";
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$offset,
+                        "int64_t":$element_bytes);
+  let genVerifyDecl = 1;
 }
 
 def Fuser_ExampleAttr : Fuser_Attr<"Example", "example"> {

@@ -20,11 +20,15 @@
 
 namespace mlir::fuser {
 
-/// The most axes that a tensor may have.
+/// This is the most axes that a tensor may have.
 inline constexpr int64_t kMaxRank = 32;
 
 /// The parallel types that name a coordinate of the launch come first.
 inline constexpr unsigned kNumCoordinates = 7;
+inline constexpr ParallelType kCoordinates[kNumCoordinates] = {
+    ParallelType::BlockX,  ParallelType::BlockY, ParallelType::BlockZ,
+    ParallelType::Cluster, ParallelType::GridX,  ParallelType::GridY,
+    ParallelType::GridZ};
 inline bool isCoordinate(ParallelType type) {
   return type <= ParallelType::GridZ;
 }
@@ -35,10 +39,16 @@ inline bool isGridCoordinate(ParallelType type) {
   return type >= ParallelType::GridX && type <= ParallelType::GridZ;
 }
 
-/// The bytes that one element of a tensor, a vector or a scalar takes.
+/// These convert a list of parallel types from and to its attribute.
+SmallVector<ParallelType> getParallelTypes(ArrayAttr types);
+ArrayAttr getParallelTypesAttr(MLIRContext *context,
+                               ArrayRef<ParallelType> types);
+
+/// Returns the bytes that one element of a tensor, a vector or a scalar takes.
 int64_t getElementBytes(Type type);
 
-/// The name under which users know a value, such as `T3`; empty if it has none.
+/// Returns the name under which users know a value, such as `T3`, or empty if
+/// it has none.
 std::string getTensorName(Value value);
 
 } // namespace mlir::fuser

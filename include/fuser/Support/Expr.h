@@ -41,7 +41,8 @@ namespace mlir::fuser {
 class ExprContext;
 struct Atom;
 
-/// An interval. The extreme values of `int64_t` stand for the infinities.
+/// An interval includes both of its ends. The extreme values of `int64_t` stand
+/// for the infinities.
 struct Interval {
   int64_t min = INT64_MIN;
   int64_t max = INT64_MAX;
@@ -53,7 +54,8 @@ struct Interval {
   }
 };
 
-/// A coefficient times a product of atoms, which are sorted by age.
+/// A term is a coefficient times a product of atoms. The atoms are sorted by
+/// the order in which they were created.
 struct Term {
   int64_t coefficient;
   ArrayRef<const Atom *> factors;
@@ -71,16 +73,16 @@ public:
 
   const Storage *getStorage() const { return storage; }
   ExprContext &getContext() const;
-  /// The terms. The constant one, if any, is the last.
+  /// Returns the terms. If there is a constant one, it comes last.
   ArrayRef<Term> getTerms() const;
   std::optional<int64_t> getConstant() const;
   bool is(int64_t value) const { return getConstant() == value; }
   int64_t getConstantTerm() const;
-  /// The atom that is the whole expression, or null.
+  /// Returns the atom that is the whole expression, or null.
   const Atom *getAtom() const;
-  /// The largest constant known to divide the value; 0 for zero.
+  /// Returns the largest constant known to divide the value, or 0 for zero.
   int64_t getKnownFactor() const;
-  /// Whether the value is the same throughout a launch.
+  /// Returns whether the value is the same throughout a launch.
   bool isInvariant() const;
 
   /// Visits each distinct atom, at any depth, inner ones first.
@@ -89,7 +91,8 @@ public:
   /// Replaces the atoms for which `replacement` is not null, and simplifies.
   Expr replace(function_ref<Expr(const Atom &)> replacement) const;
   Expr replace(Expr atom, Expr replacement) const;
-  /// The same value, with no `bounded` atom and nothing assumed from one.
+  /// Returns the same value with every `bounded` atom replaced by its index, so
+  /// that nothing is assumed about its range.
   Expr withoutBounds() const;
 
   Interval getRange() const;
@@ -115,16 +118,17 @@ struct Atom {
   Kind kind;
   unsigned age;
   Expr lhs, rhs;
-  /// The expression that is this atom alone.
+  /// This is the expression that is this atom alone.
   Expr self;
   StringRef name;
 };
 
-/// The condition `0 <= index < extent`.
+/// A bound is the condition `0 <= index < extent`.
 struct Bound {
   Expr index, extent;
 
-  /// The same condition without bounded atoms, and without a division on top.
+  /// Returns an equivalent condition that has no bounded atoms. It also tests
+  /// `x < n * d` in place of `x / d < n`, which saves the division.
   Bound simplify() const;
   bool isAlwaysTrue() const;
   bool isAlwaysFalse() const;
@@ -141,11 +145,12 @@ Expr operator-(Expr lhs, int64_t rhs);
 Expr operator*(Expr lhs, int64_t rhs);
 raw_ostream &operator<<(raw_ostream &os, Expr expr);
 
-/// The quotient and the remainder.
+/// Returns the quotient and the remainder.
 std::pair<Expr, Expr> divide(Expr dividend, Expr divisor);
 Expr ceilDiv(Expr dividend, Expr divisor);
 Expr ceilDiv(Expr dividend, int64_t divisor);
-/// The quotient, if each term is visibly a multiple of `divisor`; else null.
+/// Returns the quotient if each term is visibly a multiple of `divisor`, and
+/// null otherwise.
 Expr divideExactly(Expr dividend, Expr divisor);
 /// Divides both by the largest monomial that divides all of their terms.
 std::pair<Expr, Expr> cancelCommonFactor(Expr lhs, Expr rhs);
@@ -153,21 +158,25 @@ std::pair<Expr, Expr> cancelCommonFactor(Expr lhs, Expr rhs);
 bool isNonNegative(Expr expr);
 inline bool isAtMost(Expr lhs, Expr rhs) { return isNonNegative(rhs - lhs); }
 
-/// `index`, marked as mattering only inside [0, extent) unless it always is.
+/// Marks `index` as one whose value matters only inside [0, extent). An index
+/// that is always in that range is returned as it is.
 Expr bounded(Expr index, Expr extent);
-/// The index in [0, extent) that is nearest to `index`.
+/// Returns the index in [0, extent) that is nearest to `index`.
 Expr clamped(Expr index, Expr extent);
-/// The bounds, simplified, without those that always hold or that another
+/// Simplifies the bounds, and drops those that always hold or that another one
 /// implies.
 SmallVector<Bound> simplifyBounds(ArrayRef<Bound> bounds);
 /// Appends the conditions of the bounded atoms in `index`.
 void collectBounds(Expr index, SmallVectorImpl<Bound> &bounds);
+/// Returns the conditions of the bounded atoms in all parts of `index`.
+SmallVector<Bound> collectBounds(ArrayRef<Expr> index);
 
-/// A size as one monomial, so that products of sizes stay easy to divide.
+/// Wraps a sum of sizes into a single factor. A product of such sizes is then
+/// not multiplied out, and stays easy to divide.
 Expr asSize(Expr size);
 /// Turns each `(x / d) * d + x % d` back into `x`.
 Expr recombine(Expr expr);
-/// The row-major position of `indices`, of which there is at least one.
+/// Returns the row-major position of `indices`, which must not be empty.
 Expr linearize(ArrayRef<Expr> indices, ArrayRef<Expr> extents);
 SmallVector<Expr> delinearize(Expr position, ArrayRef<Expr> extents);
 
@@ -203,14 +212,16 @@ public:
 
   Expr getConstant(int64_t value);
   Expr createSymbol(const Twine &name, Interval range);
-  /// A new variable in [0, extent), or of any value if `extent` is null.
+  /// Creates a variable in [0, extent), or one of any value if `extent` is
+  /// null.
   Expr createVariable(const Twine &name, Expr extent);
-  /// The atom as it stands, with no simplification.
+  /// Returns the atom with these operands, without trying to simplify it.
   Expr getAtom(Atom::Kind kind, Expr lhs, Expr rhs);
-  /// The sum of terms, which may be in any order and may repeat a product.
+  /// Adds up the terms. They may come in any order, and may repeat a product.
   Expr getSum(ArrayRef<Term> terms);
   Expr getProduct(ArrayRef<Expr> factors);
-  /// A copy that lives as long as the context, and is the same for equal lists.
+  /// Returns a copy that lives as long as the context. Equal lists share one
+  /// copy, so they can be compared by address.
   ArrayRef<Expr> getList(ArrayRef<Expr> list);
 
   void assumeRange(Expr expr, Interval range);
@@ -229,7 +240,8 @@ private:
 
   DenseMap<Expr, Interval> assumedRanges;
   DenseMap<const void *, int64_t> assumedFactors;
-  /// Counts the facts, so that cached ranges can tell when they are stale.
+  /// This grows with each new fact, so that a cached range can tell that it is
+  /// stale.
   unsigned epoch = 1;
 };
 

@@ -1,8 +1,5 @@
-//===- Buffer.cpp - Scratch memory of a collective ------------------------===//
-//
+// Scratch memory of a collective.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Buffer.h"
 
@@ -14,8 +11,7 @@
 
 namespace mlir::fuser {
 
-/// The widest access that a thread can make.
-constexpr int64_t kAccessBits = 128;
+constexpr int64_t kAccessBits = 8 * kMaxAccessBytes;
 constexpr int64_t kAccessWords = kAccessBits / 32;
 
 Val onHost(DeviceBuilder &b, function_ref<Val()> body) {
@@ -133,7 +129,7 @@ Vals Buffer::load(Val offset, int64_t count) const {
   return values;
 }
 
-/// LLVM has no intrinsic for this.
+/// Builds `st.async` as inline assembly, because LLVM has no intrinsic for it.
 void Buffer::storeAsync(Val offset, ArrayRef<Val> words) const {
   SmallVector<Value> operands{getAddress(offset), mbarrier};
   SmallVector<std::string> names;

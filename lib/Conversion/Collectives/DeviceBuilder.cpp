@@ -1,11 +1,9 @@
-//===- DeviceBuilder.cpp - Device code as C++ expressions -----------------===//
-//
+// Device code as C++ expressions.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "DeviceBuilder.h"
 
+#include "fuser/Dialect/FuserLoopOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -116,11 +114,6 @@ Vals choose(Val condition, ArrayRef<Val> ifTrue, ArrayRef<Val> ifFalse) {
   return chosen;
 }
 
-static int64_t countLanes(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return vector ? vector.getNumElements() : 1;
-}
-
 static unsigned getLaneWidth(Type type) {
   return getElementTypeOrSelf(type).getIntOrFloatBitWidth();
 }
@@ -144,7 +137,7 @@ Vals unpackWords(ArrayRef<Val> words, TypeRange types) {
   for (Type type : types) {
     unsigned width = getLaneWidth(type);
     SmallVector<Value> lanes;
-    for (int64_t lane = 0; lane < countLanes(type); ++lane) {
+    for (int64_t lane = 0; lane < getLaneCount(type); ++lane) {
       // LLVM would turn a truncation to i1 into a load of a vector of bits,
       // which neither PTX nor the simulator has.
       Val word = words.consume_front();
@@ -163,7 +156,7 @@ Vals unpackWords(ArrayRef<Val> words, TypeRange types) {
 int64_t countWords(TypeRange types) {
   int64_t words = 0;
   for (Type type : types)
-    words += countLanes(type) * llvm::divideCeil(getLaneWidth(type), 32);
+    words += getLaneCount(type) * llvm::divideCeil(getLaneWidth(type), 32);
   return words;
 }
 

@@ -1,8 +1,5 @@
-//===- Team.cpp - The threads and blocks that work together ---------------===//
-//
+// The threads and blocks that work together.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Team.h"
 
@@ -21,7 +18,7 @@ Coordinate Coordinate::then(const Coordinate &faster) const {
           std::min(bound * faster.bound, kMaxGridExtent)};
 }
 
-/// A power of two, at most a warp's size, that divides `size`.
+/// Returns a power of two, at most a warp's size, that divides `size`.
 static int64_t getKnownDivisor(Value size) {
   if (std::optional<int64_t> constant = getConstantIntValue(size))
     return std::gcd(*constant, kWarpSize);
@@ -51,8 +48,8 @@ ThreadTeam::ThreadTeam(DeviceBuilder &b, ArrayRef<ParallelType> over)
     fixedThreads *=
         std::max<int64_t>(getConstantIntValue(extent).value_or(1), 1);
 
-  // The distance in lanes between neighbours along the current axis, for as
-  // long as that is a power of two below a warp's size.
+  // Neighbours along the current axis are so many lanes apart. Once that is not
+  // a power of two below a warp's size, it is set to a warp's size.
   int64_t laneStride = 1;
   for (auto [id, size, type] : llvm::zip_equal(ids, sizes, types)) {
     std::optional<int64_t> constant = getConstantIntValue(size);
@@ -78,11 +75,6 @@ ThreadTeam::ThreadTeam(DeviceBuilder &b, ArrayRef<ParallelType> over)
   }
   part.bound = std::min(part.bound, blockBound / lane.bound);
   team.bound = std::min(team.bound, blockBound / lane.bound);
-}
-
-SmallVector<ParallelType> getParallelTypes(ArrayAttr over) {
-  return llvm::to_vector(
-      over.getAsValueRange<ParallelTypeAttr, ParallelType>());
 }
 
 std::optional<int64_t> getClusterSize(gpu::LaunchOp launch) {
@@ -150,8 +142,8 @@ bool isRepeated(Operation *op) {
   return loop && loop->getParentOfType<gpu::LaunchOp>();
 }
 
-/// Orders this thread's accesses, and those that a barrier ordered with them,
-/// for the whole device.
+/// Makes this thread's earlier accesses visible to the whole device, together
+/// with those of other threads that a barrier ordered before them.
 static void fence(DeviceBuilder &b) {
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acq_rel, StringRef("device"));
 }
@@ -173,9 +165,9 @@ Val arriveLast(DeviceBuilder &b, Buffer ticket, Val expected) {
   return verdict.load(zero) != 0;
 }
 
-// Each of two turns has a count of arrivals and one of departures. The last
-// block to depart zeroes both, and it does so before it arrives for the other
-// turn, so before any block can come back to them.
+// Each turn has a count of arrivals and one of departures. The last block to
+// depart resets both before it arrives at the next turn, and so before any
+// block can use them again.
 GridBarrier::GridBarrier(DeviceBuilder &b, const BlockTeam &blocks)
     : b(b), members(blocks.member.extent),
       counters(blocks.getTickets(

@@ -1,13 +1,8 @@
-//===- Team.h - The threads and blocks that work together -------*- C++ -*-===//
-//
+// The threads and blocks that work together.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
-//
+
 // A collective over some coordinates of a launch divides it into *teams*, whose
 // members differ only in those coordinates.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FUSER_LIB_CONVERSION_COLLECTIVES_TEAM_H
 #define FUSER_LIB_CONVERSION_COLLECTIVES_TEAM_H
@@ -17,7 +12,8 @@
 
 namespace mlir::fuser {
 
-/// A place in a range whose extent may be known only at run time.
+/// A coordinate is a position in a range whose extent may be known only at run
+/// time.
 struct Coordinate {
   Val index;
   Val extent;
@@ -25,63 +21,67 @@ struct Coordinate {
   int64_t bound = 1;
 
   static Coordinate getUnit(DeviceBuilder &b) { return {b.i32(0), b.i32(1)}; }
-  /// The coordinate of which this one is the slower digit.
+  /// Combines two coordinates into one, in row-major order: this one varies
+  /// more slowly.
   Coordinate then(const Coordinate &faster) const;
 };
 
-/// The teams of threads inside one block. Some members of a team share a warp,
-/// at lane numbers that differ in a fixed set of bits. They form a *part*, and
-/// can talk through shuffles.
+/// Describes the teams of threads inside one block. Some members of a team
+/// share a warp, at lane numbers that differ in a fixed set of bits. They form
+/// a *part*, and can exchange values through shuffles.
 class ThreadTeam {
 public:
   ThreadTeam(DeviceBuilder &b, ArrayRef<ParallelType> over);
 
-  /// The thread among the lanes of its part. The extent is a constant.
+  /// This is the thread's position in its part. The extent is a constant.
   Coordinate lane;
-  /// For each bit of `lane`, the lowest first, that bit of the lane number.
+  /// Each bit of `lane`, from the lowest on, corresponds to this bit of the
+  /// thread's number in its warp.
   SmallVector<int64_t, 5> laneBits;
-  /// The part among those of its team.
+  /// This is the part's position in its team.
   Coordinate part;
-  /// The team among those of the block.
+  /// This is the team's position in the block.
   Coordinate team;
   /// No block has more threads.
   int64_t blockBound = 1;
 
-  /// The thread among all the members of its team.
+  /// Returns the thread's position in its whole team.
   Coordinate getMember() const { return part.then(lane); }
 };
 
-/// The teams of blocks in a grid.
+/// Describes the teams of blocks in a grid.
 class BlockTeam {
 public:
   BlockTeam(DeviceBuilder &b, ArrayRef<ParallelType> over);
 
-  /// The block among those of its team, and the team among those of the grid.
+  /// These are the block's position in its team, and the team's position in the
+  /// grid.
   Coordinate member, team;
-  /// Their extents, as indices on the host.
+  /// These are the extents of those two, as indices on the host.
   Val hostMembers, hostTeams;
 
-  /// Makes a run of an op inside a loop count as a team of its own.
+  /// Treats each run of an op inside a loop as a separate team, so that the
+  /// runs do not share tickets or workspace.
   void separateRounds(Value round, Value rounds);
-  /// A workspace of `size` elements for each team, where `size` is an index on
-  /// the host.
+  /// Allocates `size` elements of workspace for each team, where `size` is an
+  /// index on the host.
   Buffer getWorkspace(unsigned width, Val size) const;
   Buffer getTickets(Val count) const;
 };
 
-SmallVector<ParallelType> getParallelTypes(ArrayAttr over);
-
-/// The number of blocks in a cluster of `launch`, if it is a constant.
+/// Returns the number of blocks in a cluster of `launch`, if it is a constant.
 std::optional<int64_t> getClusterSize(gpu::LaunchOp launch);
 
-/// Whether a thread may reach `op` more than once in a launch.
+/// Returns whether a thread may reach `op` more than once in a launch.
 bool isRepeated(Operation *op);
 
-/// Whether this block is the last of `expected` to arrive at `ticket`. The last
-/// sees what the others wrote before they came, and leaves the ticket at zero.
+/// Builds the condition that this block is the last of `expected` blocks to
+/// arrive at `ticket`. That block sees what the others wrote before they
+/// arrived, and resets the ticket to zero.
 Val arriveLast(DeviceBuilder &b, Buffer ticket, Val expected);
 
-/// A barrier for a team of blocks. It makes the launch cooperative.
+/// This is a barrier for a team of blocks. Creating one makes the launch
+/// cooperative.
 class GridBarrier {
 public:
   GridBarrier(DeviceBuilder &b, const BlockTeam &blocks);

@@ -14,8 +14,6 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-static constexpr StringLiteral kVariants = "fuser.variants";
-
 static bool needsFallback(func::FuncOp function) {
   return !function.isExternal() && !function->hasAttr(kFallbackAttrName) &&
          !function->hasAttr(FuserDialect::kGeneric) &&
@@ -39,23 +37,12 @@ static func::FuncOp extendChain(func::FuncOp last, const Twine &name,
 }
 
 static LogicalResult addChain(func::FuncOp function, SymbolTable &symbols) {
-  auto malformed = [&] {
-    return function.emitError()
-           << "'" << kVariants << "' must be a list of lists, each with "
-           << function.getNumArguments() << " examples, one for each argument";
-  };
-  Attribute listed = function->removeAttr(kVariants);
-  if (listed && !isa<ArrayAttr>(listed))
-    return malformed();
-
+  Attribute listed = function->removeAttr(FuserDialect::kVariants);
   func::FuncOp last = function;
   for (Attribute variant :
        listed ? cast<ArrayAttr>(listed).getValue() : ArrayRef<Attribute>()) {
-    auto examples = dyn_cast<ArrayAttr>(variant);
-    if (!examples || examples.size() != function.getNumArguments())
-      return malformed();
     last = extendChain(last, function.getName() + "_variant", symbols);
-    for (auto [index, example] : llvm::enumerate(examples))
+    for (auto [index, example] : llvm::enumerate(cast<ArrayAttr>(variant)))
       if (!isa<UnitAttr>(example))
         last.setArgAttr(index, FuserDialect::kExample, example);
     if (failed(verify(last, /*verifyRecursively=*/false)))

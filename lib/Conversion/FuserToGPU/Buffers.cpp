@@ -12,7 +12,6 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -138,7 +137,8 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
       launch, buffers.take_while([](AllocOp op) { return !op.getSize(); }),
       getShare(launch, limit));
 
-  SmallVector<std::string> names, layout;
+  llvm::SetVector<StringRef> names;
+  SmallVector<Attribute> layout;
   Value end = index(staticBytes);
   for (size_t number : llvm::seq(buffers.size())) {
     AllocOp buffer = buffers[number];
@@ -149,9 +149,9 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
     pointers[buffer] = LLVM::GEPOp::create(entry, pointerType,
                                            entry.getI8Type(), base, offset);
     int64_t elementBytes = getElementBytes(buffer.getType());
-    names.push_back(buffer.getName().str());
+    names.insert(buffer.getName());
     layout.push_back(
-        llvm::formatv("{0}:{1}:{2}", names.back(), start, elementBytes));
+        host.getAttr<SharedBufferAttr>(buffer.getName(), start, elementBytes));
     if (!size)
       continue;
     if (!isOnHost(size))
@@ -163,8 +163,7 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
   }
 
   AllocOp last = buffers.back();
-  llvm::SetVector<StringRef> distinct(names.begin(), names.end());
-  std::string subject = "the shared memory for " + llvm::join(distinct, ", ");
+  std::string subject = "the shared memory for " + llvm::join(names, ", ");
   if (staticBytes > limit)
     return emitError(last.getLoc())
            << subject << " is " << staticBytes
@@ -174,8 +173,7 @@ FailureOr<SharedMemory> BufferLowering::placeShared(ArrayRef<AllocOp> buffers) {
     CheckOp::create(host, last.getLoc(), end, Relation::AtMost, index(limit),
                     subject + " is {0} bytes, but a block can have {1}");
   return SharedMemory{
-      host.createOrFold<arith::IndexCastOp>(host.getI32Type(), end),
-      llvm::join(layout, ";")};
+      host.createOrFold<arith::IndexCastOp>(host.getI32Type(), end), layout};
 }
 
 /// Null for a buffer that is neither allocated in the launch nor the host's.

@@ -21,7 +21,7 @@ struct SharedMemory {
   /// An i32 on the host, or null if the kernel has no shared buffer.
   Value bytes;
   /// The value of `fuser.shared`.
-  std::string layout;
+  SmallVector<Attribute> layout;
 };
 
 /// Offsets for shared buffers of so many `bytes`, which overlap where the

@@ -180,7 +180,7 @@ static LogicalResult setLaunchBounds(gpu::LaunchOp launch,
     kernel.setKnownBlockSize(known);
     return success();
   }
-  auto bound = launch->getAttrOfType<IntegerAttr>("fuser.max_threads");
+  auto bound = launch->getAttrOfType<IntegerAttr>(FuserDialect::kMaxThreads);
   threads = std::clamp<int64_t>(
       bound ? bound.getValue().getLimitedValue(kMaxThreads) : kMaxThreads, 1,
       kMaxThreads);
@@ -228,10 +228,10 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels,
       b.getFunctionType(launch.getBody().getArgumentTypes(), {}));
   kernels.insert(kernel);
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
-  kernel->setAttr("fuser.params", b.getArrayAttr(parameters.names));
+  kernel->setAttr(FuserDialect::kParams, b.getArrayAttr(parameters.names));
   if (shared->bytes) {
     declareSharedMemory(kernels);
-    kernel->setAttr("fuser.shared", b.getStringAttr(shared->layout));
+    kernel->setAttr(FuserDialect::kShared, b.getArrayAttr(shared->layout));
   }
   if (failed(setLaunchBounds(launch, kernel)))
     return failure();

@@ -370,7 +370,7 @@ void fuser::shareLaunch(ArrayRef<const Problem *> problems,
   gpu::GPUFuncOp kernel = model.cloneWithoutRegions();
   kernel.setName((model.getName() + "_x" + Twine(problems.size())).str());
   kernel.setType(host.getFunctionType({}, {}));
-  kernel->removeAttr("fuser.params");
+  kernel->removeAttr(FuserDialect::kParams);
   kernels.insert(kernel);
   std::optional<int64_t> threads;
   gpu::KernelDim3 block = first.getBlockSizeOperandValues();

@@ -112,9 +112,10 @@ std::optional<Planner::Kind> Planner::findKind(const Problem &problem) {
   uniqued.push_back(
       launch->getDiscardableAttrDictionary().getAsOpaquePointer());
   for (NamedAttribute attribute : problem.kernel->getAttrs())
-    if (!llvm::is_contained<StringRef>(
-            {"sym_name", "function_type", "fuser.params", "fuser.shared"},
-            attribute.getName()))
+    if (!llvm::is_contained<StringRef>({"sym_name", "function_type",
+                                        FuserDialect::kParams,
+                                        FuserDialect::kShared},
+                                       attribute.getName()))
       uniqued.insert(uniqued.end(),
                      {attribute.getName().getAsOpaquePointer(),
                       attribute.getValue().getAsOpaquePointer()});

@@ -25,7 +25,8 @@ namespace mlir::fuser {
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// A tensor's type as a memref of any strides; any other type as it is.
+/// Converts a tensor type to a memref of any strides. Other types stay as they
+/// are.
 static Type getHostType(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor)
@@ -36,7 +37,8 @@ static Type getHostType(Type type) {
   return MemRefType::get(tensor.getShape(), tensor.getElementType(), layout);
 }
 
-/// Whether 32 bits hold every index of the kernel, spare iterations included.
+/// Returns whether 32 bits hold every index of the kernel, spare iterations
+/// included.
 static bool fitsNarrowIndices(KernelOp kernel, const LoopNest &nest,
                               const SizeAnalysis &sizes, Bucket &bucket) {
   constexpr int64_t kLimit = INT32_MAX - kMaxThreads;
@@ -76,7 +78,8 @@ static LogicalResult checkPieces(AssembleOp whole, const SizeAnalysis &sizes) {
     if (!piece.getDefiningOp<KernelOp>() || !piece.hasOneUse())
       return whole.emitOpError("needs piece ")
              << number << " to be a kernel's result with no other use";
-  // The whole is allocated before its first piece is computed.
+  // The assembled tensor is allocated before its first piece is computed, so
+  // its sizes must be known by then.
   bool areSizesKnown = true;
   for (Expr extent : sizes.getShape(whole))
     extent.walk([&](const Atom &atom) {
@@ -138,7 +141,7 @@ private:
   Host host;
   DenseMap<Operation *, KernelPlan> plans;
   SmallVector<Attribute> report;
-  /// Each allocation, by the memref through which kernels use it.
+  /// This maps the memref that kernels use to the allocation behind it.
   llvm::MapVector<Value, Value> allocations;
 };
 
@@ -169,7 +172,9 @@ LogicalResult HostEmitter::plan() {
   return success();
 }
 
-/// A whole needs the sizes of its later pieces before their turn has come.
+/// Returns the host's copy of a scalar, and builds it early if need be. An
+/// assembled tensor needs the sizes of its later pieces before the walk reaches
+/// them.
 Value HostEmitter::getHostValue(OpBuilder &builder, Value value) {
   value = getOuterValue(value);
   if (Value known = host.values.lookupOrNull(value))
@@ -270,11 +275,11 @@ void HostEmitter::allocatePieces(AssembleOp op) {
   }
 }
 
-/// Where no example could vouch for a launch's extents, each call checks them.
+/// Makes each call check the launch's extents against the device's limits,
+/// unless their ranges already prove that they fit.
 void HostEmitter::emitLaunchChecks(KernelOp kernel, const LoopNest &nest) {
   Location loc = kernel.getLoc();
-  for (unsigned number : llvm::seq(kNumCoordinates)) {
-    auto type = static_cast<ParallelType>(number);
+  for (ParallelType type : kCoordinates) {
     Expr extent = nest.getExtent(type);
     int64_t limit = LoopNest::getLimit(type, DeviceAttr::lookup(kernel));
     if (extent.getRange().max <= limit ||
@@ -317,13 +322,15 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
   emitLaunchChecks(kernel, *plan.nest);
   KernelEmitter::emit(b, kernel, *plan.nest, plan.indexType, host);
 
-  NamedAttrList entry(kernel->getAttrs());
-  entry.set("index_bits", b.getI64IntegerAttr(plan.indexType.getWidth()));
   SmallVector<StringRef> tensors;
   for (const StagePlan &stage : plan.nest->getStages())
     tensors.push_back(stage.stage.getName());
-  entry.set("tensors", b.getStringAttr(llvm::join(tensors, ", ")));
-  report.push_back(entry.getDictionary(b.getContext()));
+  report.push_back(b.getAttr<ReportAttr>(
+      kernel.getNameAttr(), b.getStringAttr(llvm::join(tensors, ", ")),
+      plan.indexType.getWidth(), kernel.getSchedulerAttr(), kernel.getWhyAttr(),
+      kernel.getMinBlocks().value_or(0),
+      kernel->getAttrOfType<HeuristicsAttr>("heuristics"),
+      kernel->getAttrOfType<ArrayAttr>("prices")));
   return success();
 }
 
@@ -385,7 +392,8 @@ LogicalResult HostEmitter::emit(Operation &op) {
         return success();
       })
       .Case([&](DimOp dim) {
-        // A check must see an argument's own extent, not what it is equal to.
+        // A check must read an argument's own extent. The analysis would
+        // replace it by the size that this very check proves it equal to.
         Value source = getOuterValue(dim.getSource());
         Expr extent = sizes.get(dim.getResult());
         host.values.map(dim.getResult(),

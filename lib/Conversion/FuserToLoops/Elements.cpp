@@ -12,20 +12,13 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-static SmallVector<Bound> getBounds(ArrayRef<Expr> index) {
-  SmallVector<Bound> bounds;
-  for (Expr part : index)
-    collectBounds(part, bounds);
-  return bounds;
-}
-
 //===----------------------------------------------------------------------===//
 // Elements
 //===----------------------------------------------------------------------===//
 
 namespace mlir::fuser {
 
-/// What an op sees while it builds its elements.
+/// This is the interface through which an op builds its elements at one point.
 class PointBuilder final : public ElementBuilder {
 public:
   PointBuilder(KernelEmitter &emitter, TensorOpInterface op,
@@ -105,9 +98,11 @@ public:
   }
 
 private:
-  /// Whether the point is inside the domain, and its values are the true ones.
+  /// Returns whether the point is inside the domain, and its values are the
+  /// true ones.
   Value isReal() {
-    return lanes.both(indexer.getCondition(getBounds(point)), emitter.isLive);
+    return lanes.both(indexer.getCondition(collectBounds(point)),
+                      emitter.isLive);
   }
 
   KernelEmitter &emitter;
@@ -148,7 +143,8 @@ auto KernelEmitter::buildElements(TensorOpInterface op, ArrayRef<Expr> point)
       indexer.remember(getResultKey(result), value);
     b.setLoc(outer);
   };
-  // A reduction is dear, so it runs outside the loops that do not affect it.
+  // A reduction is expensive, so it is moved out of the loops that it does not
+  // depend on.
   if (isCollective(op) &&
       nest.getPlan(op->getParentOp()->getResult(0))->producers.empty())
     indexer.hoisted(point, build);
@@ -200,8 +196,9 @@ Value KernelEmitter::loadGlobal(Value tensor, ArrayRef<Expr> index) {
   Expr offset =
       getStorage(tensor, sizes).getOffset(index, context.getConstant(0));
   KernelBuffer buffer = getBuffer(tensor);
-  SmallVector<Bound> bounds = getBounds(index);
-  // An index that simplified away may have been the only one out of bounds.
+  SmallVector<Bound> bounds = collectBounds(index);
+  // The tensor may be empty. An index along the empty axis may have been
+  // simplified away together with its bound, so that is tested here.
   if (buffer.leadingRun == 0)
     bounds.push_back({context.getConstant(0), sizes.getElementCount(tensor)});
   return indexer.load(buffer, offset, bounds);
@@ -210,7 +207,8 @@ Value KernelEmitter::loadGlobal(Value tensor, ArrayRef<Expr> index) {
 void KernelEmitter::storeGlobal(Value tensor, ArrayRef<Expr> index,
                                 ArrayRef<Bound> bounds, Value value,
                                 Value condition) {
-  // An argument that is updated in place is read before any of it is written.
+  // An element that is updated in place is loaded before it is overwritten, so
+  // that later readers get the old value from a register.
   if (getOverwrittenArgument(tensor)) {
     for (Value input : kernel.getBody().getArguments())
       if (getOuterValue(input) == getOverwrittenArgument(tensor))
@@ -240,10 +238,9 @@ auto KernelEmitter::allocate(StringRef name, MemoryType memory, Type element,
     indexer.atEntry(
         [&] { memref = AllocOp::create(b, type, memory, name, dynamic); });
   } else {
-    // Each block has a part of a global buffer, or each thread if it stands in
-    // for registers.
-    for (unsigned number : llvm::seq(kNumCoordinates)) {
-      auto type = static_cast<ParallelType>(number);
+    // The buffer lies in global memory. Each block gets a part of it, or each
+    // thread does if the buffer was too large for registers.
+    for (ParallelType type : kCoordinates) {
       if (isBlockCoordinate(type) && memory != MemoryType::Local)
         continue;
       allocation.base = allocation.base + nest.getCoordinate(type) * size;
@@ -313,7 +310,7 @@ Value KernelEmitter::loadBuffered(const StagePlan &plan, unsigned result,
                !isNonNegative(atom.lhs);
   });
   if (mayWrap)
-    llvm::append_range(bounds, getBounds(index));
+    llvm::append_range(bounds, collectBounds(index));
   return indexer.load(allocation.buffer, allocation.base + slot, bounds);
 }
 

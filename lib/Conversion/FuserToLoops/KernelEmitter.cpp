@@ -56,8 +56,8 @@ static gpu::LaunchOp createLaunch(OpBuilder &builder, KernelOp kernel,
   return launch;
 }
 
-/// Erases what nothing reads: indices that were built in case they were needed,
-/// and register buffers whose values all went straight to their readers.
+/// Erases the indices that were built in case they were needed, and the buffers
+/// whose values all went straight to their readers.
 static void eraseDeadCode(gpu::LaunchOp launch) {
   for (AllocOp alloc : launch.getOps<AllocOp>())
     if (llvm::all_of(alloc->getUsers(), llvm::IsaPred<WriteOp>))
@@ -110,7 +110,8 @@ void KernelEmitter::bindCoordinates() {
 // Loops
 //===----------------------------------------------------------------------===//
 
-/// Whether the threads of a block must reach something in the loop together.
+/// Returns whether the threads of a block must reach something in the loop
+/// together.
 static bool needsAllThreads(const LoopNode &node) {
   auto exchanges = [](const StagePlan *plan) {
     return plan->isBuffered &&
@@ -142,11 +143,13 @@ void KernelEmitter::emitLoop(const LoopNode &node,
     unrolled.erase(node.variable);
     return;
   }
-  // What is pending belongs to the scope that it was computed in.
+  // Pending elements must be added to their states in the scope that computed
+  // them, so that happens before the loop.
   flushAccumulators();
   flushPartials();
   openLoops.push_back(node.variable);
-  // While threads meet for a reduction, none of their loads are in flight.
+  // No loads are in flight while the threads reduce among themselves. Such a
+  // loop prefetches, to keep the memory busy.
   bool stalls = llvm::any_of(node.steps, [](const LoopNode::Step &step) {
     return llvm::any_of(step.reductions,
                         [](auto *plan) { return !plan->over.empty(); });
@@ -164,7 +167,7 @@ void KernelEmitter::emitLoop(const LoopNode &node,
   openLoops.pop_back();
 }
 
-/// Whether a peeled stage's loops along its row are all in `step`.
+/// Returns whether a peeled stage's loops along its row are all in `step`.
 static bool walksRow(const LoopNode::Step &step, const StagePlan &plan) {
   if (!plan.peelDepth)
     return false;
@@ -204,8 +207,8 @@ void KernelEmitter::finishStep(const LoopNode::Step &step) {
 void KernelEmitter::emitBody(const LoopNode &node) {
   size_t done = &node == &nest.getBody() ? emitOnlyTurn() : 0;
   for (const LoopNode::Step &step : llvm::drop_begin(node.steps, done)) {
-    // A step's loads are issued together, but not before the steps that it
-    // waits for: they would only hold registers.
+    // A step's loads are issued together. They do not move ahead of earlier
+    // steps, where they would only occupy registers.
     if (!node.isUnrolled && !isTurn(node) && &step != node.steps.begin())
       indexer.fenceLoads();
     startStep(step);
@@ -242,7 +245,9 @@ void KernelEmitter::emitStage(const StagePlan &plan) {
                                            : plan.domain.getPoint(indices);
   if (isa<ReductionOpInterface>(*op))
     return accumulate(plan, point);
-  // Threads that would only repeat an update must not read what it overwrites.
+  // If several threads compute one element of an update in place, only the one
+  // that stores it may read the old value. The others would race with that
+  // store.
   Value isElected;
   if (!plan.isBuffered && overwritesArgument(plan))
     isElected = b.both(
@@ -275,8 +280,7 @@ void KernelEmitter::emitEnds(const StagePlan &plan) {
 SmallVector<Bound> KernelEmitter::getElection(const StagePlan &plan,
                                               bool withinBlock) const {
   SmallVector<Bound> bounds;
-  for (unsigned number : llvm::seq(kNumCoordinates)) {
-    auto type = static_cast<ParallelType>(number);
+  for (ParallelType type : kCoordinates) {
     bool tellsApart = plan.uses(type) &&
                       (isOrdered(plan) || !llvm::is_contained(plan.over, type));
     bool hasLastBlock = !isBlockCoordinate(type) && plan.lastBlockOf &&

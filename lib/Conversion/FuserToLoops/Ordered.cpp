@@ -31,7 +31,7 @@ private:
             function_ref<SmallVector<Value>(ValueRange)> build);
   /// Fills a region that reads `tensors`, and gives the types that it yields.
   SmallVector<Type> fillRead(Region &region, ValueRange tensors);
-  /// The index of this row's element at a position below `extent`. With
+  /// Returns the index of this row's element at a position below `extent`. With
   /// `lanes` above 1 it is that of a whole vector.
   SmallVector<Expr> locate(Value position, Expr extent, int64_t lanes = 1);
   void produce(ArrayRef<Expr> index, ValueRange values);
@@ -45,7 +45,7 @@ private:
   RowShape shape;
   Expr length, count;
   ArrayAttr over;
-  /// The loops' values and the point at the start of the row.
+  /// These are the loops' values and the point at the start of the row.
   SmallVector<Expr> indices;
   LoopDomain::Point start;
 };
@@ -59,10 +59,7 @@ RowEmitter::RowEmitter(KernelEmitter &emitter, const StagePlan &plan)
       length(getRowLength(op, emitter.sizes)),
       count(emitter.sizes.getShape(op->getResult(0))[axis]),
       indices(emitter.getIndices(plan)) {
-  over = b.getArrayAttr(
-      llvm::map_to_vector(plan.over, [&](ParallelType type) -> Attribute {
-        return ParallelTypeAttr::get(b.getContext(), type);
-      }));
+  over = getParallelTypesAttr(b.getContext(), plan.over);
   for (auto [index, loop] : llvm::zip_equal(indices, plan.domain.getLoops()))
     if (loop.kind == IterKind::Ordered)
       index = emitter.context.getConstant(0);

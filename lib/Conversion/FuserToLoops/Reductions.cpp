@@ -27,7 +27,8 @@ static bool reduces(const StagePlan &plan, size_t loop) {
   return plan.domain.getLoops()[loop].kind == IterKind::Reduction;
 }
 
-/// Whether the stage's lanes are parts of one result, or separate results.
+/// Returns whether the stage's lanes are parts of one result, or separate
+/// results.
 static bool reducesLanes(const StagePlan &plan) {
   return plan.lane && reduces(plan, llvm::find(plan.indices, plan.lane) -
                                         plan.indices.begin());
@@ -48,7 +49,7 @@ auto KernelEmitter::getIdentities(ReductionOpInterface op) -> Values {
       [&](TypedAttr value) { return b.constant(value); });
 }
 
-/// Gives states the element types of the op's results.
+/// Converts the states to the element types of the op's results.
 static SmallVector<Value> toResults(LaneBuilder &b, Operation *op,
                                     ValueRange states) {
   SmallVector<Value> results;
@@ -138,7 +139,8 @@ void KernelEmitter::forEachSlot(const StagePlan &plan, unsigned depth,
   emitLoop(*plan.path[depth], [&] { forEachSlot(plan, depth + 1, visit); });
 }
 
-/// The loop indices of one result: those of the reducing loops are 0.
+/// Returns the loop indices that identify one result. Those of the reducing
+/// loops are set to 0.
 static ArrayRef<Expr> getResultIndices(const StagePlan &plan,
                                        SmallVector<Expr> indices,
                                        ExprContext &context) {
@@ -300,7 +302,8 @@ void KernelEmitter::finishReduction(const StagePlan &plan) {
 // Across threads
 //===----------------------------------------------------------------------===//
 
-/// Siblings go through one op, and so share its barriers and its workspace.
+/// Reduces a group of partials with one op, so that they share its barriers and
+/// its workspace.
 void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
   const StagePlan &first = *group.front()->plan;
   b.setLoc(first.stage.getOp().getLoc());
@@ -308,8 +311,9 @@ void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
   SmallVector<Attribute> identities;
   for (Partial *partial : group) {
     ReductionOpInterface op = getReduction(*partial->plan);
-    // A state that combining would spread over the lanes has them from the
-    // start.
+    // Combining may turn a scalar state into a vector. The op needs one type
+    // for each state, so a trial run finds those, and they are spread
+    // beforehand.
     Block scratch;
     LaneBuilder trial(b.getLoc(), b.getContext());
     trial.setInsertionPointToEnd(&scratch);
@@ -327,15 +331,11 @@ void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
     round = indexer.getValue(linearize(openLoops, extents));
     rounds = indexer.getHostValue(context.getProduct(extents));
   }
-  auto over =
-      llvm::map_to_vector(first.over, [&](ParallelType type) -> Attribute {
-        return ParallelTypeAttr::get(b.getContext(), type);
-      });
   bool lastBlock = first.lastBlockOf && first.lastBlockOf->over == first.over;
-  auto reduce =
-      AllReduceOp::create(b, TypeRange(ValueRange(states)), b.getI1Type(),
-                          states, b.getArrayAttr(over),
-                          b.getArrayAttr(identities), lastBlock, round, rounds);
+  auto reduce = AllReduceOp::create(
+      b, TypeRange(ValueRange(states)), b.getI1Type(), states,
+      getParallelTypesAttr(b.getContext(), first.over),
+      b.getArrayAttr(identities), lastBlock, round, rounds);
   if (lastBlock)
     isLastBlock[first.lastBlockOf] = reduce.getValid();
 

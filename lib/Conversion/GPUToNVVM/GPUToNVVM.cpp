@@ -1,8 +1,5 @@
-//===- GPUToNVVM.cpp - Kernels to the LLVM and NVVM dialects --------------===//
-//
+// Kernels to the LLVM and NVVM dialects.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-//
-//===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
 
@@ -26,6 +23,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERGPUTONVVM
@@ -38,8 +37,8 @@ using namespace mlir::fuser;
 namespace {
 struct Chip {
   int64_t capability;
-  /// The oldest PTX that has the chip, so that old drivers accept it, but at
-  /// least 8.1, which allows more than 4 KB of parameters.
+  /// This is the oldest PTX version that has the chip, so that old drivers
+  /// accept it. It is at least 8.1, which allows more than 4 KB of parameters.
   int ptxVersion;
 };
 } // namespace
@@ -65,8 +64,9 @@ static bool hasImpossibleWidth(Type type) {
   return width == 0 || width > (isa<FloatType>(element) ? 64 : 128);
 }
 
-/// LLVM aborts on a number that no GPU has, and on an instruction that the chip
-/// lacks, which a kernel may hold if it was lowered for another.
+/// Reports what LLVM would abort on: a type of a width that no GPU has, or an
+/// instruction that the chip lacks. A kernel may hold one if it was lowered for
+/// another chip.
 static LogicalResult checkInstructions(gpu::GPUModuleOp module,
                                        int64_t capability) {
   using namespace NVVM;
@@ -93,6 +93,19 @@ static LogicalResult checkInstructions(gpu::GPUModuleOp module,
   return failure(result.wasInterrupted());
 }
 
+/// LLVM's attributes hold only text, so this is how the simulator learns the
+/// names of the shared buffers. Version 1 stored the text itself.
+static std::string listBuffers(Attribute shared) {
+  if (auto text = dyn_cast<StringAttr>(shared))
+    return text.str();
+  SmallVector<std::string> entries;
+  for (auto buffer : cast<ArrayAttr>(shared).getAsRange<SharedBufferAttr>())
+    entries.push_back(llvm::formatv("{0}:{1}:{2}", buffer.getName(),
+                                    buffer.getOffset(),
+                                    buffer.getElementBytes()));
+  return llvm::join(entries, ";");
+}
+
 /// Restates Fuser's attributes of a kernel as LLVM's.
 static void translateAttributes(gpu::GPUFuncOp kernel) {
   Builder b(kernel);
@@ -100,10 +113,9 @@ static void translateAttributes(gpu::GPUFuncOp kernel) {
           kernel->getAttrOfType<IntegerAttr>(FuserDialect::kMinBlocks))
     kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     b.getI32IntegerAttr(blocks.getInt()));
-  // The simulator names shared buffers in its reports.
-  if (auto shared = kernel->getAttrOfType<StringAttr>("fuser.shared"))
+  if (Attribute shared = kernel->getAttr(FuserDialect::kShared))
     kernel->setAttr("passthrough", b.getArrayAttr(b.getStrArrayAttr(
-                                       {"fuser-shared", shared})));
+                                       {"fuser-shared", listBuffers(shared)})));
 }
 
 /// Lowering an `scf` op moves the rest of its block to a new one. Going

@@ -28,7 +28,7 @@ func.func @parameters(%x: memref<?xf32> {fuser.name = "T0"}, %y: memref<?xf32>, 
 // CHECK: fuser.check {{.*}} "the shared memory for T1, T2 is {0} bytes, but a block can have {1}"
 // CHECK: gpu.launch_func {{.*}} dynamic_shared_memory_size
 // CHECK: gpu.func @fuser_kernel
-// CHECK-SAME: fuser.shared = "T1:0:1;T2:16:4", nvvm.maxntid = array<i32: 256>
+// CHECK-SAME: fuser.shared = [#fuser.shared_buffer<name = "T1", offset = 0, element_bytes = 1>, #fuser.shared_buffer<name = "T2", offset = 16, element_bytes = 4>], nvvm.maxntid = array<i32: 256>
 // CHECK: gpu.thread_id x
 // CHECK: llvm.alloca {{.*}} x i8 {alignment = 16 : i64}
 // CHECK: %[[BYTES:.*]] = llvm.load {{.*}} {alignment = 4 : i64} : !llvm.ptr<3> -> vector<4xi8>
@@ -89,7 +89,7 @@ func.func @foreign_access(%x: memref<?xf32>, %n: index) {
 
 // Too large side by side, but the last is used only after the first.
 // CHECK: gpu.func @fuser_turns
-// CHECK-SAME: fuser.shared = "A:0:4;B:160000:4;C:0:4"
+// CHECK-SAME: "A", offset = 0,{{.*}}"B", offset = 160000,{{.*}}"C", offset = 0,
 // CHECK: llvm.load
 // CHECK-NEXT: gpu.barrier
 func.func @shared_buffers_take_turns(%n: index, %i: i32, %x: f32) {

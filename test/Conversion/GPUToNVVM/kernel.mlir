@@ -10,7 +10,8 @@ gpu.module @kernels {
   // CHECK-SAME: nvvm.kernel, nvvm.maxntid = array<i32: 128, 2, 1>, nvvm.minctasm = 4
   // CHECK-SAME: passthrough = {{\[\[}}"fuser-shared", "T3:0:4"]]
   gpu.func @bounds() kernel attributes {known_block_size = array<i32: 128, 2, 1>,
-      fuser.min_blocks = 4, fuser.shared = "T3:0:4"} {
+      fuser.min_blocks = 4,
+      fuser.shared = [#fuser.shared_buffer<name = "T3", offset = 0, element_bytes = 4>]} {
     gpu.return
   }
 

@@ -19,7 +19,7 @@ def ConvertFuserToGPU : Pass<"convert-fuser-to-gpu", "::mlir::ModuleOp"> {
 
     A local `fuser.alloc` becomes an `llvm.alloca`. The shared ones become parts
     of the launch's dynamic shared memory, which must fit the device;
-    `fuser.shared` lists them as `name:offset:element size`. `fuser.load` and
+    `fuser.shared` lists them. `fuser.load` and
     `fuser.store` become LLVM's, with explicit alignment.
 
     These attributes of a launch are read:
