@@ -185,14 +185,6 @@ class Expectation:
         return tally
 
 
-def _eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
-    def run(*arguments: Any) -> Any:
-        with AsOnCuda():
-            return graph(*arguments)
-
-    return run
-
-
 def _aot_eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
     from torch._dynamo.backends.debugging import aot_eager
 
@@ -237,12 +229,12 @@ class Comparison:
         #: What the backend says of each graph.
         self.reports: list[Any] = []
 
-    def _faults(self, **backend: Any) -> Faults:
+    def _faults(self, calls: Sequence[Call], **backend: Any) -> Faults:
         torch.compiler.reset()
         compiled = torch.compile(self._function, dynamic=self._dynamic, **backend)
         faults: Faults = {}
         is_eager = False
-        for number, call in enumerate(self._calls):
+        for number, call in enumerate(calls):
             with _warnings() as heard:
                 got = observe(compiled, call, self._device)
             is_eager |= any("stays with PyTorch" in x.getMessage() for x in heard)
@@ -257,18 +249,20 @@ class Comparison:
     def theirs(self) -> Faults:
         """The faults of the backend `aot_eager`.
 
-        Where that stops at an error, Dynamo's graph shows those that arise before it.
+        An error in its backward pass must not hide those of its forward pass.
         """
-        is_cuda = self._device == "cuda"
-        faults = self._faults(backend="aot_eager" if is_cuda else _aot_eager_as_on_cuda)
+        backend = "aot_eager" if self._device == "cuda" else _aot_eager_as_on_cuda
+        faults = self._faults(self._calls, backend=backend)
         if any(kind == "error" for _, kind, _ in faults):
-            faults |= self._faults(backend="eager" if is_cuda else _eager_as_on_cuda)
+            calls = [lambda device, c=c: (c(device)[0], []) for c in self._calls]
+            forward = self._faults(calls, backend=backend).items()
+            faults |= {key: x for key, x in forward if "gradient" not in key[2]}
         return faults
 
     def run(self) -> tuple[Faults, Faults]:
         """Fuser's own faults, and those that it shares with `aot_eager`."""
         options = {"device": self._target, "report": self.reports.append}
-        faults = self._faults(backend="fuser", options=options)
+        faults = self._faults(self._calls, backend="fuser", options=options)
         if not faults or not is_usable(self._device):
             return faults, {}
         shared = {key: faults.pop(key) for key in self.theirs() if key in faults}
