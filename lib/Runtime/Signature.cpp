@@ -59,7 +59,7 @@ llvm::json::Value runtime::toJSON(Attribute attribute) {
         add("scheduler", report.getScheduler());
         add("why", report.getWhy());
         add("heuristics", report.getHeuristics());
-        add("prices", report.getPrices());
+        add("candidates", report.getPrices());
         if (report.getMinBlocks())
           object["min_blocks"] = report.getMinBlocks();
         return object;

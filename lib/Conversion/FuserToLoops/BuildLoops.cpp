@@ -330,7 +330,7 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
       plan.indexType.getWidth(), kernel.getSchedulerAttr(), kernel.getWhyAttr(),
       kernel.getMinBlocks().value_or(0),
       kernel->getAttrOfType<HeuristicsAttr>("heuristics"),
-      kernel->getAttrOfType<ArrayAttr>("prices")));
+      kernel->getAttrOfType<ArrayAttr>("candidates")));
   return success();
 }
 
