@@ -225,7 +225,11 @@ void Inputs::noteScalarTensor(unsigned index, nb::handle object) {
   tensors.emplace_back(index, array.object);
   // PyTorch reads an element without looking at the size of its storage.
   TensorRef element;
-  if (array.framework->borrow(array, element).empty() &&
+  std::string unreadable = array.framework->borrow(array, element);
+  // An older PyTorch notices that itself, when it exports the tensor.
+  if (StringRef(unreadable).contains("out of bounds for storage"))
+    reject(index, unreadable);
+  if (unreadable.empty() &&
       !nb::len(Torch::get().autograd.attr("wrapper_obstacle")(object)))
     if (std::string problem = Torch::get().checkStorage(object, element);
         !problem.empty())

@@ -4,6 +4,7 @@
 import dataclasses
 from pathlib import Path
 
+import pytest
 import torch
 from fuser import DataType, FusionDefinition
 
@@ -24,6 +25,11 @@ _SCALARS = {
     float: DataType.Double,
     complex: DataType.ComplexDouble,
 }
+
+
+def needs_torch(version, reason):
+    """Skips a test on an older PyTorch, where PyTorch itself is in the way."""
+    return pytest.mark.skipif(torch.__version__ < version, reason=reason)
 
 
 def as_list(results):

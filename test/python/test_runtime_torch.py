@@ -220,6 +220,8 @@ REFUSED = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", REFUSED)
 def test_tracers_and_wrappers_are_refused(name):
+    if name == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no such tracer")
     function, message = REFUSED[name]
     with pytest.raises(fuser.InputError, match=f"input 0 .*{message}"):
         function(torch.ones(64))

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser._private.torch_backend import matmuls
+from support import needs_torch
 from test_torch_backend import check, left
 
 
@@ -42,6 +43,7 @@ def test_functions_fuse_whole(device, name, dynamic):
     assert not left(check(device, FUNCTIONS[name], x, y, scale=20, dynamic=dynamic))
 
 
+@needs_torch("2.11", "an older `ldexp` overflows in eager too")
 def test_exponents_and_tails(device):
     def function(x):
         mantissa, exponent = x.frexp()
@@ -108,6 +110,7 @@ def test_logcumsumexp_of_infinities(device):
 
 
 @pytest.mark.parametrize("least", [0, 40])
+@needs_torch("2.11", "an older Dynamo breaks the graph at `bincount`")
 def test_bincount_sums_its_weights_in_a_fusion(device, least):
     x, weights = torch.randint(20, (500,), dtype=torch.int32), torch.randn(500)
     count, reports = device.compile(

@@ -199,6 +199,7 @@ def test_pytorchs_random_ops_keep_their_order(device):
     check(device, function, lambda: torch.ones(4, 4))
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.12", reason="a newer Dynamo keeps it")
 def test_a_call_on_a_stream_is_not_traced_away(sim, caplog):
     stream = torch.Stream(device="cpu")
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser._private.torch_backend import masked_attention, matmuls
-from support import assert_matches, widen
+from support import assert_matches, needs_torch, widen
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -37,6 +37,7 @@ def small_integers(*shape):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@needs_torch("2.11", "an older Dynamo runs no graph under a dispatch mode")
 def test_odd_products_are_padded(device, monkeypatch, transposed):
     monkeypatch.setattr(matmuls, "_LEAST_INTENSITY", 0)
     monkeypatch.setattr(matmuls, "_LEAST_MULTIPLICATIONS", 0)
@@ -218,6 +219,7 @@ class Allocations(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("used", [[0], [1], [0, 1], [0, 2]], ids=str)
+@needs_torch("2.11", "an older Dynamo runs no graph under a dispatch mode")
 def test_unused_outputs_cost_no_zeros(device, used):
     def model(x, w):
         logits = x @ w

@@ -12,13 +12,11 @@ import torch
 import torch.nn.functional as F
 from fuser._private import torch_versions
 from fuser._private.torch_backend import cuda_graphs, pickling, regions
-from support import ROOT
+from support import ROOT, needs_torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
-caches_graphs = pytest.mark.skipif(
-    torch_versions.INSTALLED < (2, 11), reason="this PyTorch caches only for Inductor"
-)
+caches_graphs = needs_torch("2.11", "an older PyTorch caches only for Inductor")
 
 
 @pytest.mark.parametrize("version", ["2.7.1+cu126", "2.17.0.dev20270101", "3.0.0a0"])

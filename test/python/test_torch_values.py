@@ -347,7 +347,9 @@ def test_compensated_summation_sees_each_rounding(device):
 
 def test_the_gradient_of_clamp_at_a_rounded_bound(device):
     compiled, _ = device.compile(lambda x: x.clamp(max=0.1))
-    assert gradient(compiled, device.put(torch.tensor([0.1]).bfloat16())).item() == 1
+    x = device.put(torch.tensor([0.1]).bfloat16())
+    # What a tie gets differs between versions of PyTorch.
+    assert gradient(compiled, x) == gradient(lambda y: y.clamp(max=x.item()), x)
 
 
 def test_the_default_dtype(device):

@@ -5,6 +5,7 @@
 No library but NumPy is imported here unless one of its arrays has been seen.
 """
 
+import ctypes
 import functools
 import math
 import sys
@@ -23,6 +24,9 @@ Allocator = tuple[Callable[[Sizes, Sizes, Any], Any], Any]
 _DEFAULT_STREAM = 1
 _NO_SYNC = -1
 _DLPACK_CUDA = (2, 13)
+# Its codes for the 8-bit floats, and where a `DLTensor` has its type's code.
+_DLPACK_FLOAT8 = {"torch.float8_e4m3fn": 10, "torch.float8_e5m2": 12}
+_DLPACK_CODE_OFFSET = 20
 # What kernels may assume of an output's address.
 _ALIGNMENT = 16
 
@@ -215,7 +219,20 @@ class TorchAdapter(Adapter):
         self.torch = sys.modules["torch"]
 
     def export(self, array: Any) -> Any:
-        return self.torch.utils.dlpack.to_dlpack(array.detach())
+        to_dlpack, array = self.torch.utils.dlpack.to_dlpack, array.detach()
+        if array.itemsize > 1 or str(array.dtype) not in _DLPACK_FLOAT8:
+            return to_dlpack(array)
+        # PyTorch 2.8 exports such floats only as bytes.
+        capsule = to_dlpack(array.view(self.torch.uint8))
+        get_pointer = ctypes.PYFUNCTYPE(
+            ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+        )
+        address = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+            capsule, b"dltensor"
+        )
+        code = ctypes.c_uint8.from_address(address + _DLPACK_CODE_OFFSET)
+        code.value = _DLPACK_FLOAT8[str(array.dtype)]
+        return capsule
 
     def stream(self, like: Any) -> int:
         return int(self.torch.cuda.current_stream(like.device).cuda_stream)

@@ -50,7 +50,7 @@ def wrapper_obstacle(x: torch.Tensor) -> str:
     elif type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         kind = f"a {type(x).__name__}"
     else:
-        return ""
+        return tracing_obstacle()
     return f"is {kind}, and has no memory of its own; {_ADVICE}"
 
 

@@ -6,6 +6,7 @@ Nothing says what an op from outside ATen touches, so each divides its graph in 
 from __future__ import annotations
 
 import importlib
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -67,6 +68,12 @@ def _updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
     ]
     if not any(isinstance(x, torch.SymInt) for x in traced):
         return False
+    # PyTorch 2.8 does not count these among a traced tensor's versions.
+    assigned = {
+        node.args[0].meta["example_value"].untyped_storage()
+        for node in graph.find_nodes(op="call_function", target=operator.setitem)
+        if isinstance(node.args[0].meta.get("example_value"), FakeTensor)
+    }
     sharers = defaultdict(list)
     for fake, real in zip(traced, inputs):
         if isinstance(fake, FakeTensor) and is_plain(fake) and not fake.is_inference():
@@ -75,8 +82,8 @@ def _updates_dynamic_overlap(graph: fx.Graph, inputs: Sequence[Any]) -> bool:
         torch._C._dynamo.guards.compute_overlapping_tensors(
             [real for real, _ in group], symbolic=False
         )
-        for group in sharers.values()
-        if len(group) > 1 and any(version for _, version in group)
+        for storage, group in sharers.items()
+        if len(group) > 1 and (storage in assigned or any(v for _, v in group))
     )
 
 

@@ -6,10 +6,13 @@ opmath, and rounds once. Most round a scalar to the common type as well, so that
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims  # noqa: F401
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
@@ -66,11 +69,18 @@ for _entry in _PREDICATES.split():
     lowers(_entry)(_predicate(_entry))
 
 
+@functools.cache
+def _clamp_ignores_nan() -> bool:
+    """Some versions ignore a NaN that is the only bound, though `clamp_min` does not."""
+    with _disable_current_modes():
+        return not torch.ones((), device="cpu").clamp(max=math.nan).isnan()
+
+
 @lowers("clamp.default")
 def _clamp(c: Context, x: Any, min: Any = None, max: Any = None) -> Any:
-    """Eager ignores a NaN that is the only bound, though `clamp_min` does not."""
     bounds = [bound for bound in (min, max) if bound is not None]
-    if len(bounds) == 1 and isinstance(bounds[0], float) and math.isnan(bounds[0]):
+    is_nan = len(bounds) == 1 and isinstance(bounds[0], float) and math.isnan(bounds[0])
+    if is_nan and _clamp_ignores_nan():
         return x
     return _in_result_type("clamp")(c, x, min, max)
 
@@ -137,6 +147,12 @@ def _addcmul(c: Context, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
 def _addcdiv(c: Context, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
     x, a, b = (_term(c, y) for y in (x, a, b))
     return c.ops.fma(a / b, c.widen(value), x)
+
+
+@lowers("prims::fma")
+def _fma(c: Context, a: Any, b: Any, x: Any) -> Any:
+    """A newer Dynamo traces `addcmul_` and its kin as this, with the factor as `b`."""
+    return _multiply_add(c, _term(c, a), c.widen(b), _term(c, x))
 
 
 @lowers("lerp")
