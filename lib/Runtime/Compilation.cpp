@@ -8,6 +8,7 @@
 #include "PlanTranslation.h"
 #include "fuser/Compiler/PassContext.h"
 #include "fuser/Compiler/Registration.h"
+#include "fuser/Conversion/LinalgToFuser/Passes.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 #include "fuser/Runtime/Executor.h"
@@ -48,8 +49,10 @@ static Expected<func::FuncOp> chooseFunction(ModuleOp module,
       return function.getName() == source.function;
     return function.isPublic() || defined.size() == 1;
   });
-  if (chosen.size() == 1)
-    return chosen.front();
+  // JAX leaves some of its helpers public.
+  for (func::FuncOp function : chosen)
+    if (chosen.size() == 1 || function.getName() == "main")
+      return function;
 
   std::string names =
       llvm::join(llvm::map_range(defined,
@@ -91,9 +94,17 @@ Error Compilation::parseFunction(const Source &source) {
   if (auto parent = (*function)->getParentOfType<ModuleOp>();
       parent != module.get())
     promote(parent, module.get());
+  // The symbol table does not look into the properties of an unknown op.
+  DenseSet<StringAttr> named;
+  module.get().walk([&](Operation *op) {
+    if (!op->isRegistered())
+      if (Attribute properties = op->getPropertiesAsAttribute())
+        properties.walk(
+            [&](FlatSymbolRefAttr name) { named.insert(name.getAttr()); });
+  });
   for (auto other :
        llvm::make_early_inc_range(module.get().getOps<func::FuncOp>()))
-    if (other != *function &&
+    if (other != *function && !named.contains(other.getNameAttr()) &&
         SymbolTable::symbolKnownUseEmpty(other, module.get()))
       other.erase();
   isUserScheduled = !function->getOps<KernelOp>().empty();
@@ -109,6 +120,7 @@ Expected<Signature> Compilation::parse(const Source &source) {
 Error Compilation::parseAnyProducer(const Source &source) {
   DialectRegistry registry;
   registerLinalgDialect(registry);
+  registerProducerDialects(registry);
   module.getContext()->appendDialectRegistry(registry);
   module.getContext()->allowUnregisteredDialects();
   return parseFunction(source);

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "fuser/Compiler/Registration.h"
+#include "fuser/Conversion/LinalgToFuser/Passes.h"
 #include "fuser/TransformOps/Registration.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
@@ -13,6 +14,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::fuser::registerDialects(registry);
   mlir::fuser::registerLinalgDialect(registry);
+  mlir::fuser::registerProducerDialects(registry);
   mlir::fuser::registerTransformOps(registry);
   mlir::fuser::registerUpstreamTransforms(registry);
   return mlir::MlirLspServerMain(argc, argv, registry).failed();

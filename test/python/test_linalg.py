@@ -120,6 +120,14 @@ def with_indices():
     return [torch.randn(3, 7), torch.rand(3, 7).argsort()[:, :4].clone()]
 
 
+def with_rows():
+    return [torch.randn(7, 3), torch.randperm(7)[:5].clone(), torch.randn(5, 3)]
+
+
+def with_many_rows():
+    return [torch.randn(5, 2), torch.randint(5, (600,)), torch.randn(600, 2)]
+
+
 def matrix():
     return [torch.randn(4, 6)]
 
@@ -151,6 +159,24 @@ TO_LINALG = {
             1, 3, 2
         ),
     ),
+    "indexed_writes": (
+        with_rows,
+        lambda ops, x, i, u: [ops.index_copy(x, i, u, 0), ops.index_reduce(x, i, u, 0)],
+        lambda x, i, u: [x.index_copy(0, i, u), x.index_add(0, i, u)],
+    ),
+    "range_reductions": (
+        with_many_rows,
+        lambda ops, x, i, u: ops.index_reduce(x, i, u, 0, "amax"),
+        lambda x, i, u: x.scatter_reduce(0, i[:, None].expand_as(u), u, "amax"),
+    ),
+    "bit_casts": (
+        matrix,
+        lambda ops, x: [
+            ops.bitcast(x, fuser.DataType.Char),
+            ops.bitcast(x, fuser.DataType.Int),
+        ],
+        lambda x: [x.float().view(torch.int8), x.float().view(torch.int64)],
+    ),
     "sort": (
         with_ties_and_nans,
         lambda ops, x: ops.sort(x, 1),
@@ -175,6 +201,107 @@ def test_upstream_runs_what_converts_to_linalg(sim, name):
     inputs = make_inputs()
     outputs = run_as_linalg(define(build, *inputs).mlir(), *inputs)
     assert_all_match(outputs, oracle(*map(widen, inputs)))
+
+
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("indexed_writes", "fuser.put"),
+        ("windows", "fuser.unfold"),
+        ("bit_casts", "arith.bitcast"),
+        ("indexing", "fuser.gather"),
+        ("shapes", "fuser.cat"),
+    ],
+)
+def test_an_op_comes_back_from_linalg(sim, name, op):
+    make_inputs, build, oracle = TO_LINALG[name]
+    inputs = make_inputs()
+    text = fuser_opt(
+        define(build, *inputs, static=True).mlir(),
+        "--convert-fuser-to-linalg",
+        "--convert-linalg-to-fuser=contractions",
+    )
+    assert op in text
+    assert_all_match(fuser.compile(text)(*inputs), oracle(*map(widen, inputs)))
+
+
+def test_a_range_reduction_comes_back_from_linalg(sim):
+    text = """func.func @f(%x: tensor<?x3xf32>, %a: tensor<?x3xi32>, %b: tensor<?x3xi32>)
+        -> tensor<?x3xf32> {
+      %y = fuser.reduce_range add %x from %a to %b axis 0
+          : (tensor<?x3xf32>, tensor<?x3xi32>, tensor<?x3xi32>) -> tensor<?x3xf32>
+      return %y : tensor<?x3xf32>
+    }"""
+    text = fuser_opt(text, "--convert-fuser-to-linalg", "--convert-linalg-to-fuser")
+    assert "fuser.reduce_range" in text
+    x, begin, end = torch.randn(9, 3), *torch.randint(-2, 12, (2, 4, 3)).int()
+    rows = torch.arange(9)[:, None, None]
+    expected = (widen(x)[:, None] * ((begin <= rows) & (rows < end))).sum(0)
+    assert_all_match(fuser.compile(text)(x, begin, end), expected)
+
+
+BODIES = """
+#list = affine_map<(i) -> (i)>
+func.func private @twice(%x: f32) -> f32 {
+  %y = arith.addf %x, %x : f32
+  return %y : f32
+}
+func.func @f(%x: tensor<?xf32>, %picks: tensor<?xi64>, %offset: tensor<i64>)
+    -> (tensor<?xf32>, tensor<?xf32>, tensor<f32>) {
+  %c0 = arith.constant 0 : index
+  %zero = arith.constant 0.0 : f32
+  %least = arith.constant -50 : i64
+  %n = tensor.dim %x, %c0 : tensor<?xf32>
+  %m = tensor.dim %picks, %c0 : tensor<?xi64>
+  %empty = tensor.empty(%m) : tensor<?xf32>
+  %shift = tensor.extract %offset[] : tensor<i64>
+  %picked = linalg.generic {indexing_maps = [#list, #list], iterator_types = ["parallel"]}
+      ins(%picks : tensor<?xi64>) outs(%empty : tensor<?xf32>) {
+  ^bb0(%pick: i64, %unused: f32):
+    %sum = arith.addi %pick, %shift : i64
+    %place = arith.index_cast %sum : i64 to index
+    %exists = arith.cmpi ult, %place, %n : index
+    %value = scf.if %exists -> f32 {
+      %element = tensor.extract %x[%place] : tensor<?xf32>
+      %double = func.call @twice(%element) : (f32) -> f32
+      scf.yield %double : f32
+    } else {
+      %isSane = arith.cmpi sge, %pick, %least : i64
+      cf.assert %isSane, "a pick is far off"
+      scf.yield %zero : f32
+    }
+    linalg.yield %value : f32
+  } -> tensor<?xf32>
+  %rolled = tensor.generate %n {
+  ^bb0(%i: index):
+    %from = affine.apply affine_map<(i)[n] -> ((i - 2) mod n)>(%i)[%n]
+    %element = tensor.extract %x[%from] : tensor<?xf32>
+    tensor.yield %element : f32
+  } : tensor<?xf32>
+  %first = tensor.from_elements %zero : tensor<f32>
+  %decayed = linalg.reduce ins(%x : tensor<?xf32>) outs(%first : tensor<f32>) dimensions = [0]
+      (%next: f32, %state: f32) {
+    %difference = arith.subf %next, %state : f32
+    linalg.yield %difference : f32
+  }
+  return %picked, %rolled, %decayed : tensor<?xf32>, tensor<?xf32>, tensor<f32>
+}
+"""
+
+
+@pytest.mark.parametrize("length", [0, 5])
+def test_branches_calls_and_ordered_steps_in_bodies(device, length):
+    x, picks = torch.randn(length), torch.arange(-4, 6)
+    outputs = fuser.compile(BODIES)(*map(device.put, (x, picks, torch.tensor(1))))
+    picked = [2 * x[i] if 0 <= i < length else 0.0 for i in (picks + 1).tolist()]
+    signs = (-1.0) ** torch.arange(length).flip(0)
+    expected = [torch.tensor(picked), x.roll(2), (widen(x) * signs).sum()]
+    assert_all_match([y.cpu() for y in outputs], list(map(widen, expected)))
+
+
+def test_an_assertion_in_a_body_is_tested(sim):
+    with pytest.raises(fuser.KernelFault, match="a pick is far off"):
+        fuser.compile(BODIES)(torch.ones(3), torch.tensor([-99]), torch.tensor(1))
 
 
 def test_random_numbers_agree_with_upstream(sim):

@@ -1,7 +1,9 @@
 fuser_add_library(FuserConversionLinalgToFuser
-  SOURCES Composites.cpp ControlFlow.cpp Domain.cpp Indices.cpp LinalgToFuser.cpp Nests.cpp
-          Prepare.cpp ProducerDialects.cpp Reads.cpp ScalarCode.cpp Scatters.cpp Sorts.cpp
-          StableHLO.cpp StructuredOps.cpp TensorBuilder.cpp TensorOps.cpp TMTensor.cpp
+  SOURCES Composites.cpp Domain.cpp Indices.cpp LinalgToFuser.cpp Nests.cpp Prepare.cpp
+          Reads.cpp ScalarCode.cpp Scatters.cpp Sorts.cpp StructuredOps.cpp TensorBuilder.cpp
+          TensorOps.cpp Producers/ControlFlow.cpp Producers/Indexing.cpp Producers/Producers.cpp
+          Producers/StableHLO.cpp Producers/StandIns.cpp Producers/TMTensor.cpp
+          Producers/Windows.cpp
   DEPENDS FuserDialectIncGen LinalgToFuserPassIncGen
   LINK FuserAnalysis MLIRAffineDialect MLIRArithUtils MLIRControlFlowDialect MLIRGPUDialect
        MLIRLinalgDialect MLIRPass MLIRSCFDialect MLIRTensorDialect MLIRTransforms)

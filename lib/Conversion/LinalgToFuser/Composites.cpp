@@ -227,12 +227,16 @@ static void recognizeSoftmax(TensorBuilder &b, MapOp map) {
 void importer::recognizeComposites(func::FuncOp function) {
   SmallVector<Operation *> ops;
   function.walk([&](Operation *op) {
-    if (isa<MapOp, ReduceOp>(op))
+    if (isa<CheckOp, MapOp, ReduceOp>(op))
       ops.push_back(op);
   });
-  SizeAnalysis sizes(function);
+  SizeAnalysis sizes(function, SizeAnalysis::Unvisited());
   TensorBuilder b(sizes);
   for (Operation *op : ops) {
+    if (op->getBlock() == &function.front())
+      sizes.visit(op);
+    if (isa<CheckOp>(op))
+      continue;
     if (auto map = dyn_cast<MapOp>(op))
       recognizeSoftmax(b, map);
     else if (ReduceOp sum = matchReduce(op->getResult(0), Combiner::Add))

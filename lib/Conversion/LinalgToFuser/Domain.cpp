@@ -109,7 +109,8 @@ void Domain::liftDefinition(Value scalar) {
     result = liftIndex(cast<BlockArgument>(scalar).getArgNumber());
   } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
     Value tensor = importer.resolve(extract.getTensor());
-    if (Expr value = evaluate(scalar); value && value.isInvariant())
+    if (Expr value = evaluate(scalar);
+        value && value.isInvariant() && !tensor.getDefiningOp<FullOp>())
       result = {
           castScalar(b, b.materialize(value), getElementTypeOrSelf(tensor))};
     else

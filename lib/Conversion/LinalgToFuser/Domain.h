@@ -123,6 +123,7 @@ private:
   bool canLift(Operation *op);
   /// The condition under which the op runs; null if it always does.
   Value getGuard(Operation *op);
+  Value matchStretched(Operation *op);
   bool isBoundsTest(Operation *assertion);
 
   void liftDefinition(Value scalar);

@@ -90,21 +90,19 @@ Results convertElementwiseOp(Importer &importer, Operation *op);
 Results convertWritingLoops(Importer &importer, Operation *op);
 void convertAssertion(TensorBuilder &b, Value condition, StringRef message);
 
-// For the ops that are known by name alone.
-
-/// Whether the op has so many tensors as operands and results, and so many
-/// regions of one block.
-bool isWellFormed(Operation *op, unsigned numOperands, unsigned numResults,
-                  unsigned numRegions = 0);
 inline constexpr StringLiteral kIsMalformed =
     "its operands, results and attributes do not fit each other";
-/// The axis of the first operand that the attribute `dimension` names.
-std::optional<int64_t> getAxis(Operation *op);
-/// Whether these are distinct axes of a tensor of this rank.
-bool areAxes(ArrayRef<int64_t> axes, int64_t rank);
+
 inline int64_t getRank(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getRank();
 }
+
+/// The two slice ops of `tensor`, with no axis dropped.
+Value extractSlice(Importer &importer, Value source,
+                   ArrayRef<OpFoldResult> offsets, ArrayRef<Expr> sizes,
+                   ArrayRef<OpFoldResult> steps);
+Value insertSlice(Importer &importer, Value part, Value whole,
+                  ArrayRef<OpFoldResult> offsets, ArrayRef<OpFoldResult> steps);
 
 /// Integers whose order is IEEE's total order of these floats, and back.
 Value toTotalOrder(TensorBuilder &b, Value floats);

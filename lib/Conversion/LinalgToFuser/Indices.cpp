@@ -140,7 +140,9 @@ Expr importer::foldInteger(Operation *op,
   } else if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op)) {
     result = first;
   } else if (isa<arith::IndexCastUIOp, arith::ExtUIOp>(op)) {
-    result = isNonNegative(first) ? first : Expr();
+    result = op->getOperand(0).getType().isInteger(1) ? first * -1
+             : isNonNegative(first)                   ? first
+                                                      : Expr();
   } else if (op->getNumOperands() == 2) {
     Expr second = getOperand(op->getOperand(1));
     result = second ? foldBinary(op, first, second) : Expr();

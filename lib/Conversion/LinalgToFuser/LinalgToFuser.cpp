@@ -35,34 +35,6 @@ bool importer::isProducerOp(Operation *op) {
       op->getName().getDialectNamespace());
 }
 
-bool importer::isWellFormed(Operation *op, unsigned numOperands,
-                            unsigned numResults, unsigned numRegions) {
-  return numOperands && op->getNumOperands() == numOperands &&
-         op->getNumResults() == numResults &&
-         op->getNumRegions() == numRegions &&
-         llvm::all_of(op->getOperands(), isTensor) &&
-         llvm::all_of(op->getResults(), isTensor) &&
-         llvm::all_of(op->getRegions(), [](Region &region) {
-           return region.hasOneBlock() && !region.front().empty();
-         });
-}
-
-std::optional<int64_t> importer::getAxis(Operation *op) {
-  auto axis = op->getAttrOfType<IntegerAttr>("dimension");
-  if (!axis || op->getNumOperands() == 0 || !isTensor(op->getOperand(0)))
-    return std::nullopt;
-  int64_t rank = getRank(op->getOperand(0));
-  int64_t value = axis.getValue().getSExtValue();
-  value += value < 0 ? rank : 0;
-  return areAxes(value, rank) ? std::optional(value) : std::nullopt;
-}
-
-bool importer::areAxes(ArrayRef<int64_t> axes, int64_t rank) {
-  return llvm::all_of(axes, [&](int64_t axis) {
-    return axis >= 0 && axis < rank && llvm::count(axes, axis) == 1;
-  });
-}
-
 static bool holdsIndices(Type type) {
   return isa<RankedTensorType>(type) && getElementTypeOrSelf(type).isIndex();
 }

@@ -146,7 +146,9 @@ static bool ignoresSigns(Operation *op) {
          llvm::is_contained<StringRef>(
              {"stablehlo.sort", "stablehlo.return", "stablehlo.reverse",
               "stablehlo.get_dimension_size", "stablehlo.dynamic_reshape",
-              "stablehlo.dynamic_broadcast_in_dim"},
+              "stablehlo.dynamic_broadcast_in_dim", "stablehlo.reduce",
+              "stablehlo.reduce_window", "stablehlo.dynamic_slice",
+              "stablehlo.dynamic_update_slice", "stablehlo.dynamic_pad"},
              name);
 }
 

@@ -161,6 +161,24 @@ LogicalResult Domain::verify() {
 // Analysing
 //===----------------------------------------------------------------------===//
 
+/// torch-mlir reads at `n == 1 ? 0 : i` where an axis may be broadcast. Gives
+/// the `i`, if that is below `n` anyway.
+Value Domain::matchStretched(Operation *op) {
+  auto choice = dyn_cast<arith::SelectOp>(op);
+  auto sides = choice ? matchEquality(choice.getCondition()) : std::nullopt;
+  if (!sides || !isOneInteger(sides->second) ||
+      !isZeroInteger(choice.getTrueValue()))
+    return {};
+  Expr size = evaluate(sides->first);
+  std::optional<AffineIndex> index = getAffine(choice.getFalseValue());
+  if (!size || !size.isInvariant() || !index || !index->offset.is(0) ||
+      index->loopsAndSteps.size() != 1)
+    return {};
+  auto [loop, step] = index->loopsAndSteps[0];
+  return step == 1 && b.isEqual(extents[loop], size) ? choice.getFalseValue()
+                                                     : Value();
+}
+
 Expr Domain::evaluate(Value scalar, int depth) {
   if (auto found = values.find(scalar); found != values.end())
     return found->second;
@@ -178,6 +196,8 @@ Expr Domain::evaluate(Value scalar, int depth) {
     Shape index = llvm::map_to_vector(extract.getIndices(), getOperand);
     if (!llvm::is_contained(index, Expr()))
       value = b.getElement(importer.resolve(extract.getTensor()), index);
+  } else if (Value index = value ? Value() : matchStretched(op)) {
+    value = getOperand(index);
   } else if (!value) {
     if (Value onHost = lift(scalar).value; !isTensor(onHost))
       value = b.getSize(onHost);

@@ -294,6 +294,15 @@ Value TensorBuilder::pad(Value source, int64_t axis, Expr low, Expr high,
                        literalHighs);
 }
 
+Value TensorBuilder::spaceOut(Value source, int64_t axis, int64_t step,
+                              Value element) {
+  if (step == 1)
+    return source;
+  return merge(pad(broadcast(source, axis + 1), axis + 1, number(0),
+                   number(step - 1), element),
+               axis, 2);
+}
+
 Value TensorBuilder::cat(ValueRange pieces, int64_t axis) {
   if (pieces.size() == 1)
     return pieces[0];
@@ -317,10 +326,8 @@ Value TensorBuilder::insert(Value part, Value whole, ArrayRef<Expr> offsets,
   }
   auto surround = [&](Value tensor, Value element) {
     for (int64_t axis : llvm::seq<int64_t>(extents.size())) {
-      if (steps[axis] > 1 && !counts[axis].is(1))
-        tensor = merge(pad(broadcast(tensor, axis + 1), axis + 1, number(0),
-                           number(steps[axis] - 1), element),
-                       axis, 2);
+      if (!counts[axis].is(1))
+        tensor = spaceOut(tensor, axis, steps[axis], element);
       Expr size = getShape(tensor)[axis];
       if (!offsets[axis].is(0) || !isEqual(size, extents[axis]))
         tensor = pad(tensor, axis, offsets[axis],

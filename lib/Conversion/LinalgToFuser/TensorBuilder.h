@@ -73,6 +73,8 @@ public:
   Value flip(Value source, int64_t axis);
   Value unfold(Value source, int64_t axis, int64_t size, int64_t step);
   Value pad(Value source, int64_t axis, Expr low, Expr high, Value element);
+  /// Puts `step - 1` copies of `element` after each element along `axis`.
+  Value spaceOut(Value source, int64_t axis, int64_t step, Value element);
   Value cat(ValueRange pieces, int64_t axis);
   /// `whole`, with `part` in place of a slice. The steps are positive.
   Value insert(Value part, Value whole, ArrayRef<Expr> offsets,

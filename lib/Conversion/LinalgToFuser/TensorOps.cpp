@@ -41,7 +41,8 @@ static Value choose(LaneBuilder &s, Value condition,
 
 static Value toValue(LaneBuilder &s, OpFoldResult index) {
   std::optional<int64_t> constant = getConstantIntValue(index);
-  return constant ? s.integer(s.getIndexType(), *constant) : cast<Value>(index);
+  return constant ? s.integer(s.getIndexType(), *constant)
+                  : s.resize(cast<Value>(index), s.getIndexType());
 }
 
 //===----------------------------------------------------------------------===//
@@ -184,48 +185,49 @@ static FailureOr<Value> convert(Importer &importer, tensor::PadOp op) {
 
 /// The steps of a slice, if they are constant and the host has the offsets.
 static std::optional<SmallVector<int64_t>>
-getPlainSteps(Importer &importer, OffsetSizeAndStrideOpInterface op) {
-  SmallVector<int64_t> steps;
-  for (Expr step : importer.b.getSizes(op.getMixedStrides()))
-    steps.push_back(step.getConstant().value_or(0));
-  if (llvm::is_contained(steps, 0) ||
-      llvm::any_of(op.getOffsets(),
-                   [&](Value offset) { return importer.isOnDevice(offset); }))
-    return std::nullopt;
-  return steps;
-}
-
-static SmallVector<int64_t> toAxes(const llvm::SmallBitVector &set) {
-  return llvm::to_vector_of<int64_t>(set.set_bits());
-}
-
-static FailureOr<Value> convert(Importer &importer, tensor::ExtractSliceOp op) {
-  TensorBuilder &b = importer.b;
-  Value result = importer.resolve(op.getSource());
-  Shape sizes = b.getSizes(op.getMixedSizes());
-  if (std::optional<SmallVector<int64_t>> steps = getPlainSteps(importer, op)) {
-    for (auto [axis, offset, size, step] :
-         llvm::enumerate(b.getSizes(op.getMixedOffsets()), sizes, *steps))
-      result = b.slice(result, axis, offset, size, step);
-  } else {
-    Domain domain(importer, sizes);
-    LaneBuilder &s = domain.scalars;
-    Values indices;
-    for (auto [index, offset, step] : llvm::zip_equal(
-             domain.getIndices(), op.getMixedOffsets(), op.getMixedStrides())) {
-      Value distance = s.apply<arith::MulIOp>(index, toValue(s, step));
-      indices.push_back(s.apply<arith::AddIOp>(distance, toValue(s, offset)));
-    }
-    result = domain.generate(domain.extract(result, indices));
+getPlainSteps(Importer &importer, ArrayRef<OpFoldResult> offsets,
+              ArrayRef<OpFoldResult> steps) {
+  SmallVector<int64_t> plain;
+  for (auto [offset, step] : llvm::zip_equal(offsets, steps)) {
+    plain.push_back(importer.b.getSize(step).getConstant().value_or(0));
+    if (!plain.back() ||
+        (isa<Value>(offset) && importer.isOnDevice(cast<Value>(offset))))
+      return std::nullopt;
   }
-  return b.squeeze(result, toAxes(op.getDroppedDims()));
+  return plain;
 }
 
-/// Each element of the result looks for the one of `part` that replaces it.
-static Value insertAnywhere(Importer &importer, Value part, Value whole,
+Value importer::extractSlice(Importer &importer, Value source,
+                             ArrayRef<OpFoldResult> offsets,
+                             ArrayRef<Expr> sizes,
+                             ArrayRef<OpFoldResult> steps) {
+  TensorBuilder &b = importer.b;
+  if (auto plain = getPlainSteps(importer, offsets, steps)) {
+    for (auto [axis, offset, size, step] :
+         llvm::enumerate(b.getSizes(offsets), sizes, *plain))
+      source = b.slice(source, axis, offset, size, step);
+    return source;
+  }
+  Domain domain(importer, sizes);
+  LaneBuilder &s = domain.scalars;
+  Values indices;
+  for (auto [index, offset, step] :
+       llvm::zip_equal(domain.getIndices(), offsets, steps)) {
+    Value distance = s.apply<arith::MulIOp>(index, toValue(s, step));
+    indices.push_back(s.apply<arith::AddIOp>(distance, toValue(s, offset)));
+  }
+  return domain.generate(domain.extract(source, indices));
+}
+
+Value importer::insertSlice(Importer &importer, Value part, Value whole,
                             ArrayRef<OpFoldResult> offsets,
                             ArrayRef<OpFoldResult> steps) {
   TensorBuilder &b = importer.b;
+  if (auto plain = getPlainSteps(importer, offsets, steps);
+      plain && llvm::all_of(*plain, [](int64_t step) { return step > 0; }))
+    return b.insert(part, whole, b.getSizes(offsets), *plain);
+
+  // Each element of the result looks for the one that replaces it.
   Domain domain(importer, b.getShape(whole));
   LaneBuilder &s = domain.scalars;
   Values indices;
@@ -248,6 +250,17 @@ static Value insertAnywhere(Importer &importer, Value part, Value whole,
       domain.extract(whole, domain.getIndices())));
 }
 
+static SmallVector<int64_t> toAxes(const llvm::SmallBitVector &set) {
+  return llvm::to_vector_of<int64_t>(set.set_bits());
+}
+
+static FailureOr<Value> convert(Importer &importer, tensor::ExtractSliceOp op) {
+  Value part = extractSlice(
+      importer, importer.resolve(op.getSource()), op.getMixedOffsets(),
+      importer.b.getSizes(op.getMixedSizes()), op.getMixedStrides());
+  return importer.b.squeeze(part, toAxes(op.getDroppedDims()));
+}
+
 static FailureOr<Value> convert(Importer &importer, tensor::InsertSliceOp op) {
   TensorBuilder &b = importer.b;
   Value whole = importer.resolve(op.getDest());
@@ -258,11 +271,8 @@ static FailureOr<Value> convert(Importer &importer, tensor::InsertSliceOp op) {
     b.check(found, Relation::Equal, wanted,
             "sizes do not match: tensor.insert_slice puts {0} elements in "
             "place of {1}");
-  std::optional<SmallVector<int64_t>> steps = getPlainSteps(importer, op);
-  if (steps && llvm::all_of(*steps, [](int64_t step) { return step > 0; }))
-    return b.insert(part, whole, b.getSizes(op.getMixedOffsets()), *steps);
-  return insertAnywhere(importer, part, whole, op.getMixedOffsets(),
-                        op.getMixedStrides());
+  return insertSlice(importer, part, whole, op.getMixedOffsets(),
+                     op.getMixedStrides());
 }
 
 static FailureOr<Value> convert(Importer &importer, tensor::InsertOp op) {

@@ -3,13 +3,8 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// Fuser does not link torch-mlir, so these ops are known by name alone, and
-// each conversion first verifies what it relies on.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Domain.h"
+#include "Producers.h"
 
 #include "fuser/Dialect/FuserOrderOps.h"
 

@@ -1,4 +1,4 @@
-//===- ProducerDialects.cpp - Parses the producers' own dialects ----------===//
+//===- StandIns.cpp - Parses the producers' own dialects ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -14,6 +14,8 @@
 
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/OpImplementation.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using Operands = SmallVector<OpAsmParser::UnresolvedOperand>;
@@ -87,36 +89,124 @@ static ParseResult parseWhile(OpAsmParser &parser, OperationState &state) {
                  parser.parseRegion(*state.addRegion(), arguments));
 }
 
-/// `key = 1`, `key = [1, 2]` or `key = WORD`
+/// Appends the numbers in `1`, `true` or `[[1, 2], [3, 4]]`.
+static ParseResult parseNumbers(OpAsmParser &parser,
+                                SmallVectorImpl<int64_t> &numbers) {
+  if (OptionalParseResult parsed =
+          parser.parseOptionalInteger(numbers.emplace_back());
+      parsed.has_value())
+    return *parsed;
+  numbers.pop_back();
+  return parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Square, [&] {
+    StringRef word;
+    return succeeded(parser.parseOptionalKeyword(&word))
+               ? ParseResult(success())
+               : parseNumbers(parser, numbers);
+  });
+}
+
+/// `[b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1]`
+static ParseResult parseLayouts(OpAsmParser &parser, OperationState &state) {
+  std::string text;
+  auto parseLayout = [&](StringRef before) {
+    SmallVector<std::string> names;
+    ParseResult result =
+        parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Square, [&] {
+          StringRef letter;
+          int64_t number = 0;
+          bool isLetter = succeeded(parser.parseOptionalKeyword(&letter));
+          if (!isLetter && parser.parseInteger(number))
+            return failure();
+          names.push_back(isLetter ? letter.str() : std::to_string(number));
+          return success();
+        });
+    text += before.str() + "[" + llvm::join(names, ", ") + "]";
+    return result;
+  };
+  if (parseLayout("conv<") || parser.parseKeyword("x") || parseLayout("x") ||
+      parser.parseArrow() || parseLayout("->"))
+    return failure();
+  state.addAttribute(
+      "dimension_numbers",
+      OpaqueAttr::get(parser.getBuilder().getStringAttr("stablehlo"),
+                      text + ">", parser.getBuilder().getNoneType()));
+  return success();
+}
+
+/// `= 1`, `= [1, 2]`, `= WORD` or `= {key = ...}`, after `key`. The attribute
+/// gets the name that the generic form gives it.
 static ParseResult parseSetting(OpAsmParser &parser, OperationState &state,
                                 StringRef key) {
-  if (key == "dim")
-    key = "dimension";
-  else if (key == "dims")
-    key = state.name.getStringRef().ends_with("in_dim") ? "broadcast_dimensions"
-                                                        : "dimensions";
-  Attribute value;
+  Builder &b = parser.getBuilder();
   StringRef word;
   if (parser.parseEqual())
     return failure();
-  int64_t number = 0;
-  if (OptionalParseResult parsed = parser.parseOptionalInteger(number);
-      parsed.has_value())
-    value = failed(*parsed) ? nullptr
-                            : parser.getBuilder().getI64IntegerAttr(number);
-  else if (succeeded(parser.parseOptionalKeyword(&word)))
-    value = parser.getBuilder().getStringAttr(word);
-  else
-    (void)parser.parseAttribute(value);
-  if (!value)
+  if (key == "dim_numbers")
+    return parseLayouts(parser, state);
+  if (key == "window")
+    return parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Braces, [&] {
+      return failure(parser.parseKeyword(&word) ||
+                     parseSetting(parser, state, word));
+    });
+  if (succeeded(parser.parseOptionalKeyword(&word))) {
+    state.addAttribute(key, b.getStringAttr(word));
+    return success();
+  }
+  SmallVector<int64_t> numbers;
+  if (parseNumbers(parser, numbers))
     return failure();
-  if (auto list = dyn_cast<ArrayAttr>(value);
-      list && llvm::all_of(list, llvm::IsaPred<IntegerAttr>))
-    value = parser.getBuilder().getDenseI64ArrayAttr(
-        llvm::map_to_vector(list.getAsValueRange<IntegerAttr>(),
-                            std::mem_fn(&APInt::getSExtValue)));
-  state.addAttribute(key, value);
+  bool isBroadcast = state.name.getStringRef().ends_with("in_dim");
+  StringRef name =
+      llvm::StringSwitch<StringRef>(key)
+          .Case("dim", "dimension")
+          .Case("dims", isBroadcast ? "broadcast_dimensions" : "dimensions")
+          .Case("sizes", "slice_sizes")
+          .Case("stride", "window_strides")
+          .Case("pad", "padding")
+          .Case("lhs_dilate", "lhs_dilation")
+          .Case("rhs_dilate", "rhs_dilation")
+          .Case("reverse", "window_reversal")
+          .Default(key);
+  if ((key == "dim" || key == "k") && numbers.size() == 1)
+    state.addAttribute(name, b.getI64IntegerAttr(numbers[0]));
+  else
+    state.addAttribute(name, b.getDenseI64ArrayAttr(numbers));
   return success();
+}
+
+/// `(%x init: %a), ... across dimensions = [0] : type reducer(%p, %q) ...
+/// {...}`
+static ParseResult parseReduce(OpAsmParser &parser, OperationState &state) {
+  Operands operands, firsts;
+  FunctionType type;
+  if (parser.parseCommaSeparatedList([&] {
+        return failure(parser.parseLParen() ||
+                       parser.parseOperand(operands.emplace_back()) ||
+                       parser.parseKeyword("init") || parser.parseColon() ||
+                       parser.parseOperand(firsts.emplace_back()) ||
+                       parser.parseRParen());
+      }) ||
+      parser.parseKeyword("across", " in linalg's place; run "
+                                    "--stablehlo-legalize-to-linalg first") ||
+      parser.parseKeyword("dimensions") ||
+      parseSetting(parser, state, "dimensions") ||
+      parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonType(type) || parser.parseKeyword("reducer"))
+    return failure();
+  SmallVector<OpAsmParser::Argument> arguments(2 * firsts.size());
+  for (size_t i = 0; i < firsts.size(); ++i)
+    if (parser.parseLParen() ||
+        parser.parseArgument(arguments[i], /*allowType=*/true) ||
+        parser.parseComma() ||
+        parser.parseArgument(arguments[firsts.size() + i],
+                             /*allowType=*/true) ||
+        parser.parseRParen())
+      return failure();
+  llvm::append_range(operands, firsts);
+  state.addTypes(type.getResults());
+  return failure(parser.resolveOperands(operands, type.getInputs(),
+                                        parser.getNameLoc(), state.operands) ||
+                 parser.parseRegion(*state.addRegion(), arguments));
 }
 
 /// `@target(%a, key = 1) {attributes} : type`, where most parts are optional.
@@ -129,22 +219,26 @@ static ParseResult parseHLOOp(OpAsmParser &parser, OperationState &state) {
     state.addAttribute("name", parser.getBuilder().getStringAttr(name));
 
   Operands operands;
-  bool isEnclosed = succeeded(parser.parseOptionalLParen());
-  do {
-    OpAsmParser::UnresolvedOperand operand;
-    OptionalParseResult parsed = parser.parseOptionalOperand(operand);
-    StringRef key;
-    if (parsed.has_value() ? failed(*parsed)
-                           : succeeded(parser.parseOptionalKeyword(&key)) &&
-                                 parseSetting(parser, state, key))
-      return failure();
-    if (parsed.has_value())
-      operands.push_back(operand);
-  } while (succeeded(parser.parseOptionalComma()));
+  auto parseItems = [&]() -> ParseResult {
+    do {
+      OpAsmParser::UnresolvedOperand operand;
+      OptionalParseResult parsed = parser.parseOptionalOperand(operand);
+      StringRef key;
+      if (parsed.has_value() ? failed(*parsed)
+                             : succeeded(parser.parseOptionalKeyword(&key)) &&
+                                   parseSetting(parser, state, key))
+        return failure();
+      if (parsed.has_value())
+        operands.push_back(operand);
+    } while (succeeded(parser.parseOptionalComma()));
+    return success();
+  };
+  if (succeeded(parser.parseOptionalLParen()) &&
+      (parseItems() || parser.parseRParen()))
+    return failure();
 
   Type type;
-  if ((isEnclosed && parser.parseRParen()) ||
-      parser.parseOptionalAttrDict(state.attributes) ||
+  if (parseItems() || parser.parseOptionalAttrDict(state.attributes) ||
       parser.parseColonType(type) ||
       parser.parseOptionalArrowTypeList(state.types))
     return failure();
@@ -180,6 +274,8 @@ public:
       return ParseOpHook(parseTypedOperands);
     if (name == "stablehlo.optimization_barrier")
       return ParseOpHook(parseBarrier);
+    if (name == "stablehlo.reduce")
+      return ParseOpHook(parseReduce);
     if (name == "stablehlo.while")
       return ParseOpHook(parseWhile);
     return getNamespace() == "tm_tensor" ? ParseOpHook(parseTMTensorOp)

@@ -3,13 +3,8 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// Fuser does not link StableHLO, so its ops are known by name alone. Nothing
-// has verified them; one that is not as expected stays, and is refused later.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Importer.h"
+#include "Producers.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
