@@ -35,6 +35,7 @@ include(FuserCUDA)
 foreach(dir
     Support
     Dialect
+    Builders
     Analysis
     Transforms
     Schedule

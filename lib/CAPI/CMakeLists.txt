@@ -2,5 +2,5 @@
 fuser_add_library(FuserCAPIDialect SOURCES Dialect.cpp LINK FuserDialect)
 
 fuser_add_library(FuserCAPI
-  SOURCES Compiler.cpp Error.cpp Runtime.cpp
-  LINK FuserCAPIDialect FuserCompiler FuserRuntime FuserSimulator)
+  SOURCES Builders.cpp Compiler.cpp Error.cpp Runtime.cpp
+  LINK FuserBuilders FuserCAPIDialect FuserCompiler FuserRuntime FuserSimulator)

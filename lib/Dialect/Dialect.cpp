@@ -119,8 +119,11 @@ std::string fuser::getTensorName(Value value) {
     auto function = dyn_cast<FunctionOpInterface>(parent);
     if (!function || !argument.getOwner()->isEntryBlock())
       return "";
-    if (auto name =
-            function.getArgAttrOfType<StringAttr>(number, FuserDialect::kName))
+    // A function that is still being built has no type or attributes yet.
+    if (auto name = function.getAllArgAttrs()
+                        ? function.getArgAttrOfType<StringAttr>(
+                              number, FuserDialect::kName)
+                        : StringAttr())
       return name.str();
     if (auto name = dyn_cast<NameLoc>(value.getLoc()))
       return name.getName().str();

@@ -3,6 +3,7 @@
 
 #include "OpSupport.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/Philox.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -136,9 +137,8 @@ static std::array<Value, 2> splitWords(LaneBuilder &b, Value value) {
   return {b.resize(value, b.getI32Type()), b.resize(high, b.getI32Type())};
 }
 
-/// Philox4x32-10, of Salmon, Moraes, Dror and Shaw.
-static std::array<Value, 4> buildPhilox(LaneBuilder &b, Value seed,
-                                        Value offset, Value position) {
+std::array<Value, kPhiloxWords>
+fuser::buildPhilox(LaneBuilder &b, Value seed, Value offset, Value position) {
   constexpr int kRounds = 10;
   constexpr std::array<int64_t, 2> kMultipliers = {0xD2511F53, 0xCD9E8D57};
   constexpr std::array<int64_t, 2> kKeySteps = {0x9E3779B9, 0xBB67AE85};
@@ -166,6 +166,15 @@ static std::array<Value, 4> buildPhilox(LaneBuilder &b, Value seed,
   return words;
 }
 
+Value fuser::selectWord(LaneBuilder &b, ArrayRef<Value> words, Value which) {
+  Value result = words[0];
+  for (int i = 1; i < kPhiloxWords; ++i)
+    result = b.select(b.compare(arith::CmpIPredicate::eq, which,
+                                b.integer(which.getType(), i)),
+                      words[i], result);
+  return result;
+}
+
 SmallVector<Value> RandomOp::buildElements(ElementBuilder &builder) {
   LaneBuilder &b = builder.lanes;
   ExprContext &context = builder.sizes.getContext();
@@ -178,14 +187,7 @@ SmallVector<Value> RandomOp::buildElements(ElementBuilder &builder) {
   Value offset = builder.read(1);
   std::array<Value, 4> words =
       buildPhilox(b, seed, offset, builder.getIndex(counter, b.getI64Type()));
-
-  Value which = builder.getIndex(word, b.getI32Type());
-  Value result = words[0];
-  for (int i = 1; i < 4; ++i)
-    result = b.select(b.compare(arith::CmpIPredicate::eq, which,
-                                b.integer(b.getI32Type(), i)),
-                      words[i], result);
-  return {result};
+  return {selectWord(b, words, builder.getIndex(word, b.getI32Type()))};
 }
 
 //===----------------------------------------------------------------------===//

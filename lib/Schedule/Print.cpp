@@ -7,6 +7,7 @@
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Schedule/Passes.h"
 #include "fuser/Schedule/Schedule.h"
+#include "fuser/Schedule/StandIns.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fuser {
@@ -74,18 +75,24 @@ public:
     llvm::sort(symbols, [](auto &lhs, auto &rhs) {
       return lhs.first.size() > rhs.first.size();
     });
+    // An input's new axes come last, so that they change no other number.
+    SmallVector<StageOp> stages, standIns;
     sizes.getFunction().walk([&](StageOp stage) {
-      firstNumbers[stage.getResult(0)] = next;
-      if (!stage.getLoops()) {
-        next += stage.getOp().getIterKinds().size();
-        return;
-      }
+      (getInputBehind(stage) ? standIns : stages).push_back(stage);
+    });
+    for (StageOp stage : llvm::concat<StageOp>(stages, standIns)) {
+      Value input = getInputBehind(stage);
+      size_t first = input ? firstNumbers.lookup(getOuterValue(input)) : next;
+      firstNumbers[stage.getResult(0)] = first;
+      next += input ? 0 : stage.getOp().getIterKinds().size();
+      if (!stage.getLoops())
+        continue;
       for (Value root : stage.getDomain().getArguments())
-        numbers[root] = next++;
+        numbers[root] = first++;
       for (Operation &op : stage.getDomain().front())
         for (Value iter : op.getResults())
           numbers[iter] = next++;
-    });
+    }
   }
 
   std::string printSize(Expr size) const {
@@ -125,7 +132,8 @@ public:
         axes.push_back(printAxis(
             loop.kind, loop.type,
             numbers.lookup_or(loop.iter, first + axes.size()), loop.extent));
-      if (llvm::none_of(tensor.getUsers(), llvm::IsaPred<YieldOp>))
+      if (!getInputBehind(stage) &&
+          llvm::none_of(tensor.getUsers(), llvm::IsaPred<YieldOp>))
         memory =
             stringifyMemoryType(stage.getMemory().value_or(MemoryType::Local))
                 .front();
@@ -206,18 +214,29 @@ std::string fuser::printSchedule(const SizeAnalysis &sizes) {
   llvm::raw_string_ostream os(text);
   for (KernelOp kernel : sizes.getFunction().getOps<KernelOp>()) {
     os << "%kernel " << kernel.getName() << " {\n";
-    for (Value input :
-         llvm::make_filter_range(kernel.getBody().getArguments(), isTensor))
-      os << printer.printTensor(input) << "\n";
-    for (StageOp stage : kernel.getOps<StageOp>()) {
-      for (Value result : stage.getResults())
-        os << printer.printTensor(result) << "\n";
-      os << "   = " << Printer::printOp(stage.getOp()) << "\n";
-      if (!stage.getLoops())
-        continue;
+    auto printTransforms = [&](StageOp stage) {
+      if (!stage || !stage.getLoops())
+        return;
       LoopDomain domain(stage, sizes);
       for (Operation &op : stage.getDomain().front().without_terminator())
         os << "  " << printer.printTransform(op, domain) << "\n";
+    };
+    DenseMap<Value, StageOp> standIns;
+    for (StageOp stage : kernel.getOps<StageOp>())
+      standIns[getInputBehind(stage)] = stage;
+    for (Value input :
+         llvm::make_filter_range(kernel.getBody().getArguments(), isTensor)) {
+      StageOp standIn = standIns.lookup(input);
+      os << printer.printTensor(standIn ? standIn.getResult(0) : input) << "\n";
+      printTransforms(standIn);
+    }
+    for (StageOp stage : kernel.getOps<StageOp>()) {
+      if (getInputBehind(stage))
+        continue;
+      for (Value result : stage.getResults())
+        os << printer.printTensor(result) << "\n";
+      os << "   = " << Printer::printOp(stage.getOp()) << "\n";
+      printTransforms(stage);
     }
     os << "}\n";
   }

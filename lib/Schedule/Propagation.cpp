@@ -4,6 +4,7 @@
 #include "LoopEditor.h"
 #include "fuser/Analysis/LoopNest.h"
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -75,6 +76,10 @@ static Correspondence relate(StageOp reference, const Sizes &sizes) {
            llvm::zip_equal(axes, op.getAxisMap(use.getOperandNumber(), sizes)))
         if (axis != kNoAxis)
           domain[axis] = iter;
+      // An axis of extent 1 stands for the axis that it is stretched to.
+      if (auto expand = dyn_cast<ExpandOp>(*op))
+        for (int64_t axis : expand.getAxes())
+          domain[axis] = axes[axis];
       enter(cast<StageOp>(op->getParentOp()), domain);
     }
   }

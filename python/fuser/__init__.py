@@ -21,7 +21,6 @@ from fuser._private.errors import (
     KernelFault,
     ScheduleError,
 )
-from fuser._private.inputs import compute_contiguity, compute_tensor_descriptor
 from fuser._private.kernel_files import KernelFile, load_kernels, save_kernels
 from fuser._private.module import Module
 from fuser._private.pass_context import PassContext, pass_instrument
@@ -33,6 +32,7 @@ from fuser._private.schedule_types import (
     SchedulerType,
 )
 from fuser._private.simulator import Simulator
+from fuser._private.strides import compute_contiguity, compute_tensor_descriptor
 from fuser._private.torch_op import torch_op
 from fuser._private.values import Scalar, Tensor, Vector
 

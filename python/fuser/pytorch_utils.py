@@ -5,6 +5,7 @@ from typing import Any
 
 from fuser._private import dtypes
 from fuser._private.dtypes import DataType
+from fuser._private.graph import Graph
 
 __all__ = ["DataType", "python_scalar_to_nvfuser_dtype", "torch_dtype_to_nvfuser_dtype"]
 
@@ -12,10 +13,10 @@ __all__ = ["DataType", "python_scalar_to_nvfuser_dtype", "torch_dtype_to_nvfuser
 def torch_dtype_to_nvfuser_dtype(dtype: Any) -> DataType:
     """The `DataType` of a framework's dtype, or of a Python number type."""
     if any(dtype is number for number in (bool, int, float, complex)):
-        return dtypes.of_number(dtype())
+        return python_scalar_to_nvfuser_dtype(dtype())
     return dtypes.from_framework(dtype)
 
 
 def python_scalar_to_nvfuser_dtype(a: complex) -> DataType:
     """The `DataType` that `define_scalar` gives a number."""
-    return dtypes.of_number(a)
+    return Graph().record("define_scalar", a).dtype

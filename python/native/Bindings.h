@@ -10,6 +10,7 @@ namespace mlir::fuser::python {
 
 void bindKernelFiles(nanobind::module_ &module);
 void bindModel(nanobind::module_ &module);
+void bindBuilders(nanobind::module_ &module);
 void bindPasses(nanobind::module_ &module);
 void bindProcess(nanobind::module_ &module);
 void bindProgram(nanobind::module_ &module);

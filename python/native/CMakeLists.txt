@@ -13,7 +13,7 @@ target_compile_definitions(FuserPythonObjects PRIVATE
 target_include_directories(FuserPythonObjects SYSTEM PRIVATE
   ${Python_INCLUDE_DIRS} ${nanobind_include})
 fuser_set_compile_options(FuserPythonObjects EXCEPTIONS)
-target_link_libraries(FuserPythonObjects PUBLIC FuserAutotune FuserSimulator)
+target_link_libraries(FuserPythonObjects PUBLIC FuserAutotune FuserBuilders FuserSimulator)
 
 # Only the entry points are visible: Triton and JAX load LLVMs of their own into
 # the same process.
@@ -29,7 +29,7 @@ endfunction()
 
 # For development: quick to link, and needs the system's MLIR.
 fuser_add_python_module(_native python)
-target_link_libraries(_native PRIVATE FuserAutotune FuserSimulator)
+target_link_libraries(_native PRIVATE FuserAutotune FuserBuilders FuserSimulator)
 
 if(FUSER_BUILD_TOOLS)
   add_subdirectory(wheel)

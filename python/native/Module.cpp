@@ -11,6 +11,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   bindKernelFiles(module);
   bindModel(module);
+  bindBuilders(module);
   bindPasses(module);
   bindProcess(module);
   bindProgram(module);

@@ -5,15 +5,17 @@
 #include "Errors.h"
 
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Builders/DataType.h"
 #include "fuser/Compiler/OwnedModule.h"
 #include "fuser/Compiler/Pipeline.h"
 #include "fuser/Runtime/Error.h"
 #include "fuser/Schedule/Passes.h"
 #include "fuser/Schedule/Print.h"
 #include "fuser/Schedule/Scheduler.h"
+#include "fuser/Schedule/StandIns.h"
 #include "fuser/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/ScopedPrinter.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -40,6 +42,13 @@ public:
   /// With `whole`, one kernel takes all that it can.
   Draft(const std::string &source, bool whole) {
     require(module.parse(source, "<schedule>"));
+    auto function = *module.get().getOps<func::FuncOp>().begin();
+    wasScheduled = !function.getOps<KernelOp>().empty();
+    for (Value argument : function.getArguments())
+      defined.insert(getTensorName(argument));
+    for (Operation &op : function.front())
+      if (op.getNumResults())
+        defined.insert(getTensorName(op.getResult(0)));
     check(llvm::handleErrors(
         runPasses(module.get(),
                   [&](OpPassManager &pm) {
@@ -96,12 +105,15 @@ public:
   StageOp getStage(const Name &name) {
     auto stage = getTensor(name).getDefiningOp<StageOp>();
     if (!stage)
-      refuse(std::get<0>(name) + " is an input, which has no loops",
+      refuse(std::get<0>(name) + " is an input, which no kernel computes",
              "schedule the copy of it that cache_after makes");
     return stage;
   }
 
-  /// Inputs have nothing to change, so a selection may name them.
+  /// While the result lives, the inputs have loops, as other tensors do.
+  StandIns::Scope showInputs() { return {standIns, schedule->getFunction()}; }
+
+  /// A selection may name inputs, also where they have nothing to change.
   void withSelection(const Names &names,
                      function_ref<LogicalResult(ArrayRef<StageOp>)> apply) {
     SmallVector<StageOp> stages;
@@ -122,6 +134,10 @@ public:
   std::vector<std::string> recordAutomatic();
   std::string finish();
 
+  /// The names that the source has, and whether it has kernels.
+  llvm::StringSet<> defined;
+  bool wasScheduled = false;
+
 private:
   void refuse(const Twine &message, const Twine &note) {
     emitError(loc, message).attachNote() << note;
@@ -132,6 +148,7 @@ private:
 
   OwnedModule module;
   std::unique_ptr<Schedule> schedule;
+  StandIns standIns;
   LocationAttr loc;
 };
 
@@ -149,9 +166,10 @@ nb::list Draft::listTensors() {
   nb::list tensors;
   auto add = [&](Value tensor, unsigned result, bool reduces) {
     auto type = cast<ShapedType>(tensor.getType());
-    tensors.append(nb::make_tuple(toPython(getTensorName(tensor)), result,
-                                  llvm::to_string(type.getElementType()),
-                                  type.getShape().vec(), reduces));
+    tensors.append(nb::make_tuple(
+        toPython(getTensorName(tensor)), result,
+        getName(*build::getDataType(type.getElementType())).str(),
+        type.getShape().vec(), reduces));
   };
   func::FuncOp function = schedule->getFunction();
   for (Value argument : function.getArguments())
@@ -259,26 +277,31 @@ static void bindLoopPrimitives(nb::class_<Draft> &draft) {
       .def("split",
            [](Draft &d, const Name &name, int64_t axis,
               const std::string &factor, bool isInner) {
+             auto inputs = d.showInputs();
              d.require(d->split(d.getStage(name), axis, d.parseSize(factor),
                                 isInner));
            })
       .def("merge",
            [](Draft &d, const Name &name, int64_t axis) {
+             auto inputs = d.showInputs();
              d.require(d->merge(d.getStage(name), axis));
            })
       .def("reorder",
            [](Draft &d, const Name &name,
               const std::vector<std::pair<int64_t, int64_t>> &moves) {
+             auto inputs = d.showInputs();
              d.require(d->reorder(d.getStage(name), moves));
            })
       .def("parallelize",
            [](Draft &d, const Name &name, int64_t axis,
               const std::string &type) {
+             auto inputs = d.showInputs();
              d.require(d->parallelize(d.getStage(name), axis,
                                       parseEnum<ParallelType>(type)));
            })
       .def("align", [](Draft &d, const Name &name, int64_t axis, int64_t row,
                        int64_t multiple) {
+        auto inputs = d.showInputs();
         d.require(d->align(d.getStage(name), axis, row, multiple));
       });
 }
@@ -326,6 +349,7 @@ static void bindPropagation(nb::class_<Draft> &draft) {
   draft
       .def("transform_like",
            [](Draft &d, const Name &name, const Names &selected) {
+             auto inputs = d.showInputs();
              d.withSelection(selected, [&](ArrayRef<StageOp> stages) {
                return d->transformLike(d.getStage(name), stages);
              });
@@ -333,6 +357,7 @@ static void bindPropagation(nb::class_<Draft> &draft) {
       .def("parallelize_like",
            [](Draft &d, const Name &name, int64_t count, const Names &selected,
               const std::vector<std::string> &types) {
+             auto inputs = d.showInputs();
              d.withSelection(selected, [&](ArrayRef<StageOp> stages) {
                return d->parallelizeLike(
                    d.getStage(name), count, stages,
@@ -363,6 +388,11 @@ static void bindPropagation(nb::class_<Draft> &draft) {
 void python::bindSchedule(nb::module_ &module) {
   nb::class_<Draft> draft(module, "Draft");
   draft.def(nb::init<const std::string &, bool>())
+      .def_ro("was_scheduled", &Draft::wasScheduled)
+      .def("is_defined",
+           [](Draft &d, const std::string &name) {
+             return d.defined.contains(name);
+           })
       .def("set_location", &Draft::setLocation)
       .def("tensors", &Draft::listTensors)
       .def("find", [](Draft &d, const Name &name) { d.getTensor(name); })
@@ -375,12 +405,17 @@ void python::bindSchedule(nb::module_ &module) {
       .def("finish", &Draft::finish)
       .def("print_tensor",
            [](Draft &d, const Name &name) {
+             auto inputs = d.showInputs();
              return toPython(printTensor(d.getTensor(name), d.getSizes()));
            })
       .def("print_schedule",
-           [](Draft &d) { return toPython(printSchedule(d.getSizes())); })
+           [](Draft &d) {
+             auto inputs = d.showInputs();
+             return toPython(printSchedule(d.getSizes()));
+           })
       .def("draw_tensor",
            [](Draft &d, const Name &name) {
+             auto inputs = d.showInputs();
              return toPython(drawDerivation(d.getTensor(name), d.getSizes()));
            })
       .def("draw_fusion",

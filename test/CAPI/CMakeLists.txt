@@ -1,3 +1,3 @@
 fuser_add_tool(fuser-test-capi
-  SOURCES Inputs/layer-norm.c
+  SOURCES Inputs/builders.c Inputs/layer-norm.c
   LINK FuserCAPI MLIRCAPIIR m)

@@ -136,7 +136,7 @@ def test_numpy_in_and_out():
 def test_the_mlir_has_names_and_lines_and_compiles():
     x = np.arange(4, dtype=np.float32)
     text = define(lambda o, x: o.exp(x), x).mlir()
-    assert 'math.exp %0 : tensor<?xf32> loc("T1"(' in text
+    assert "%T1 = math.exp %T0 : tensor<?xf32>" in text and 'loc("T1"(' in text
     assert f'loc("{__file__}":' in text
     np.testing.assert_allclose(fuser.compile(text)(x)[0], np.exp(x.astype(float)), 1e-6)
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 import torch
 from fuser import DataType
-from fuser._private.ops import elementwise, table
+from fuser._private import table
+from fuser._private.ops import Operators
 from fuser_fuzz import arrays, data, estimate, script, trial, workers
 from fuser_fuzz.campaign import shrink
 from fuser_fuzz.case import Array, Case, Misfit, Output, Ref, Step, TensorInput
@@ -118,9 +119,7 @@ def test_a_wrong_op_is_caught_and_shrunk_to_a_script(sim, monkeypatch, tmp_path)
     case, path = Case(0, nodes, (Output(Ref(3)), Output(Ref(1))), 1), tmp_path / "a.py"
     assert attempt(case).failure == ""
     with monkeypatch.context() as patch:
-        patch.setattr(
-            table.OPS["sub"], "function", lambda lhs, rhs: elementwise.add(lhs, rhs)
-        )
+        patch.setattr(Operators, "sub", Operators.add)
         small = workers.run_here(shrink(attempt(case), candidates, 600), attempt)
         tensor, step = small.case.nodes.values()
         assert (tensor.calls[0].shape, step.op) == ((2, 2), "sub")
@@ -136,7 +135,7 @@ def test_inputs_that_do_not_fit_must_be_refused(sim, monkeypatch):
     nodes = {0: x, 1: x, 2: Step("maximum", [Ref(0), Ref(1)])}
     case = Case(0, nodes, (Output(Ref(2)),), 1, misfit=Misfit(1, 0, 2))
     assert attempt(case).tally["misfits"] == 1
-    monkeypatch.setattr(table.OPS["maximum"], "function", lambda lhs, rhs: lhs)
+    monkeypatch.setattr(Operators, "maximum", lambda ops, lhs, rhs: lhs)
     assert attempt(case).failure.endswith(script.ACCEPTED)
 
 

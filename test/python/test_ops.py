@@ -10,7 +10,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser import FusionDefinition
-from fuser._private.ops import reference, table
+from fuser._private import table
+from fuser._private.ops import reference
 from fuser_fuzz.pointwise import erfcinv
 from support import ROOT, assert_matches, widen
 
@@ -402,6 +403,16 @@ STRUCTURED = {
         lambda x, i: F.pad(x, [1, 2], value=1),
     ),
     "cat": (lambda o, x, i: o.cat([x, x], 1), lambda x, i: torch.cat([x, x], 1)),
+    "stack": (
+        lambda o, x, i: o.stack([x, o.flip(x, [0])], -2),
+        lambda x, i: torch.stack([x, x.flip(0)], -2),
+    ),
+    "split": (lambda o, x, i: o.split(x, [1, 3], 1)[1], lambda x, i: x[:, 1:]),
+    "unsqueeze": (
+        lambda o, x, i: o.unsqueeze(x, [0, -1]),
+        lambda x, i: x[None, ..., None],
+    ),
+    "take": (lambda o, x, i: o.take(x, i, 1), lambda x, i: x[:, i]),
     "expand": (lambda o, x, i: o.expand(x, [2, 3, 4]), lambda x, i: x.expand(2, 3, 4)),
     "triu": (lambda o, x, i: o.triu(x), lambda x, i: x.triu()),
     "full": (

@@ -350,8 +350,8 @@ def split_rows(s, f):
 
 def test_to_string():
     def plan(s, f):
-        before = s.to_string(f.y)
-        return before, s.to_string(split_rows(s, f)), s.to_string(f.x)
+        output, argument = s.to_string(f.y), s.to_string(f.x)
+        return output, s.to_string(split_rows(s, f)), argument
 
     assert look(row_sum, plan, torch.randn(2, 9)) == (
         "T1_g_float[iS2{i0}, rS3{i1}]",

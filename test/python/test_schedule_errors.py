@@ -145,7 +145,7 @@ MISTAKES = {
     "expected a dict": lambda s, f: s.reorder(t1(s), [1, 0]),
     "not a reduction axis": lambda s, f: s.rfactor(t1(s), [0]),
     "split one first": lambda s, f: s.rfactor(t1(s), [1]),
-    "T0 is an input": lambda s, f: s.split(f.x, 0, 2),
+    "T0 is an input": lambda s, f: s.cache_before(f.x),
     "nothing reads it": lambda s, f: s.cache_after(f.y),
     "not an output": lambda s, f: s.cache_fork(t1(s)),
     "which does not read it": lambda s, f: s.compute_at(f.y, t1(s), 1),

@@ -213,9 +213,15 @@ def test_a_causal_convolution_of_transposed_rows(device):
 @pytest.mark.parametrize("last", [False, True])
 def test_threads_that_take_several_rows(device, monkeypatch, last):
     """Large tensors get such schedules."""
-    tiles = "fuser.heuristics = {rows = 4, columns = 2}"
-    usual = Graph.attributes.fget
-    monkeypatch.setattr(Graph, "attributes", property(lambda g: [*usual(g), tiles]))
+    usual = Graph.text
+
+    def text(graph):
+        head, _, body = usual(graph).partition("attributes {")
+        return (
+            f"{head}attributes {{fuser.heuristics = {{rows = 4, columns = 2}}, {body}"
+        )
+
+    monkeypatch.setattr(Graph, "text", text)
 
     def windows(a, b):
         doubled = F.interpolate(b, scale_factor=2, mode="bilinear")

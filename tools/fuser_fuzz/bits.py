@@ -9,7 +9,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import estimate
+from fuser_fuzz import estimate, promotion
 from fuser_fuzz.estimate import Estimate, Values, cast, exactly
 
 
@@ -47,7 +47,7 @@ class Reference:
 
     def saturating_cast(self, x: Estimate, dtype: DataType) -> Estimate:
         _need(x.kind is not Kind.COMPLEX and dtypes.is_float(dtype))
-        x = cast(x, dtypes.promote(dtypes.float_type(x.dtype), dtype))
+        x = cast(x, promotion.promote(promotion.float_type(x.dtype), dtype))
         limit = estimate.limits(dtype)[2]
         return exactly(np.clip(x.value, -limit, limit), dtype, x.error > 0)
 

@@ -12,7 +12,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import arrays, estimate
+from fuser_fuzz import arrays, estimate, promotion
 from fuser_fuzz.case import Array
 
 #: Simplest first. Small whole numbers have ties, and sums that are exact in any order.
@@ -101,7 +101,7 @@ def make(dtype: DataType, array: Array) -> Strided:
     elif dtypes.is_complex(dtype):
         values = np.empty(count, complex)
         for part in (values.real, values.imag):
-            part[:] = _numbers(array.values, dtypes.real_type(dtype), count, rng)
+            part[:] = _numbers(array.values, promotion.real_type(dtype), count, rng)
     else:
         values = _numbers(array.values, dtype, count, rng)
     with np.errstate(all="ignore"):

@@ -17,6 +17,8 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
+from fuser_fuzz import promotion
+
 Values: TypeAlias = Any
 UNKNOWN = np.inf
 
@@ -67,7 +69,7 @@ def numpy_type(dtype: DataType) -> np.dtype[Any]:
 
 def limits(dtype: DataType) -> tuple[float, float, float]:
     """An ulp as a share of its value, the least normal number, and the greatest."""
-    info = ml_dtypes.finfo(numpy_type(dtypes.real_type(dtype)))  # type: ignore[no-untyped-call]
+    info = ml_dtypes.finfo(numpy_type(promotion.real_type(dtype)))  # type: ignore[no-untyped-call]
     # In float64 the reference rounds as much as the kernel does.
     share = 2 if info.bits == 64 else 1
     return float(info.eps) * share, float(info.smallest_normal), float(info.max)
@@ -97,7 +99,7 @@ def given(value: Values, dtype: DataType, is_scalar: bool = False) -> Estimate:
 def of(operand: Estimate | complex) -> Estimate:
     if isinstance(operand, Estimate):
         return operand
-    return given(operand, dtypes.of_number(operand), is_scalar=True)
+    return given(operand, promotion.of_number(operand), is_scalar=True)
 
 
 def about(
@@ -137,7 +139,7 @@ def spread(value: Values, others: Sequence[Values]) -> Values:
 
 def common_type(operands: Sequence[Estimate]) -> DataType:
     tensors = [x for x in operands if not x.is_scalar]
-    return dtypes.result_type(
+    return promotion.result_type(
         (x.dtype for x in tensors if x.shape),
         (x.dtype for x in tensors if not x.shape),
         (x.dtype for x in operands if x.is_scalar),

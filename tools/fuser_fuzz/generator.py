@@ -396,6 +396,9 @@ class _Generator:
 
     def cat(self, x: Ref) -> Ref:
         axis, extents = self.axis(x), self.extents(x)
+        if self.chance(0.1):
+            self.check_size([*extents, self.fixed(2)])
+            return self.op("stack", [x, self.twin(x)], axis)
         extents[axis] = self.small_extent()
         parts = [self.twin(x), self.like(x, extents)][self.chance(0.3) :]
         parts = [x, *parts[: self.rng.randint(1, 2)]]
@@ -411,6 +414,8 @@ class _Generator:
         self.check_size([*self.extents(x), extent])
         sizes = self.sizes(x)
         sizes.insert(axis, self.integer(extent))
+        if self.chance(0.3):
+            return self.op("expand", self.op("unsqueeze", x, [axis]), sizes)
         return self.op(
             "expand",
             self.op("broadcast", x, [a == axis for a in range(len(sizes))]),
@@ -421,6 +426,10 @@ class _Generator:
         extents, axis = self.extents(x), self.rng.randrange(self.rank(x))
         if ones := [a for a, n in enumerate(extents) if n == self.fixed(1)]:
             return self.op("squeeze", x, ones)
+        if self.chance(0.2):
+            halves = zip(*((n // 2, n - n // 2) for n in extents[axis]))
+            pieces = self.op("split", x, list(map(self.integer, halves)), axis)
+            return self.rng.choice(self.results(pieces))
         index = self.between(lambda n: -n, lambda n: n - 1, extents[axis])
         return self.op("select", x, index, axis)
 
@@ -555,7 +564,7 @@ class _Generator:
             index = self.input([extents[axis]], rng.choice(_INDEX_TYPES), below=below)
             if (axis, len(extents)) == (0, 2):
                 return self.op("embedding_fwd", index, x)
-            return self.op(name, x, index, axis)
+            return self.op(rng.choice((name, "take")), x, index, axis)
         if name != "take_along_axis" and self.chance(0.2):
             extents = [tuple(m - m // 3 for m in n) for n in extents]
         index = self.input(extents, rng.choice(_INDEX_TYPES), below=below)

@@ -16,7 +16,7 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import estimate
+from fuser_fuzz import estimate, promotion
 from fuser_fuzz.estimate import Estimate, Values
 
 Function = Callable[..., Values]
@@ -273,7 +273,7 @@ def _on_floats(name: str, operands: Sequence[Estimate], is_coarse: bool) -> Esti
         ]
         floor = 0 if name in _ARITHMETIC else 1
         error = 2 * spread + _COMPLEX_ULPS * ulp * (size + floor)
-        dtype = dtypes.real_type(dtype) if name == "abs" else dtype
+        dtype = promotion.real_type(dtype) if name == "abs" else dtype
         return estimate.about(value, error, dtype, unknown | _any(extreme))
 
     rounding = ulp * max(rule.ulps, 0.5) * size + ulp * rule.floor + tiny

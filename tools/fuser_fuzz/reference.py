@@ -16,7 +16,16 @@ from fuser import DataType
 from fuser._private import dtypes
 from fuser._private.dtypes import Kind
 
-from fuser_fuzz import bits, data, estimate, folds, pointwise, updates, windows
+from fuser_fuzz import (
+    bits,
+    data,
+    estimate,
+    folds,
+    pointwise,
+    promotion,
+    updates,
+    windows,
+)
 from fuser_fuzz.case import Case, Node, Ref, ScalarInput, Step, TensorInput
 from fuser_fuzz.estimate import Estimate, Values, cast
 
@@ -33,7 +42,7 @@ def _widened(x: Estimate) -> Estimate:
 
 
 def _floated(x: Estimate) -> Estimate:
-    return cast(x, dtypes.float_type(x.dtype))
+    return cast(x, promotion.float_type(x.dtype))
 
 
 def _accumulated(x: Estimate) -> Estimate:
@@ -110,7 +119,7 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
         return _real(x)
 
     def real(self, x: Estimate) -> Estimate:
-        return cast(x, dtypes.real_type(x.dtype))
+        return cast(x, promotion.real_type(x.dtype))
 
     def imag(self, x: Estimate) -> Estimate:
         return self.real(dataclasses.replace(x, value=x.value.imag))
@@ -126,10 +135,10 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
 
     def complex(self, real: Estimate, imag: Operand) -> Estimate:
         parts = [_real(real), _real(estimate.of(imag))]
-        dtype = dtypes.float_type(estimate.common_type(parts))
+        dtype = promotion.float_type(estimate.common_type(parts))
         a, b = (cast(x, dtype) for x in parts)
         value = a.value + 1j * b.value
-        return estimate.about(value, a.error + b.error, dtypes.complex_type(dtype))
+        return estimate.about(value, a.error + b.error, promotion.complex_type(dtype))
 
     def logical_not(self, x: Estimate) -> Estimate:
         return self.bitwise_not(cast(x, DataType.Bool))
@@ -205,7 +214,7 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
         return self.add(a, self.product(self.product(alpha, b), c))
 
     def lerp(self, *xs: Operand) -> Estimate:
-        start, end, weight = self._common(*xs, to=dtypes.float_type)
+        start, end, weight = self._common(*xs, to=promotion.float_type)
         gap = self.sub(end, start)
         near = self.add(start, self.product(weight, gap))
         far = self.sub(end, self.product(gap, self.sub(1, weight)))
@@ -234,6 +243,9 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
 
     def broadcast(self, x: Estimate, is_new: Sequence[bool]) -> Estimate:
         return _kept(x, [axis for axis, new in enumerate(is_new) if new], True)
+
+    def unsqueeze(self, x: Estimate, dims: Axes) -> Estimate:
+        return _kept(x, dims, True)
 
     def expand(self, x: Estimate, shape: Sizes) -> Estimate:
         return x.moved(lambda v: np.broadcast_to(v, list(map(as_int, shape))))
@@ -278,10 +290,21 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
         return x
 
     def cat(self, parts: Sequence[Estimate], dim: int) -> Estimate:
-        dtype = functools.reduce(dtypes.promote, (x.dtype for x in parts))
+        dtype = functools.reduce(promotion.promote, (x.dtype for x in parts))
         return _joined(
             [cast(x, dtype) for x in parts], lambda *v: np.concatenate(v, dim)
         )
+
+    def stack(self, parts: Sequence[Estimate], dim: int) -> Estimate:
+        return self.cat([self.unsqueeze(x, [dim]) for x in parts], dim)
+
+    def split(self, x: Estimate, sizes: Sizes, dim: int) -> tuple[Estimate, ...]:
+        counts = list(map(as_int, sizes))
+        if min(counts) < 0 or sum(counts) != x.shape[dim]:
+            raise ValueError("the pieces do not make up the axis")
+        starts = np.cumsum([0, *counts])
+        places = (self.iota(n, at, 1, DataType.Int) for n, at in zip(counts, starts))
+        return tuple(self.take(x, index, dim) for index in places)
 
     def stride_order(self, x: Estimate, order: Axes) -> Estimate:
         return x
@@ -481,6 +504,8 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
         taken = x.moved(lambda v: v.take(index.value.astype(int), dim))
         trailing = (1,) * (len(x.shape) - dim - 1)
         return _doubting(taken, index.unknown.reshape(index.shape + trailing))
+
+    take = index_select
 
     def embedding_fwd(self, index: Estimate, weight: Estimate) -> Estimate:
         return self.index_select(weight, index, 0)

@@ -22,9 +22,7 @@ import fuser
 from fuser import DataType, MemoryType, ParallelType, ScheduleError, SchedulerType
 """
 _GENERIC = """\
-head, end, body = fd.mlir().partition("\\n) -> ")
-body = body.replace(" {\\n", " attributes {fuser.generic} {\\n", 1)
-fd = fuser.compile(head + end + body)
+fd = fuser.compile(fd.mlir().replace(" {\\n", " attributes {fuser.generic} {\\n", 1))
 """
 ACCEPTED = "inputs that do not fit the fusion were accepted"
 # Larger arrays go in a file beside the script.

@@ -3,7 +3,9 @@
 """Failures are raised as the classes of `fuser._private.errors`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, final
+from typing import Any, ClassVar, Literal, TypeAlias, TypedDict, final
+
+from fuser._private.dtypes import DataType
 
 _Stage: TypeAlias = Literal["input", "front", "schedule", "gpu", "llvm", "ptx"]
 
@@ -39,7 +41,6 @@ class _Profile(TypedDict):
     peak_bandwidth: float
     kernels: list[_KernelProfile]
 
-@final
 def load(
     source: bytes, function: str | None, foreign: dict[str, Callable[..., Any]]
 ) -> Program | Model:
@@ -132,6 +133,91 @@ class Program:
         progress: Callable[[str], object],
     ) -> dict[str, Any]: ...
 
+def builders() -> list[tuple[Any, ...]]:
+    """The fields of `table.Builder`, for each entry of the builders' table."""
+
+@final
+class Value:
+    """A tensor or a scalar of a definition; see `mlir::fuser::build::Node`."""
+
+    name: str
+    graph: Any
+    dtype: DataType
+    is_tensor: bool
+    is_input: bool
+    is_view: bool
+    constant: Any
+    rank: int
+    sizes: list[int | Value]
+    # With -1 for each dynamic size.
+    static_shape: list[int]
+    unexpanded: Value
+    # The name of its op and the number of its result. A complex one has none.
+    source: tuple[str, int] | None
+    # For the size of a tensor's axis, that tensor's name and the axis.
+    extent: tuple[str, int] | None
+    def size(self, axis: int, /) -> int | Value: ...
+
+@final
+class Definition:
+    """See `mlir::fuser::build::Definition`. `graph` is a weak reference."""
+
+    def __init__(self, graph: Callable[[], Any], is_scheduled: bool, /) -> None: ...
+    def enter(self, file: str, line: int, is_coarse: bool, /) -> None: ...
+    def call(
+        self, name: str, args: Sequence[Any], kwargs: dict[str, Any], /
+    ) -> Any: ...
+    def map(self, formula: Callable[..., Any], operands: Sequence[Value], /) -> Any: ...
+    def print(self, is_precise: bool, asserts: bool, /) -> str: ...
+    def inputs(self) -> list[Value]: ...
+    def arguments(self) -> list[tuple[str, int, bool, bool, str]]: ...
+    def complex_outputs(self) -> list[bool]: ...
+
+_Term: TypeAlias = Element | float
+_Binary: TypeAlias = Callable[[Element, _Term], Element]
+
+@final
+class Element:
+    """A scalar in a formula, which must not outlive the formula's call."""
+
+    dtype: DataType
+    __add__: ClassVar[_Binary]
+    __radd__: ClassVar[_Binary]
+    __sub__: ClassVar[_Binary]
+    __rsub__: ClassVar[_Binary]
+    __mul__: ClassVar[_Binary]
+    __rmul__: ClassVar[_Binary]
+    __truediv__: ClassVar[_Binary]
+    __mod__: ClassVar[_Binary]
+    __and__: ClassVar[_Binary]
+    __or__: ClassVar[_Binary]
+    __xor__: ClassVar[_Binary]
+    __lshift__: ClassVar[_Binary]
+    __rshift__: ClassVar[_Binary]
+    __lt__: ClassVar[_Binary]
+    __le__: ClassVar[_Binary]
+    __gt__: ClassVar[_Binary]
+    __ge__: ClassVar[_Binary]
+    eq: ClassVar[_Binary]
+    ne: ClassVar[_Binary]
+    maximum: ClassVar[_Binary]
+    minimum: ClassVar[_Binary]
+    over: ClassVar[_Binary]
+    like: ClassVar[_Binary]
+    def __neg__(self) -> Element: ...
+    def __invert__(self) -> Element: ...
+    def __abs__(self) -> Element: ...
+    def isnan(self) -> Element: ...
+    def to(self, dtype: DataType, /) -> Element: ...
+    def fma(self, factor: _Term, term: _Term, /) -> Element: ...
+    def math(self, name: str, /, *others: _Term) -> Element: ...
+
+def select(condition: Element, if_true: _Term, if_false: _Term, /) -> Element: ...
+def term(a: Element, b: Element, /) -> Element:
+    """A product that only a sum reads, and that it need not round first."""
+
+sizes: Any
+
 # An op's name, a result's number and, for a kernel's input, that kernel's number.
 _Name: TypeAlias = tuple[str, int, int | None]
 
@@ -144,6 +230,9 @@ class Draft:
     """
 
     def __init__(self, source: str, whole: bool, /) -> None: ...
+    #: Whether the source had kernels already.
+    was_scheduled: bool
+    def is_defined(self, name: str, /) -> bool: ...
     def set_location(self, file: str, line: int, /) -> None: ...
     # Each as (op, result, element type, shape, whether it reduces).
     def tensors(self) -> list[tuple[str, int, str, list[int], bool]]: ...

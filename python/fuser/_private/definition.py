@@ -3,42 +3,37 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 import sys
-import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from fuser._private import (
-    builder,
-    dtypes,
+    _native,
     frameworks,
     locks,
-    outputs,
     script,
     user_schedule,
     validation,
 )
-from fuser._private import inputs as declare
 from fuser._private.autotune import Tuning, autotune
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.executable import Executable
 from fuser._private.explanation import Explanation
-from fuser._private.graph import Graph, Location
-from fuser._private.ops import Operators, shapes, table
+from fuser._private.graph import Graph
+from fuser._private.identities import BY_ID
+from fuser._private.location import Location
+from fuser._private.ops import Operators
 from fuser._private.schedule import SchedOperators
-from fuser._private.values import Scalar, Tensor, Vector, publish
-
-if TYPE_CHECKING:
-    from fuser._private import _native
+from fuser._private.strides import compute_tensor_descriptor
+from fuser._private.values import Scalar, Tensor, Vector
 
 # Held while a `definition()` method runs, so that it runs once.
 _DEFINING = locks.RLock()
-#: Every definition by its `id`, which is all that Dynamo can pass on as a constant.
-BY_ID: weakref.WeakValueDictionary[int, FusionDefinition] = (
-    weakref.WeakValueDictionary()
-)
-_int_list = table.list_of(table.as_int)
+# What a copy of a definition makes anew.
+_DERIVED = ("_executable", "_schedules", "_call", "_is_entered")
 
 
 class FusionDefinition:
@@ -49,6 +44,7 @@ class FusionDefinition:
 
     # Defaults, since subclasses often have an `__init__` that skips this one.
     _precise = False
+    _is_entered = False
     _graph: Graph | None = None
     _executable: Executable | None = None
     _schedules: user_schedule.ScheduleCache | None = None
@@ -73,23 +69,29 @@ class FusionDefinition:
         self._precise = precise
 
     def __enter__(self) -> Self:
-        if self._graph is not None:
+        """Begins the definition, or goes on with a copy of an unfinished one."""
+        if self._is_entered or self._graph and self._graph.closed:
             raise DefinitionError(
                 f"{Location.of_caller()}: error: this fusion is already defined"
             )
-        self._graph = Graph()
-        self._graph.ops = Operators(self._graph)
-        self._graph.precise = self._precise
-        self._graph.is_scheduled = self._has_schedule()
+        self._graph = self._graph or Graph(self._precise, self._has_schedule())
+        self._is_entered = True
         return self
 
     def __exit__(self, error_type: object, error: object, traceback: object) -> None:
-        graph = self._open()
-        graph.closed = True
-        if error_type is None:
-            self._executable = Executable(graph)
-        else:
+        self._open().closed, self._is_entered = True, False
+        if error_type is not None:
             self._graph = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name not in _DERIVED}
+
+    def __copy__(self) -> Self:
+        if self._graph and not self._graph.closed:
+            return copy.deepcopy(self)
+        twin = type(self).__new__(type(self))
+        vars(twin).update(self.__getstate__())
+        return twin
 
     def definition(self) -> None:
         """Override this to define the fusion."""
@@ -102,7 +104,7 @@ class FusionDefinition:
         """The graph to record into. It refuses, outside the definition."""
         if self._graph is None:
             graph = Graph()
-            graph.ops, graph.closed = Operators(graph), True
+            graph.closed = True
             return graph
         return self._graph
 
@@ -118,15 +120,16 @@ class FusionDefinition:
             if self._graph is None:
                 with self:
                     self.definition()
-        if self._executable is None:
-            raise DefinitionError(
-                f"{Location.of_caller()}: error: this fusion is still being defined"
-            )
+            if not self._open().closed:
+                raise DefinitionError(
+                    f"{Location.of_caller()}: error: this fusion is still being defined"
+                )
+            self._executable = self._executable or Executable(self._open())
         return self._executable
 
     @property
     def ops(self) -> Operators:
-        return self._open().ops
+        return Operators(self._open())
 
     @property
     def sched(self) -> SchedOperators:
@@ -154,40 +157,27 @@ class FusionDefinition:
         `sizes` and `strides`. What is declared is checked at every call.
         """
         graph = self._open()
-        with table.Recording(graph, "define_tensor"):
-            if isinstance(contiguity, Sequence) and any(
-                type(c) is int for c in contiguity
-            ):
-                sizes, strides = shape, contiguity  # type: ignore[assignment]
+        if isinstance(contiguity, Sequence) and any(type(c) is int for c in contiguity):
+            sizes, strides = shape, contiguity  # type: ignore[assignment]
+        try:
             if sizes is not None:
-                sizes = _int_list(graph, sizes)
+                sizes = list(map(operator.index, sizes))
                 shape = [n if static_sizes or n == 1 else -1 for n in sizes]
                 if strides is not None:
-                    layout = (sizes, _int_list(graph, strides))
-                    contiguity, stride_order = declare.compute_tensor_descriptor(
-                        *layout
-                    )
-            shape = _int_list(graph, symbolic_sizes if shape is None else shape)
-            arguments: dict[str, Any] = {
-                "shape": shape,
-                "contiguity": contiguity,
-                "dtype": table.as_dtype(graph, dtype),
-                "is_cpu": is_cpu,
-                "stride_order": _int_list(graph, stride_order or ()),
-            }
-            tensor: Tensor = publish(declare.define_tensor(graph, **arguments))
-            # The argument behind a complex or a CPU tensor goes by the same name.
-            graph.arguments[-1].value.name = tensor.name
-        graph.log(tensor, "define_tensor", arguments)
-        return tensor
+                    layout = sizes, list(map(operator.index, strides))
+                    contiguity, stride_order = compute_tensor_descriptor(*layout)
+        except (DefinitionError, TypeError) as error:
+            raise graph.refuse("define_tensor", error) from None
+        shape = symbolic_sizes if shape is None else shape
+        return graph.record(
+            "define_tensor", shape, contiguity, dtype, is_cpu, stride_order
+        )
 
     def from_pytorch(self, tensor: Any, static_sizes: bool = False) -> Tensor:
         """Declares an input like `tensor`, which may be any framework's array."""
-        with table.Recording(self._open(), "from_pytorch"):
-            if not frameworks.is_array(tensor):
-                raise DefinitionError(
-                    f"expected an array, but got a {type(tensor).__name__}"
-                )
+        if not frameworks.is_array(tensor):
+            reason = f"expected an array, but got a {type(tensor).__name__}"
+            raise self._open().refuse("from_pytorch", reason)
         return self.define_tensor(
             sizes=tensor.shape,
             strides=frameworks.element_strides(tensor),
@@ -200,23 +190,9 @@ class FusionDefinition:
         self, value: complex | DataType | None = None, dtype: DataType | None = None
     ) -> Scalar:
         """Declares a constant or, without a value, an input (`Double` by default)."""
-        graph = self._open()
-        with table.Recording(graph, "define_scalar"):
-            if isinstance(value, DataType):
-                value, dtype = None, value
-            given = (
-                None if dtype in (None, DataType.Null) else table.as_dtype(graph, dtype)
-            )
-            if value is None:
-                result = declare.define_scalar(graph, given or DataType.Double)
-            else:
-                result = table.need_scalar(table.as_operand(graph, value), "value")
-                if result.constant is None:
-                    raise DefinitionError("`value`: expected a number")
-                result = builder.constant(graph, result.constant, given or result.dtype)
-            scalar: Scalar = publish(result)
-        graph.log(scalar, "define_scalar", {"value": value, "dtype": scalar.dtype})
-        return scalar
+        if isinstance(value, DataType):
+            value, dtype = None, value
+        return self._open().record("define_scalar", value, dtype)
 
     define_constant = define_scalar
 
@@ -227,23 +203,8 @@ class FusionDefinition:
         *,
         size: int | None = None,
     ) -> Vector:
-        """Groups integers or, given a size, declares an input that is a list."""
-        graph = self._open()
-        with table.Recording(graph, "define_vector"):
-            given = size if values is None else values
-            if isinstance(given, int):
-                entries = declare.define_vector(graph, given)
-            else:
-                entries = table.list_of(table.as_operand)(graph, given)
-            for entry in entries:
-                if (
-                    dtypes.kind(table.need_scalar(entry, "values").dtype)
-                    != dtypes.Kind.INTEGER
-                ):
-                    raise DefinitionError(f"expected integers, but got a {entry.dtype}")
-            vector = Vector([publish(entry) for entry in entries])
-        graph.log(vector, "define_vector", {"values": given})
-        return vector
+        """Groups integers or, given a size, declares so many integer inputs."""
+        return self._open().record("define_vector", size if values is None else values)
 
     def add_output(
         self,
@@ -255,30 +216,22 @@ class FusionDefinition:
 
         The second argument may also be the stride order.
         """
-        graph = self._open()
-        with table.Recording(graph, "add_output"):
-            if isinstance(alias_input, Sequence):
-                alias_input, stride_order = None, alias_input
-            value = table.as_operand(graph, output)
-            if alias_input is not None:
-                if stride_order:
-                    raise DefinitionError("an update keeps its input's stride order")
-                outputs.update(table.as_tensor(graph, alias_input), value)
-            elif stride_order:
-                rank = table.as_tensor(graph, output).rank
-                outputs.add(
-                    value, shapes.axes_by_stride(_int_list(graph, stride_order), rank)
-                )
-            else:
-                outputs.add(value)
-        written = {
-            "output": output,
-            "alias_input": alias_input,
-            "stride_order": stride_order,
-        }
-        graph.log(
-            None, "add_output", {k: v for k, v in written.items() if v is not None}
-        )
+        if isinstance(alias_input, Sequence):
+            alias_input, stride_order = None, alias_input
+        options = {"alias_input": alias_input, "stride_order": stride_order}
+        given = {name: x for name, x in options.items() if x is not None}
+        self._open().record("add_output", output, **given)
+
+    def inputs(self) -> list[Tensor | Scalar]:
+        """The inputs so far, in the order in which a call lists them."""
+        graph = self._graph or self._finished().graph
+        return list(map(graph.publish, graph.inputs))
+
+    def outputs(self) -> list[Tensor | Scalar]:
+        """What `add_output` has been given so far, less the updates."""
+        graph = self._graph or self._finished().graph
+        added = (call.arguments for call in graph.calls if call.builder == "add_output")
+        return [given["output"] for given in added if "alias_input" not in given]
 
     def execute(self, inputs: Sequence[Any], **options: Any) -> list[Any]:
         """Runs the fusion, and returns its outputs in the inputs' framework.
@@ -356,7 +309,7 @@ class FusionDefinition:
 
     def mlir(self) -> str:
         """The definition as MLIR text, which `fuser-opt` and `fuser.compile` take."""
-        return self._finished().text
+        return self._finished().graph.text()
 
     fusion_ir = mlir
 

@@ -1,11 +1,11 @@
-# Element types and their promotion.
+# Element types.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Iterable
+import string
 from typing import Any
 
 from fuser._private.errors import DefinitionError
@@ -49,47 +49,28 @@ class Kind(enum.IntEnum):
     COMPLEX = 3
 
 
-_TRAITS: dict[DataType, tuple[Kind, int, str]] = {
-    DataType.Bool: (Kind.BOOL, 1, "i1"),
-    DataType.Byte: (Kind.INTEGER, 8, "i8"),
-    DataType.UInt16: (Kind.INTEGER, 16, "i16"),
-    DataType.UInt32: (Kind.INTEGER, 32, "i32"),
-    DataType.UInt64: (Kind.INTEGER, 64, "i64"),
-    DataType.Char: (Kind.INTEGER, 8, "i8"),
-    DataType.Short: (Kind.INTEGER, 16, "i16"),
-    DataType.Int32: (Kind.INTEGER, 32, "i32"),
-    DataType.Int: (Kind.INTEGER, 64, "i64"),
-    DataType.Float8_e4m3fn: (Kind.FLOAT, 8, "f8E4M3FN"),
-    DataType.Float8_e5m2: (Kind.FLOAT, 8, "f8E5M2"),
-    DataType.Half: (Kind.FLOAT, 16, "f16"),
-    DataType.BFloat16: (Kind.FLOAT, 16, "bf16"),
-    DataType.Float: (Kind.FLOAT, 32, "f32"),
-    DataType.Double: (Kind.FLOAT, 64, "f64"),
-    DataType.ComplexFloat: (Kind.COMPLEX, 64, "complex<f32>"),
-    DataType.ComplexDouble: (Kind.COMPLEX, 128, "complex<f64>"),
+_KINDS = {
+    "bool": Kind.BOOL,
+    **dict.fromkeys(("int", "uint"), Kind.INTEGER),
+    **dict.fromkeys(("float", "bfloat"), Kind.FLOAT),
+    "complex": Kind.COMPLEX,
 }
-_UNSIGNED = frozenset(
-    (DataType.Bool, DataType.Byte, DataType.UInt16, DataType.UInt32, DataType.UInt64)
-)
-SIGNED_OF_WIDTH = {
-    8: DataType.Char,
-    16: DataType.Short,
-    32: DataType.Int32,
-    64: DataType.Int,
-}
+
+
+@functools.cache
+def _family_and_width(dtype: DataType) -> tuple[str, int]:
+    name = dtype.value.partition("_")[0]
+    family = name.rstrip(string.digits)
+    return family, int(name.removeprefix(family) or 1)
 
 
 def kind(dtype: DataType) -> Kind:
-    return _TRAITS[dtype][0]
+    return _KINDS[_family_and_width(dtype)[0]]
 
 
 def width(dtype: DataType) -> int:
     """The bits in one element."""
-    return _TRAITS[dtype][1]
-
-
-def mlir_type(dtype: DataType) -> str:
-    return _TRAITS[dtype][2]
+    return _family_and_width(dtype)[1]
 
 
 def is_float(dtype: DataType) -> bool:
@@ -102,7 +83,7 @@ def is_complex(dtype: DataType) -> bool:
 
 def is_unsigned(dtype: DataType) -> bool:
     """Whether the top bit is a digit. That of a bool is."""
-    return dtype in _UNSIGNED
+    return _family_and_width(dtype)[0] in ("bool", "uint")
 
 
 def integer_range(dtype: DataType) -> tuple[int, int]:
@@ -113,34 +94,9 @@ def integer_range(dtype: DataType) -> tuple[int, int]:
     return -half, half - 1
 
 
-def real_type(dtype: DataType) -> DataType:
-    """The type of a complex number's parts. A real type is its own."""
-    if not is_complex(dtype):
-        return dtype
-    return DataType.Float if dtype is DataType.ComplexFloat else DataType.Double
-
-
-def complex_type(dtype: DataType) -> DataType:
-    wide = real_type(dtype) is DataType.Double
-    return DataType.ComplexDouble if wide else DataType.ComplexFloat
-
-
 def compute_type(dtype: DataType) -> DataType:
     """The type that arithmetic on `dtype` is done in."""
     return DataType.Float if is_float(dtype) and width(dtype) < 32 else dtype
-
-
-def float_type(dtype: DataType) -> DataType:
-    """The type that a function of real numbers is computed in."""
-    return DataType.Float if kind(dtype) < Kind.FLOAT else compute_type(dtype)
-
-
-def of_number(number: complex) -> DataType:
-    if isinstance(number, bool):
-        return DataType.Bool
-    if isinstance(number, int):
-        return DataType.Int if number < 2**63 else DataType.UInt64
-    return DataType.Double if isinstance(number, float) else DataType.ComplexDouble
 
 
 def from_framework(dtype: Any) -> DataType:
@@ -152,47 +108,3 @@ def from_framework(dtype: Any) -> DataType:
         return DataType(name)
     except ValueError:
         raise DefinitionError(f"{dtype!r} is not a data type that Fuser has") from None
-
-
-def promote(a: DataType, b: DataType) -> DataType:
-    """The type that holds both, as `torch.promote_types` gives it."""
-    if a is b:
-        return a
-    a, b = sorted((a, b), key=lambda dtype: (kind(dtype), width(dtype)))
-    if is_complex(b):
-        return complex_type(promote(real_type(a), real_type(b)))
-    if kind(a) is not kind(b):
-        return b
-    if is_float(b):
-        return b if width(a) < width(b) else DataType.Float
-    if is_unsigned(b) and not is_unsigned(a) or is_unsigned(a) and width(a) == width(b):
-        return SIGNED_OF_WIDTH[min(2 * width(b), 64)]
-    return b
-
-
-def result_type(
-    tensors: Iterable[DataType],
-    zero_dim: Iterable[DataType],
-    scalars: Iterable[DataType],
-) -> DataType:
-    """Promotes operands as PyTorch does.
-
-    Tensors with axes outrank those without, which outrank scalars. A lower rank
-    counts only where it brings a higher kind, and a scalar then brings that
-    kind's default type.
-    """
-    result: DataType | None = None
-    for rank, group in enumerate(map(list, (tensors, zero_dim, scalars))):
-        if not group:
-            continue
-        lower = functools.reduce(promote, group)
-        if result is None:
-            result = lower
-        elif is_complex(lower) and is_float(result):
-            result = complex_type(result)
-        elif kind(lower) > kind(result):
-            defaults = {Kind.FLOAT: DataType.Float, Kind.COMPLEX: DataType.ComplexFloat}
-            result = defaults.get(kind(lower), lower) if rank == 2 else lower
-    if result is None:
-        raise DefinitionError("expected at least one operand")
-    return result

@@ -1,138 +1,66 @@
-# The ops that a definition has recorded, and their MLIR text.
+# A definition in progress: the native builders, and a log of the user's calls.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+"""The ops live in the native definition. The log is what `print(fd)` shows, and a copy
+or a pickle of a definition is its log, replayed."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
-import os
-import re
-import sys
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from fuser._private import dtypes
-
-if TYPE_CHECKING:
-    from fuser._private.ops import Operators
-    from fuser._private.values import TensorValue, Value
+from fuser._private import _native, table
+from fuser._private.errors import DefinitionError
+from fuser._private.location import Location
+from fuser._private.values import Handle, Scalar, Tensor, Value, Vector
 
 _T = TypeVar("_T")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# A result, the method that gave it, and its arguments.
-Call = tuple[Any, str, dict[str, Any]]
-REFERENCE = re.compile(r"%\w+")
 
 
-class Location(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-    @staticmethod
-    def of_caller() -> Location:
-        """The innermost line on the stack that is not Fuser's own."""
-        frame: FrameType = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        return Location(frame.f_code.co_filename, frame.f_lineno or 0)
-
-
-def quote(text: str) -> str:
-    """`text` as an MLIR string literal, in which nothing looks like a value."""
-    escaped = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\%' else f"\\{byte:02X}"
-        for byte in text.encode(errors="backslashreplace")
-    )
-    return '"' + "".join(escaped) + '"'
-
-
-@dataclasses.dataclass(eq=False)
-class Node:
-    """One op. An op without results is a check."""
-
-    position: int
-    text: str
-    operands: list[Value]
-    results: Sequence[Value]
+class Call(NamedTuple):
+    result: Any
+    builder: str
+    arguments: dict[str, Any]
     location: Location
-    # That of the first result that the user has seen.
-    name: str | None = None
-    # Making it again is cheaper than keeping it in memory.
-    cheap: bool = False
 
 
 @dataclasses.dataclass
 class Traced:
-    """A function of the user's, and what it did when it was called on handles."""
+    """What a function of the user's did when it was called on handles."""
 
-    function: Callable[..., Any]
     parameters: Sequence[Any] = ()
-    calls: Sequence[Call] = ()
+    calls: list[Call] = dataclasses.field(default_factory=list)
     results: Sequence[Any] = ()
 
 
-class Argument(NamedTuple):
-    value: Value
-    # The input that it comes from. None stands for the list of all of them.
-    source: int | None
-    # How to get it from there, if it is not the input itself.
-    extract: Callable[[Any], Any] | None = None
-
-
-class Result(NamedTuple):
-    value: TensorValue
-    # Axes from the largest stride to the smallest.
-    order: Sequence[int] | None = None
-    alias: TensorValue | None = None
-    # Its last axis holds the two parts of complex numbers.
-    is_complex: bool = False
-
-
 class Graph:
-    """A straight-line program under construction."""
-
-    ops: Operators
-
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        # One entry for each item of a call's inputs, as the user defined it.
-        self.inputs: list[Any] = []
-        self.arguments: list[Argument] = []
-        self.results: list[Result] = []
-        # The user's calls, from which the definition can be printed as Python.
-        self.calls: list[Call] = []
-        self.location = Location("<unknown>", 0)
-        # Where ops come from, when that is not the Python stack.
+    def __init__(self, precise: bool = False, is_scheduled: bool = False) -> None:
+        self.native = _native.Definition(weakref.ref(self), is_scheduled)
+        #: Whether the compiler may not choose coarse maths for any op.
+        self.precise = precise
+        #: Whether the user schedules it, by default as one kernel.
+        self.is_scheduled = is_scheduled
+        #: Whether the ops that are built now ask for coarse maths themselves.
+        self.coarse = False
+        #: Whether an index out of range is an assertion on the device.
+        self.asserts = False
+        #: Where ops come from, when that is not the Python stack.
         self.origin: Location | None = None
         self.closed = False
-        # Whether the compiler may not choose coarse maths for any op.
-        self.precise = False
-        # Whether the ops that are recorded now ask for coarse maths themselves.
-        self.coarse = False
-        # Whether an index out of range is an assertion on the device.
-        self.asserts = False
-        # Whether the user schedules it, by default as one kernel.
-        self.is_scheduled = False
-        self._values: dict[str, Value] = {}
+        self.calls: list[Call] = []
+        self.named: dict[str, Handle] = {}
+        # Inside a combiner, calls go to its own log.
+        self._log = self.calls
+        self._counts = {"T": 0, "S": 0}
         self._memo: dict[Hashable, Any] = {}
-        self._counters: dict[str, itertools.count[int]] = {}
 
     @property
-    def attributes(self) -> list[str]:
-        """Those of the function."""
-        flags = {"fuser.asserts": self.asserts, "fuser.precise": self.precise}
-        return [name for name, is_set in flags.items() if is_set]
+    def inputs(self) -> list[Value]:
+        return self.native.inputs()
 
-    def count(self, what: str) -> int:
-        """0, 1, 2 and so on, for each `what` apart."""
-        return next(self._counters.setdefault(what, itertools.count()))
-
-    def fresh(self, prefix: str = "") -> str:
-        return f"%{prefix}{self.count('%' + prefix)}"
+    def text(self) -> str:
+        return self.native.print(self.precise, self.asserts)
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """Calls `make` the first time only, so that equal values are one object."""
@@ -140,107 +68,115 @@ class Graph:
             self._memo[key] = make()
         return self._memo[key]
 
-    def log(self, result: Any, method: str, arguments: dict[str, Any]) -> None:
-        # The user may go on to change a list.
-        kept = {k: list(v) if isinstance(v, list) else v for k, v in arguments.items()}
-        self.calls.append((result, method, kept))
+    def publish(self, value: Value) -> Any:
+        """The handle of `value`, which is named when the user first sees it."""
+        if not value.name:
+            prefix = "T" if value.is_tensor else "S"
+            value.name = f"{prefix}{self._counts[prefix]}"
+            self._counts[prefix] += 1
+            self.named[value.name] = (Tensor if value.is_tensor else Scalar)(
+                self, value
+            )
+        return self.named[value.name]
 
-    def add_argument(
-        self,
-        value: Value,
-        source: int | None,
-        extract: Callable[[Any], Any] | None = None,
-    ) -> None:
-        self._values[value.ref] = value
-        self.arguments.append(Argument(value, source, extract))
+    def enter(self, location: Location | None = None) -> _native.Definition:
+        """The native definition, ready to build on behalf of the user's line."""
+        file, line = location or self.origin or Location.of_caller()
+        self.native.enter(file, line, self.coarse)
+        return self.native
 
-    def add(self, text: str, *results: Value, cheap: bool = False) -> Node:
-        """Appends an op. Its operands are the values that its text mentions."""
-        if results:
-            text = f"{', '.join(result.ref for result in results)} = {text}"
-        return self.add_lines([text], results, cheap=cheap)
+    def refuse(self, method: str, reason: object) -> DefinitionError:
+        location = self.origin or Location.of_caller()
+        return DefinitionError(f"{location}: error: {method}: {reason}")
 
-    def add_lines(
-        self, lines: Sequence[str], results: Sequence[Value], cheap: bool = False
-    ) -> Node:
-        text = "\n".join(lines)
-        mentioned = dict.fromkeys(REFERENCE.findall(text))
-        operands = [self._values[ref] for ref in mentioned if ref in self._values]
-        node = Node(
-            len(self.nodes), text, operands, results, self.location, cheap=cheap
-        )
-        self.nodes.append(node)
-        for result in results:
-            result.node = node
-            self._values[result.ref] = result
-        return node
+    def record(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """One call by the user, with handles in and handles out."""
+        builder, location = table.BUILDERS[name], self.origin or Location.of_caller()
+        counts = self._counts.copy()
+        try:
+            if self.closed:
+                raise DefinitionError(
+                    "the definition is not open\n  note: define a fusion once, inside "
+                    "`with FusionDefinition() as fd` or a `definition()` method"
+                )
+            given = written = table.bind(builder, args, kwargs)
+            if callable(function := given.get("combiner")):
+                written = given | {"combiner": Traced()}
+                given["combiner"] = self._tracer(function, written["combiner"])
+            built = self.enter(location).call(name, (), given)
+        except Exception as error:
+            # A replay lacks this call, and must still give the same names.
+            self._counts = counts
+            if not isinstance(error, DefinitionError):
+                raise
+            raise self.refuse(builder.method, error) from None
+        result: Any = None
+        if isinstance(built, Value):
+            result = self.publish(built)
+        elif builder.result_type == "scalar[]":
+            result = Vector(map(self.publish, built))
+        elif built is not None:
+            named = table.NAMED_RESULTS.get(name)
+            result = (named._make if named else tuple)(map(self.publish, built))  # type: ignore[attr-defined]
+        self._log.append(Call(result, name, written, location))
+        return result
 
-    def take_back(self, position: int) -> list[Node]:
-        """Removes the nodes from this position on."""
-        taken, self.nodes[position:] = self.nodes[position:], []
-        for node in taken:
-            for result in node.results:
-                self._values.pop(result.ref, None)
-        return taken
+    def _tracer(self, function: Callable[..., Any], traced: Traced) -> Any:
+        def trace(*scalars: Value) -> Sequence[Any]:
+            traced.parameters = list(map(self.publish, scalars))
+            outer, self._log = self._log, traced.calls
+            try:
+                given = function(*traced.parameters)
+            finally:
+                self._log = outer
+            results = given if isinstance(given, tuple | list) else [given]
+            traced.results = table.as_plain(results, "operand[]")
+            return traced.results
+
+        return trace
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.origin:
+            raise TypeError("cannot pickle a fusion that torch.compile has defined")
+        flags = self.precise, self.is_scheduled, self.closed
+        return _replay, (*flags, _freeze(self.calls))
+
+    def __deepcopy__(self, memo: object) -> Graph:
+        return self if self.closed else _replay(*self.__reduce__()[1])
 
 
-def slice_backward(roots: Iterable[Node], stop: Container[Value]) -> list[Node]:
-    """The nodes that `roots` need, in order, given the values in `stop`."""
-    seen = set(roots)
-    pending = list(seen)
-    while pending:
-        for operand in pending.pop().operands:
-            if operand.node and operand.node not in seen and operand not in stop:
-                seen.add(operand.node)
-                pending.append(operand.node)
-    return sorted(seen, key=lambda node: node.position)
+class _Name(NamedTuple):
+    """Stands for a handle in a log that has left its graph."""
+
+    name: str
 
 
-def print_function(
-    name: str,
-    arguments: Sequence[Value],
-    nodes: Sequence[Node],
-    results: Sequence[Result],
-    attributes: Sequence[str] = (),
-) -> str:
-    aliases: dict[Location, str] = {}
+def _freeze(x: Any) -> Any:
+    if isinstance(x, Handle):
+        return _Name(x.name)
+    if isinstance(x, Traced):
+        return Traced(*map(_freeze, (x.parameters, x.calls, x.results)))
+    if isinstance(x, Call):
+        arguments = {name: _freeze(given) for name, given in x.arguments.items()}
+        return x._replace(result=None, arguments=arguments)
+    return list(map(_freeze, x)) if isinstance(x, list) else x
 
-    def loc(location: Location, label: str | None = None) -> str:
-        place = aliases.setdefault(location, f"#{name}_loc{len(aliases)}")
-        return f'loc("{label}"({place}))' if label else f"loc({place})"
 
-    def declare(value: Value, attributes: list[str]) -> str:
-        if dtypes.is_unsigned(value.dtype) and dtypes.width(value.dtype) > 1:
-            attributes.append("fuser.unsigned")
-        return value.type + (f" {{{', '.join(attributes)}}}" if attributes else "")
+def _replay(precise: bool, is_scheduled: bool, closed: bool, log: list[Call]) -> Graph:
+    graph = Graph(precise, is_scheduled)
 
-    def parameter(value: Value) -> str:
-        attributes = [f'fuser.name = "{value.name}"'] if value.name else []
-        declared = declare(value, attributes)
-        return f"{value.ref}: {declared} {loc(value.location, value.name)}"
+    def thaw(x: Any) -> Any:
+        if isinstance(x, Traced):
+            return lambda *scalars: play(x.calls, x.results)
+        if isinstance(x, _Name):
+            return graph.named[x.name]
+        return list(map(thaw, x)) if isinstance(x, list) else x
 
-    def result_type(result: Result) -> str:
-        attributes = []
-        if result.alias is not None:
-            attributes.append(f"fuser.alias = {arguments.index(result.alias)}")
-        if result.order:
-            axes = ", ".join(map(str, result.order))
-            attributes.append(f"fuser.stride_order = array<i64: {axes}>")
-        return declare(result.value, attributes)
+    def play(calls: Sequence[Call], results: Sequence[Any] = ()) -> Any:
+        for _, builder, arguments, graph.origin in calls:
+            graph.record(builder, **{name: thaw(x) for name, x in arguments.items()})
+        return thaw(results)
 
-    lines = [f"func.func @{name}("]
-    lines.append(",\n".join(f"    {parameter(value)}" for value in arguments))
-    own = f" attributes {{{', '.join(attributes)}}}" if attributes else ""
-    lines.append(f") -> ({', '.join(map(result_type, results))}){own} {{")
-    for node in nodes:
-        *inner, last = node.text.split("\n")
-        for line in inner:
-            is_op = line.lstrip().startswith("%") and not line.endswith("{")
-            lines.append(f"  {line} {loc(node.location)}" if is_op else f"  {line}")
-        lines.append(f"  {last} {loc(node.location, node.name)}")
-    refs = ", ".join(result.value.ref for result in results)
-    types = ", ".join(result.value.type for result in results)
-    lines.append(f"  return {refs} : {types}" if results else "  return")
-    lines.append("}\n")
-    places = (f"{a} = loc({quote(at.file)}:{at.line}:0)" for at, a in aliases.items())
-    return "\n".join((*places, *lines))
+    play(log)
+    graph.origin, graph.closed = None, closed
+    return graph

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from fuser._private import _native
 from fuser._private.errors import ScheduleError
@@ -28,10 +28,7 @@ from fuser._private.schedule_types import (
 )
 from fuser._private.values import Scalar, Tensor
 
-if TYPE_CHECKING:
-    from fuser._private.definition import FusionDefinition
-
-_RUNNING: contextvars.ContextVar[tuple[FusionDefinition, ScheduleState] | None] = (
+_RUNNING: contextvars.ContextVar[tuple[object, ScheduleState] | None] = (
     contextvars.ContextVar("schedule", default=None)
 )
 _SORT_ALGORITHMS = ("network", "select", "radix")
@@ -45,7 +42,7 @@ class SchedOperators:
     negative one counts from the end. An empty `selected_tensors` is every tensor.
     """
 
-    def __init__(self, fd: FusionDefinition) -> None:
+    def __init__(self, fd: object) -> None:
         self._fd = fd
 
     @property
@@ -359,14 +356,12 @@ class SchedOperators:
         s.edit().apply(heuristic._scheduler, heuristic._kernel, dict(heuristic))
 
 
-def run(
-    fd: FusionDefinition, program: _native.Program, arguments: Sequence[Any]
-) -> str | None:
+def run(fd: Any, program: _native.Program, arguments: Sequence[Any]) -> str | None:
     """Calls `fd.schedule()`, and returns the scheduled IR, or None if it only looked."""
     state = ScheduleState(fd._finished().graph, program.emit("front", arguments))
     token = _RUNNING.set((fd, state))
     try:
-        fd.schedule()  # type: ignore[attr-defined]
+        fd.schedule()
     finally:
         _RUNNING.reset(token)
     return state.view().finish() if state.is_changed else None
@@ -378,7 +373,7 @@ def source(programs: Sequence[tuple[_native.Program, Sequence[Any]]], chip: str)
         raise ScheduleError("a function with control flow cannot be scheduled")
     ((program, arguments),) = programs
     draft = _native.Draft(program.emit("front", arguments, chip), False)
-    if "= fuser.kernel " in program.emit("input", arguments, chip):
+    if draft.was_scheduled:
         raise refuse(
             "this fusion has a schedule of its own",
             "explain(inputs, override_user_schedule=True) has the automatic one",

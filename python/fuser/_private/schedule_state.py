@@ -5,28 +5,19 @@ from __future__ import annotations
 
 import enum
 import operator
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from fuser._private import _native, dtypes
 from fuser._private.dtypes import DataType
-from fuser._private.graph import Graph, Location, quote
+from fuser._private.graph import Graph
+from fuser._private.location import Location
 from fuser._private.schedule_types import Heuristics, refuse
-from fuser._private.values import Scalar, ScalarValue, Tensor, TensorValue, Value
+from fuser._private.values import Scalar, Tensor
 
 _E = TypeVar("_E", bound=enum.Enum)
-_DIM = re.compile(r"= fuser\.dim %\w+, (\d+)")
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floor_divide": "//"}
 _OPERATORS |= {"div": "//", "mod": "%", "remainder": "%"}
-# The IR's integers have no sign, so the signed types stand for both.
-_DTYPES = {
-    dtypes.mlir_type(dtype): dtype
-    for dtype in DataType
-    if dtype is not DataType.Null
-    and not dtypes.is_complex(dtype)
-    and (dtype is DataType.Bool or not dtypes.is_unsigned(dtype))
-}
 
 
 class Name(NamedTuple):
@@ -37,10 +28,14 @@ class Name(NamedTuple):
     kernel: int | None = None
 
 
-class _Staged(TensorValue):
-    """A tensor that the definition has no handle for, such as a cache."""
+class _Staged(NamedTuple):
+    """A tensor that the definition has no value for, such as a cache."""
 
-    key: Name
+    source: Name
+    name: str
+    dtype: DataType
+    static_shape: list[int]
+    rank: int
 
 
 def as_int(value: Any, what: str, least: int = -(2**63), most: int = 2**63 - 1) -> int:
@@ -73,14 +68,6 @@ def _printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _name_of(value: Value) -> Name:
-    if isinstance(value, _Staged):
-        return value.key
-    if value.node is None:
-        return Name(str(value.name))
-    return Name(str(value.node.name), value.node.results.index(value))
-
-
 class ScheduleState:
     def __init__(self, graph: Graph, source: str) -> None:
         self.graph = graph
@@ -89,15 +76,11 @@ class ScheduleState:
         self.is_changed = False
         self.last_heuristics: Heuristics | None = None
         self._draft: _native.Draft | None = None
-        self._handles: dict[Name, Tensor] = {}
-        for results, _, _ in graph.calls:
-            for x in results if isinstance(results, tuple | list) else [results]:
-                if isinstance(x, Tensor) and self._is_live(x._value):
-                    self._handles.setdefault(_name_of(x._value), x)
-
-    def _is_live(self, value: Value) -> bool:
-        """The name of a tensor that nothing needs is free for a new one."""
-        return isinstance(value, _Staged) or quote(_name_of(value).op) in self.source
+        self._staged: dict[Name, Tensor] = {}
+        self._defined: dict[Name, Tensor] = {}
+        for x in graph.named.values():
+            if isinstance(x, Tensor) and x._value.source:
+                self._defined.setdefault(Name(*x._value.source), x)
 
     def segment(self) -> None:
         self._draft = _native.Draft(self.source, False)
@@ -122,16 +105,17 @@ class ScheduleState:
         if not isinstance(tensor, Tensor):
             raise refuse(f"`{what}`: expected a Tensor, but got {tensor!r}")
         value = tensor._value
-        if value.graph is not self.graph:
+        if tensor._graph is not self.graph:
             raise refuse(f"`{what}`: {tensor.name} belongs to another fusion")
-        if value.parts:
+        if value.source is None:
             raise refuse(
                 f"{tensor.name} is complex, and so two tensors in the kernel",
                 "sched.tensors() lists the real ones",
             )
-        if not self._is_live(value):
+        name = Name(*value.source)
+        if not isinstance(value, _Staged) and not self.view().is_defined(name.op):
             raise refuse(f"{tensor.name} is in no kernel, since no output needs it")
-        return _name_of(value)
+        return name
 
     def names(self, tensors: Any) -> list[Name]:
         what = "selected_tensors"
@@ -139,20 +123,20 @@ class ScheduleState:
 
     def handle(self, name: Name) -> Tensor:
         """The one handle of a tensor, which is the definition's if that has any."""
-        if name not in self._handles:
+        # The name of a tensor that nothing needs is free for a new one.
+        if name in self._defined and self.view().is_defined(name.op):
+            return self._defined[name]
+        if name not in self._staged:
             self.view().find(name)
-            element, shape = next(
-                (element, shape)
+            dtype, shape = next(
+                (DataType(element), [max(size, -1) for size in shape])
                 for op, result, element, shape, _ in self.view().tensors()
                 if (op, result) == name[:2]
             )
-            sizes = [None if size < 0 else size for size in shape]
-            value = _Staged(self.graph, _DTYPES[element], sizes)
-            value.key = name
-            value.name = f"{name.op}.{name.result}" if name.result else name.op
-            self._handles[name] = Tensor()
-            self._handles[name]._value = value
-        return self._handles[name]
+            shown = f"{name.op}.{name.result}" if name.result else name.op
+            staged = _Staged(name, shown, dtype, shape, len(shape))
+            self._staged[name] = Tensor(self.graph, staged)
+        return self._staged[name]
 
     def size(self, size: Any, what: str) -> str:
         """An integer, a size scalar or a size's text, as text."""
@@ -160,21 +144,21 @@ class ScheduleState:
             return _printable(size)
         if not isinstance(size, Scalar):
             return str(as_int(size, what))
-        value: ScalarValue = size._value
-        if value.graph is not self.graph:
+        value = size._value
+        if size._graph is not self.graph:
             raise refuse(f"`{what}`: {size.name} belongs to another fusion")
         if dtypes.kind(value.dtype) is not dtypes.Kind.INTEGER:
             raise refuse(f"`{what}`: expected an integer, but got a {value.dtype}")
         if value.constant is not None:
             return str(value.constant)
-        if value.node is None:
+        if value.is_input:
             return size.name
-        if dim := _DIM.search(value.node.text):
-            return f"{_name_of(value.node.operands[0]).op}.size({dim[1]})"
-        for result, method, arguments in self.graph.calls:
-            symbol = _OPERATORS.get(method.removeprefix("ops."))
+        if value.extent:
+            return "{}.size({})".format(*value.extent)
+        for result, builder, arguments, _ in self.graph.calls:
+            symbol = _OPERATORS.get(builder)
             if result is size and symbol:
-                lhs, rhs = (self.size(x, what) for x in list(arguments.values())[:2])
+                lhs, rhs = (self.size(arguments[side], what) for side in ("lhs", "rhs"))
                 return f"({lhs} {symbol} {rhs})"
         raise refuse(
             f"`{what}`: {size.name} is not a size",

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fuser._private.errors import ScheduleError
-from fuser._private.graph import Location
+from fuser._private.location import Location
 
 # A parameter is a count of threads, blocks or elements.
 _MAX_PARAMETER = 2**31 - 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fuser._private import dtypes, frameworks
+from fuser._private import dtypes, frameworks, table
 from fuser._private.dtypes import DataType, Kind
 from fuser._private.graph import Call, Graph, Traced
 from fuser._private.values import Scalar, Tensor, Vector
@@ -35,7 +35,7 @@ def _spell(value: Any) -> str:
 
 def _statements(calls: Sequence[Call], indent: str) -> list[str]:
     lines = []
-    for result, method, arguments in calls:
+    for result, builder, arguments, _ in calls:
         for x in arguments.values():
             if isinstance(x, Traced):
                 lines.append(f"{indent}def {_spell(x)}({_spell(x.parameters)[1:-1]}):")
@@ -47,6 +47,7 @@ def _statements(calls: Sequence[Call], indent: str) -> list[str]:
         elif result is not None:
             target = f"{result.name} = "
         written = (f"{key}={_spell(value)}" for key, value in arguments.items())
+        method = table.BUILDERS[builder].method
         lines.append(f"{indent}{target}fd.{method}({', '.join(written)})")
     return lines
 

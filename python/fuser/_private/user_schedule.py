@@ -4,13 +4,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuser._private import _native, frameworks, locks, schedule
-
-if TYPE_CHECKING:
-    from fuser._private.definition import FusionDefinition
-    from fuser._private.executable import Executable
+from fuser._private.executable import Executable
 
 # Kinds of input whose schedules one fusion remembers.
 _CAPACITY = 256
@@ -36,7 +33,7 @@ def _describe(x: Any) -> Hashable:
 
 
 class ScheduleCache:
-    def __init__(self, fd: FusionDefinition, executable: Executable) -> None:
+    def __init__(self, fd: object, executable: Executable) -> None:
         self._fd = fd
         self._program = executable.program
         self._scheduled: dict[Hashable, _native.Program] = {}

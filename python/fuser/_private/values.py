@@ -3,151 +3,68 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, overload
 
-from fuser._private import dtypes
+from fuser._private import _native
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import Graph, Location, Node
+from fuser._private.location import Location
 
-
-class Value:
-    """An SSA value. A complex one is instead a pair of real ones, its `parts`."""
-
-    def __init__(self, graph: Graph, dtype: DataType, ref: str) -> None:
-        self.graph = graph
-        self.dtype = dtype
-        self.ref = ref
-        self.location = graph.location
-        self.node: Node | None = None
-        self.name: str | None = None
-        self.parts: tuple[Value, ...] = ()
-
-    @property
-    def type(self) -> str:
-        return dtypes.mlir_type(self.dtype)
-
-
-@dataclasses.dataclass(frozen=True)
-class Bounds:
-    """What is known of an integer when the fusion is defined."""
-
-    nonnegative: bool = False
-    at_most: tuple[Size, ...] = ()
-
-
-class ScalarValue(Value):
-    """A scalar. Sizes have MLIR's `index` type, which the size passes read."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        dtype: DataType,
-        ref: str | None = None,
-        constant: Any = None,
-        bounds: Bounds | None = None,
-    ) -> None:
-        super().__init__(graph, dtype, ref or graph.fresh("s"))
-        self.constant = constant
-        self.is_index = bounds is not None
-        self.bounds = bounds or Bounds()
-
-    @property
-    def is_literal(self) -> bool:
-        """Whether it is a Python number, which has no type that the user chose."""
-        return self.constant is not None and self.name is None
-
-    @property
-    def type(self) -> str:
-        return "index" if self.is_index else super().type
-
-
+#: What the builders take and give. A handle adds a name and Python's operators.
+Value: TypeAlias = _native.Value
+TensorValue: TypeAlias = Value
+ScalarValue: TypeAlias = Value
 Size: TypeAlias = "int | ScalarValue"
-
-
-class TensorValue(Value):
-    """A tensor. A size of None is only known once the op has made it."""
-
-    def __init__(
-        self, graph: Graph, dtype: DataType, sizes: Sequence[Size | None]
-    ) -> None:
-        super().__init__(graph, dtype, graph.fresh())
-        self._sizes = list(sizes)
-        # Its axes by falling stride, where the user asked for that in an output.
-        self.order: list[int] | None = None
-        # The same elements with size 1 on the axes that only repeat them.
-        self.unexpanded = self
-        # For a tensor that this differs from in few elements, a cheaper way to get
-        # this by overwriting that one.
-        self.in_place: dict[TensorValue, Callable[[], TensorValue]] = {}
-
-    @property
-    def rank(self) -> int:
-        return len(self._sizes)
-
-    @property
-    def sizes(self) -> list[Size]:
-        return [self.size(axis) for axis in range(self.rank)]
-
-    def size(self, axis: int) -> Size:
-        size = self._sizes[axis]
-        if size is None:
-            size = ScalarValue(self.graph, DataType.Int, bounds=Bounds(True))
-            text = f"fuser.dim {self.ref}, {axis % self.rank} : {self.type}"
-            self.graph.add(text, size)
-            self._sizes[axis] = size
-        return size
-
-    @property
-    def static_shape(self) -> list[int]:
-        return [size if isinstance(size, int) else -1 for size in self._sizes]
-
-    @property
-    def type(self) -> str:
-        shape = "".join("?x" if n < 0 else f"{n}x" for n in self.static_shape)
-        return f"tensor<{shape}{super().type}>"
-
-    def __str__(self) -> str:
-        return f"{self.name or 'a tensor'} of shape {self.static_shape}"
+#: No tensor is this large, so a slice that ends here goes to the end.
+UNBOUNDED = 2**62
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *others: getattr(self._value.graph.ops, name)(self, *others)
+    return lambda self, *others: self._graph.record(name, self, *others)
 
 
 def _reflected(name: str) -> Callable[..., Any]:
-    return lambda self, other: getattr(self._value.graph.ops, name)(other, self)
+    return lambda self, other: self._graph.record(name, other, self)
 
 
 def _equality(name: str) -> Callable[..., Any]:
     """Once the definition is finished, handles are equal only to themselves."""
 
-    def compare(self: _Handle, other: object) -> Any:
-        graph = self._value.graph
-        if graph.closed or other is None or isinstance(other, str):
+    def compare(self: Handle, other: object) -> Any:
+        if self._graph.closed or other is None or isinstance(other, str):
             return NotImplemented
-        return getattr(graph.ops, name)(self, other)
+        return self._graph.record(name, self, other)
 
     return compare
 
 
-class _Handle:
+class Handle:
     """What the user holds. It hashes by identity, so handles can be keys."""
 
-    _value: Value
     # Makes a NumPy scalar on the left defer to the reflected operators.
     __array_ufunc__ = None
+
+    def __init__(self, graph: Any, value: Any) -> None:
+        self._graph = graph
+        self._value: Value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._value, Value):
+            return _look_up, (self._graph, self.name)
+        return type(self), (self._graph, self._value)
 
     @property
     def name(self) -> str:
         """The name in messages and in the IR, such as `T3`."""
-        return str(self._value.name)
+        return self._value.name
 
     @property
     def dtype(self) -> DataType:
         return self._value.dtype
+
+    def is_tensor(self) -> bool:
+        return isinstance(self, Tensor)
 
     def __bool__(self) -> bool:
         raise DefinitionError(
@@ -178,19 +95,15 @@ class _Handle:
     __invert__ = _forward("bitwise_not")
 
 
-class Scalar(_Handle):
+class Scalar(Handle):
     """A number in a fusion: a constant, an input or a size."""
-
-    _value: ScalarValue
 
     def __repr__(self) -> str:
         return f"Scalar({self.name}, {self.dtype})"
 
 
-class Tensor(_Handle):
+class Tensor(Handle):
     """A tensor in a fusion."""
-
-    _value: TensorValue
 
     @property
     def ndim(self) -> int:
@@ -199,10 +112,39 @@ class Tensor(_Handle):
     @property
     def shape(self) -> Vector:
         """The sizes, as `x.shape` or as `x.shape()`."""
-        return self._value.graph.ops.shape(self)
+        return self._graph.record("shape", self)
 
     def size(self, dim: int) -> Scalar:
-        return self._value.graph.ops.size(self, dim)
+        return self._graph.record("size", self, dim)
+
+    def split(
+        self, sizes: Sequence[Scalar | int] | int, dim: int = 0
+    ) -> tuple[Tensor, ...]:
+        return self._graph.record("split", self, sizes, dim)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """Takes integers, scalars, slices, None, an ellipsis and one index tensor."""
+        items = _spell_out(self, key if isinstance(key, tuple) else (key,))
+        record, x = self._graph.record, self
+        used = [item for item in items if item is not None]
+        if any(isinstance(item, slice) and not _is_whole(item) for item in used):
+            x = record("slice", x, *zip(*map(_bounds, used)))
+        # From the last axis on, so that those before it keep their numbers.
+        axis = len(used)
+        for item in reversed(items):
+            axis -= item is not None
+            if item is None:
+                x = record("unsqueeze", x, axis)
+            elif isinstance(item, Tensor):
+                wide = record("cast", item, DataType.Int)
+                wrapped = record("where", wide < 0, wide + x.size(axis), wide)
+                x = record("take", x, wrapped, axis)
+            elif not isinstance(item, slice):
+                x = record("select", x, item, axis)
+        return x
+
+    # Otherwise Python would index it without end.
+    __iter__ = None
 
     __matmul__ = _forward("matmul")
 
@@ -210,10 +152,47 @@ class Tensor(_Handle):
         return f"Tensor({self.name}, {self._value.static_shape}, {self.dtype})"
 
 
+def _spell_out(x: Tensor, items: Sequence[Any]) -> list[Any]:
+    """An index with one item for each axis of `x`, and None for each new one."""
+    gaps = [place for place, item in enumerate(items) if item is ...]
+    rest = x.ndim - sum(item is not None and item is not ... for item in items)
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if rest < 0 or len(gaps) > 1:
+        reason = f"{x!r} takes at most one ellipsis and one index for each axis"
+    elif any(isinstance(item, bool) for item in items) or any(
+        index.dtype not in (DataType.Int, DataType.Int32) for index in tensors
+    ):
+        reason = "an index is an Int or an Int32; for a mask, use ops.where"
+    elif len(tensors) > 1:
+        reason = "only one index may be a tensor; for several, use ops.gather"
+    else:
+        at = gaps[0] if gaps else len(items)
+        return [*items[:at], *[slice(None)] * rest, *items[at + 1 :]]
+    raise x._graph.refuse("indexing", reason)
+
+
+def _is_whole(part: slice) -> bool:
+    return part.start is None and part.stop is None and part.step is None
+
+
+def _bounds(item: Any) -> tuple[Any, ...]:
+    """The start, the end and the step of what `item` slices from its axis."""
+    part = item if isinstance(item, slice) else slice(None)
+    is_reversed = hasattr(part.step, "__index__") and part.step < 0
+    whole = (-1, -UNBOUNDED, -1) if is_reversed else (0, UNBOUNDED, 1)
+    return tuple(
+        max(-UNBOUNDED, min(n, UNBOUNDED)) if isinstance(n, int) else n
+        for n in (
+            default if given is None else given
+            for default, given in zip(whole, (part.start, part.stop, part.step))
+        )
+    )
+
+
 class Vector(Sequence[Scalar]):
     """A fixed number of integer scalars, such as a shape."""
 
-    def __init__(self, scalars: Sequence[Scalar]) -> None:
+    def __init__(self, scalars: Iterable[Scalar]) -> None:
         self._scalars = list(scalars)
 
     @property
@@ -241,16 +220,8 @@ class Vector(Sequence[Scalar]):
 
 
 def publish(value: Value) -> Any:
-    """The handle of `value`, which is named when the user first sees it."""
+    return value.graph.publish(value)
 
-    def make() -> _Handle:
-        is_tensor = isinstance(value, TensorValue)
-        prefix = "T" if is_tensor else "S"
-        value.name = f"{prefix}{value.graph.count(prefix)}"
-        if is_tensor and value.node and not value.node.name:
-            value.node.name = value.name
-        handle = Tensor() if is_tensor else Scalar()
-        handle._value = value  # type: ignore[assignment]
-        return handle
 
-    return value.graph.once((publish, value), make)
+def _look_up(graph: Any, name: str) -> Handle:
+    return graph.named[name]

@@ -172,6 +172,25 @@ static void checkKernelFile(MlirFuserProgram program, MlirFuserDevice device,
   mlirFuserProgramDestroy(loaded);
 }
 
+MlirModule buildLayerNorm(MlirContext context);
+
+/// The builders give the same fusion without any text.
+static void checkBuilders(MlirFuserDevice device, MlirFuserValue input,
+                          const float *x) {
+  MlirContext context = mlirContextCreate();
+  MlirModule module = buildLayerNorm(context);
+  MlirFuserProgram program;
+  check(mlirFuserProgramCreate(module, string(""), &program));
+  mlirModuleDestroy(module);
+  mlirContextDestroy(context);
+
+  MlirFuserCall call;
+  check(mlirFuserCallCreate(program, device, 1, &input, &call));
+  run(device, call, x);
+  mlirFuserCallDestroy(call);
+  mlirFuserProgramDestroy(program);
+}
+
 int main(int argc, char **argv) {
   if (argc != 2)
     return EXIT_FAILURE;
@@ -218,6 +237,7 @@ int main(int argc, char **argv) {
 
   checkOverlaps(device);
   checkKernelFile(program, device, input, x);
+  checkBuilders(device, input, x);
   mlirFuserDeviceDeallocate(device, input.tensor.data, NULL);
   mlirFuserDeviceDestroy(device);
   mlirFuserProgramDestroy(program);

@@ -1,4 +1,4 @@
-# `fd.ops`, with one method for each entry of the op table.
+# `fd.ops`, with one method for each builder that has a heading.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
@@ -8,26 +8,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from fuser._private import table
+from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.graph import Graph, Location
-
-# Importing these fills the table.
-from fuser._private.ops import (  # noqa: F401
-    bits,
-    combiners,
-    complex_rules,
-    compositions,
-    elementwise,
-    indexing,
-    matmul,
-    random_numbers,
-    reductions,
-    shapes,
-    sources,
-    table,
-    updates,
-    windows,
-)
+from fuser._private.graph import Graph
+from fuser._private.location import Location
 
 
 class UnknownOpError(DefinitionError, AttributeError):
@@ -49,18 +34,30 @@ class Operators:
         raise UnknownOpError(message)
 
 
-def _method(entry: table.Op) -> Callable[..., Any]:
-    def method(self: Operators, /, *args: Any, **kwargs: Any) -> Any:
-        return table.invoke(entry, self._graph, args, kwargs)
+def _parameter(p: table.Parameter) -> inspect.Parameter:
+    default = (
+        DataType(p.default) if p.type == "dtype" and p.default is not ... else p.default
+    )
+    return inspect.Parameter(
+        p.name,
+        inspect.Parameter.KEYWORD_ONLY
+        if p.is_keyword_only
+        else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+        default=inspect.Parameter.empty if default is ... else default,
+    )
 
-    parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
-    for parameter in entry.signature.parameters.values():
-        parameters.append(parameter.replace(annotation=parameter.empty))
+
+def _method(builder: table.Builder) -> Callable[..., Any]:
+    def method(self: Operators, /, *args: Any, **kwargs: Any) -> Any:
+        return self._graph.record(builder.name, *args, **kwargs)
+
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = [first, *map(_parameter, builder.parameters.values())]
     method.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    method.__name__, method.__qualname__ = entry.name, f"Operators.{entry.name}"
-    method.__doc__ = entry.summary
+    method.__name__, method.__qualname__ = builder.name, f"Operators.{builder.name}"
+    method.__doc__ = builder.summary
     return method
 
 
-for _entry in table.OPS.values():
-    setattr(Operators, _entry.name, _method(_entry))
+for _builder in table.OPS.values():
+    setattr(Operators, _builder.name, _method(_builder))

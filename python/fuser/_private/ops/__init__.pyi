@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 from fuser._private.dtypes import DataType
 from fuser._private.graph import Graph
+from fuser._private.table import SortResult, WelfordResult
 from fuser._private.values import Scalar, Tensor, Vector
 
-_Operand: TypeAlias = Tensor | Scalar | complex
+_Number: TypeAlias = Scalar | complex
+_Operand: TypeAlias = Tensor | _Number
 
 class Operators:
     def __init__(self, graph: Graph) -> None: ...
@@ -40,7 +42,7 @@ class Operators:
         """The inverse sine."""
     def asinh(self, arg: _Operand) -> Any:
         """The inverse hyperbolic sine."""
-    def at(self, arg: Sequence[Scalar | int], index: int) -> Scalar:
+    def at(self, arg: Sequence[_Number], index: int) -> Scalar:
         """One entry of a vector."""
     def atan(self, arg: _Operand) -> Any:
         """The inverse tangent."""
@@ -48,7 +50,7 @@ class Operators:
         """The angle of (`rhs`, `lhs`)."""
     def atanh(self, arg: _Operand) -> Any:
         """The inverse hyperbolic tangent."""
-    def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: _Operand, eps: _Operand, training: bool, channels_last: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    def batch_norm(self, arg: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None, running_var: Tensor | None, momentum: _Operand, eps: _Operand, training: bool, channels_last: bool = False) -> tuple[Tensor, ...]:
         """The result, the mean and the inverse deviation. In training it updates the running statistics in place."""
     def bernoulli(self, probability: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None) -> Tensor:
         """Random bools, each true with that probability."""
@@ -166,7 +168,7 @@ class Operators:
         """`index_copy` that takes the `sum`, `prod`, `mean`, `amax` or `amin`, with the same bits on every run."""
     def index_select(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """The slices along `dim` that a list of indices names."""
-    def iota(self, length: Scalar | int, start: _Operand | None = None, step: _Operand | None = None, dtype: DataType = DataType.Int) -> Tensor:
+    def iota(self, length: Scalar | int, start: _Number | None = None, step: _Number | None = None, dtype: DataType = DataType.Int) -> Tensor:
         """`start + i * step` for each `i` below `length`; by default, `i`."""
     def isfinite(self, arg: _Operand) -> Any:
         """Neither infinite nor NaN."""
@@ -242,7 +244,7 @@ class Operators:
         """Normally distributed random numbers."""
     def pack_nibbles(self, arg: Tensor) -> Tensor:
         """The low 4 bits of each integer, two to a `Byte` along the last axis. The first is in the low half."""
-    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Operand | None = None, mode: str = 'constant') -> Tensor:
+    def pad(self, arg: Tensor, pad_widths: Sequence[Scalar | int], value: _Number | None = None, mode: str = 'constant') -> Tensor:
         """Surrounds with `value` or 0, or with its own elements if `mode` is "wrap", "edge" or "reflect". The widths come in pairs, from the last axis back; a negative one crops."""
     def permute(self, arg: Tensor, dims: Sequence[int]) -> Tensor:
         """Reorders axes: axis `i` of the result is axis `dims[i]`."""
@@ -262,7 +264,7 @@ class Operators:
         """The real part."""
     def reciprocal(self, arg: _Operand) -> Any:
         """`1 / arg`."""
-    def reduce(self, args: Sequence[Tensor], identities: Sequence[float], combiner: Callable[..., Any], dims: Sequence[int] | int | None = None, keepdim: bool = False) -> tuple[Tensor, ...]:
+    def reduce(self, args: Sequence[Tensor], identities: Sequence[_Number], combiner: Callable[..., Any], dims: Sequence[int] | int | None = None, keepdim: bool = False) -> tuple[Tensor, ...]:
         """Reduces tuples, each with an element of every tensor. `combiner` takes the scalars of two tuples and returns those of one, using `fd.ops`. It must be associative and commutative, and `identities` must leave a tuple as it is."""
     def relu(self, arg: _Operand) -> Any:
         """`maximum(arg, 0)`."""
@@ -282,7 +284,7 @@ class Operators:
         """`1 / sqrt(arg)`."""
     def saturating_cast(self, arg: Tensor, dtype: DataType) -> Tensor:
         """`cast` to a float. What is too large, or infinite, becomes the largest finite value, with its sign."""
-    def scan(self, args: Sequence[Tensor], identities: Sequence[float], combiner: Callable[..., Any], dim: int) -> tuple[Tensor, ...]:
+    def scan(self, args: Sequence[Tensor], identities: Sequence[_Number], combiner: Callable[..., Any], dim: int) -> tuple[Tensor, ...]:
         """The running form of `reduce`, along one axis. `combiner` takes the earlier tuple first, and need not be commutative."""
     def scatter(self, arg: Tensor, index: Tensor, src: _Operand, dim: int) -> Tensor:
         """`torch.scatter`, of a tensor or a scalar. Of equal indices the last wins."""
@@ -314,12 +316,16 @@ class Operators:
         """Python's `arg[start:end:stride, ...]`. With `manual_normalization` the bounds must be in range already."""
     def softmax(self, arg: Tensor, dim: int = -1) -> Tensor:
         """`exp(arg)`, scaled to sum to 1 along `dim`."""
-    def sort(self, arg: Tensor, dim: int = -1, descending: bool = False, stable: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
-        """The sorted values and their indices. It is always stable; NaN is largest."""
+    def sort(self, arg: Tensor, dim: int = -1, descending: bool = False, stable: bool = True, index_dtype: DataType = DataType.Int) -> SortResult:
+        """The sorted `values` and their `indices`. It is always stable; NaN is largest."""
+    def split(self, arg: Tensor, sizes: Any, dim: int = 0) -> tuple[Tensor, ...]:
+        """Cuts one axis into pieces of the listed sizes. If the axis has a static size, `sizes` may be one size for all pieces but the last."""
     def sqrt(self, arg: _Operand) -> Any:
         """The square root."""
     def squeeze(self, arg: Tensor, dims: Sequence[int], squeeze_expanded: bool = False) -> Tensor:
         """Removes axes of size 1, or with `squeeze_expanded` keeps their first slice."""
+    def stack(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+        """Joins tensors of one shape along a new axis."""
     def stride_order(self, arg: Tensor, stride_order: Sequence[int]) -> Tensor:
         """A copy that has this stride order if it is an output."""
     def sub(self, lhs: _Operand, rhs: _Operand) -> Any:
@@ -328,6 +334,8 @@ class Operators:
         """`lhs - alpha * rhs`."""
     def sum(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, dtype: DataType | None = None) -> Tensor:
         """The sum. That of integers or bools is `Int` by default."""
+    def take(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
+        """NumPy's `take`: the axes of `index` replace the axis `dim`."""
     def take_along_axis(self, arg: Tensor, index: Tensor, dim: int) -> Tensor:
         """`gather`, where `arg` and `index` broadcast off `dim`."""
     def tan(self, arg: _Operand) -> Any:
@@ -346,8 +354,8 @@ class Operators:
         """The 4-bit code of the nearest of 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with its sign, in a `Byte`. Ties go to the even code, and NaN becomes 6."""
     def to_e8m0(self, arg: Tensor, rounding: str = 'nearest') -> Tensor:
         """The code of the magnitude as a power of two, rounded to "nearest" as PyTorch's `float8_e8m0fnu` is, "down" or "up". What is not finite becomes NaN, which is 255."""
-    def topk(self, arg: Tensor, k: _Operand, dim: int = -1, largest: bool = True, sorted: bool = True, index_dtype: DataType = DataType.Int) -> tuple[Tensor, Tensor]:
-        """The `k` largest or smallest values and their indices, in `sort`'s order. `k` is an integer, a scalar, or an input tensor of one element."""
+    def topk(self, arg: Tensor, k: _Operand, dim: int = -1, largest: bool = True, sorted: bool = True, index_dtype: DataType = DataType.Int) -> SortResult:
+        """The `k` largest or smallest `values` and their `indices`, in `sort`'s order. `k` is an integer, a scalar, or an input tensor of one element."""
     def tril(self, arg: Tensor, diagonal: Scalar | int = 0) -> Tensor:
         """Zeroes what is above a diagonal of the last two axes."""
     def triu(self, arg: Tensor, diagonal: Scalar | int = 0) -> Tensor:
@@ -362,11 +370,13 @@ class Operators:
         """Random numbers from `minval` up to, and without, `maxval`."""
     def unpack_nibbles(self, arg: Tensor, signed: bool = False) -> Tensor:
         """The 4-bit fields of each integer along the last axis, from the lowest: a `Byte` of 0 to 15, or with `signed` a `Char` of -8 to 7."""
-    def var(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> Tensor:
+    def unsqueeze(self, arg: Tensor, dims: Sequence[int] | int | None) -> Tensor:
+        """Adds axes of size 1. `dims` are the result's."""
+    def var(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Number = 1, keepdim: bool = False) -> Tensor:
         """The variance of `var_mean`."""
-    def var_mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Operand = 1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    def var_mean(self, arg: Tensor, dims: Sequence[int] | int | None = None, correction: _Number = 1, keepdim: bool = False) -> tuple[Tensor, ...]:
         """The variance, over `max(N - correction, 0)`, and the mean, by `welford`."""
-    def welford(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        """The average, the sum of squared deviations and the count, in one pass."""
+    def welford(self, arg: Tensor, dims: Sequence[int] | int | None = None, keepdim: bool = False, init_avg: _Operand | None = None, init_var: _Operand | None = None, init_N: _Operand | None = None) -> WelfordResult:
+        """The average `avg`, the sum of squared deviations `var_sum` and the count `n`, in one pass. It goes on from the three results of an earlier call, if they are given."""
     def where(self, condition: _Operand, x: _Operand, y: _Operand) -> Any:
         """`x` where `condition` holds, else `y`."""

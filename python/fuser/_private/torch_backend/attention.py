@@ -34,7 +34,7 @@ from fuser._private.torch_backend.registry import (
     Context,
     lowers,
 )
-from fuser._private.values import Tensor, TensorValue, publish
+from fuser._private.values import Tensor, publish
 
 aten = torch.ops.aten
 _CUDNN = aten._scaled_dot_product_cudnn_attention.default
@@ -166,17 +166,6 @@ def _lower_scores(c: Context, queries: Tensor, keys: Tensor, *options: Any) -> A
     return _by_head(c, c.ops.reshape(total, [*batch, height, keys.size(-1)]), group)
 
 
-def _softmax_sum(operands: Sequence[TensorValue], axis: int) -> list[TensorValue]:
-    graph, shape = operands[0].graph, builder.common_shape(operands)
-    operands = [builder.stretch(x, shape) for x in operands]
-    axis %= len(shape)
-    kept = [*shape[:axis], *shape[axis + 1 :]]
-    states = [TensorValue(graph, DataType.Float, kept) for _ in range(3)]
-    syntax = f"{{}} axes [{axis}]" + " {{fuser.coarse}}" * graph.coarse
-    builder.call("softmax_sum", syntax, operands, *states)
-    return states
-
-
 @lowers("fuser::attend", REDUCTIONS)
 def _lower_attend(
     c: Context, scores: Tensor, values: Tensor, mask: Any, *options: Any
@@ -194,8 +183,10 @@ def _lower_attend(
     else:
         rows = c.ops.where(arrange(c.ops.expand(mask, scores.shape)), rows, -math.inf)
     matrix = _swap(c, _cut_columns(c, _swap(c, values, -1), parts), -1)
-    states = _softmax_sum(products.spread(c, rows, matrix), -1)
-    _, total, weighted = map(publish, _softmax_sum(states, -3) if parts > 1 else states)
+    states = builder.softmax_sum(products.spread(c, rows, matrix), -1)
+    if parts > 1:
+        states = builder.softmax_sum(states, -3)
+    _, total, weighted = map(publish, states)
     # The largest weight is 1, so only a row without keys has a smaller total.
     share = c.ops.reciprocal(c.ops.maximum(total, 1.0) if is_safe else total)
     return _by_head(c, weighted * share, group)

@@ -12,7 +12,7 @@ import torch
 from torch import fx
 from torch.fx.experimental import symbolic_shapes
 
-from fuser._private import _native, builder, inputs
+from fuser._private import _native, builder
 from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
@@ -61,7 +61,7 @@ class Fusion:
         with self.definition:
             self._graph = self.definition._open()
             self._graph.asserts = True
-            self._graph.origin = self._graph.location = location_of(nodes[0])
+            self._graph.origin = location_of(nodes[0])
             for node in sorted(self._read, key=lambda node: not tensors_of(node)):
                 self._values[node] = self._declare(node)
             for node in nodes:
@@ -86,7 +86,7 @@ class Fusion:
         self.arguments.append(node)
         if isinstance(value, torch.SymInt):
             if symbolic_shapes.statically_known_true(value >= 0):
-                return publish(inputs.define_size(self._graph))
+                return publish(builder.define_size(self._graph))
             return fd.define_scalar(DataType.Int)
         if isinstance(value, torch.SymFloat | torch.SymBool):
             is_float = isinstance(value, torch.SymFloat)
@@ -143,7 +143,7 @@ class Fusion:
     def _add_output(self, node: fx.Node) -> None:
         fd, x = self.definition, self._values[node]
         # An op that is not a view gives new memory, even if it changes nothing.
-        if x._value.node is None or x._value.node.cheap:
+        if x._value.is_input or x._value.is_view:
             x = fd.ops.set(x)
         fd.add_output(x, stride_order=layouts.stride_order(value_of(node)))
 
@@ -154,7 +154,8 @@ class Fusion:
 
     @property
     def is_random(self) -> bool:
-        return any(argument.source is None for argument in self._graph.arguments)
+        arguments = self.definition._finished().arguments
+        return any(argument.role == "seed" for argument in arguments)
 
     @property
     def program(self) -> _native.Program:

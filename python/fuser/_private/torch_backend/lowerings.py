@@ -8,12 +8,9 @@ from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fuser._private import dtypes
+from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import bits, compositions
-from fuser._private.ops.elementwise import choose_exactly
-from fuser._private.sizes import UNBOUNDED
 from fuser._private.torch_backend.registry import (
     REDUCTIONS,
     VIEWS,
@@ -21,7 +18,7 @@ from fuser._private.torch_backend.registry import (
     Lowering,
     lowers,
 )
-from fuser._private.values import Tensor, publish
+from fuser._private.values import UNBOUNDED, Tensor, publish
 
 
 def _forward(name: str) -> Lowering:
@@ -107,7 +104,7 @@ def _slice(c, x, dim=0, start=None, end=None, step=1):
     )
     if not is_field:
         return c.slice(x, dim, start, end, step)
-    return publish(bits.every(x._value, dim % x.ndim, step)[start or 0])
+    return publish(builder.deinterleave(x._value, dim % x.ndim, step)[start or 0])
 
 
 @lowers("select.int", VIEWS)
@@ -174,7 +171,7 @@ def _overwrite(c: Context, x: Tensor, source: Tensor, dim: int, start: Any) -> A
     )
     is_new = c.pad(flags, 0, first, x.size(dim))
     new = c.pad(c.convert(source), dim, first, x.size(dim))
-    return publish(choose_exactly(is_new._value, new._value, x._value, c.dtype))
+    return publish(builder.choose(is_new._value, new._value, x._value, c.dtype))
 
 
 @lowers("slice_scatter")
@@ -293,7 +290,7 @@ def _min_along(c, x, dim, keepdim=False):
 
 @lowers("_softmax", REDUCTIONS)
 def _softmax(c, x, dim, half_to_float):
-    weights, scale = compositions.softmax_factors(x._value, dim)
+    weights, scale = builder.softmax_factors(x._value, dim)
     result = c.convert(publish(weights) * publish(scale))
     # The largest weight is 1, so the scale is also the largest result.
     if x.ndim:

@@ -15,7 +15,7 @@ import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
 
-from fuser._private.graph import Location
+from fuser._private.location import Location
 from fuser._private.torch_backend.registry import VIEWS
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')

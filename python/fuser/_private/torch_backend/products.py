@@ -13,7 +13,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from fuser._private import builder, dtypes
+from fuser._private import builder, dtypes, elements
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import (
     insert_before,
@@ -78,7 +78,7 @@ def spread(c: Context, rows: Tensor, matrix: Tensor) -> list[TensorValue]:
 def multiply(c: Context, rows: Tensor, matrix: Tensor) -> Any:
     def term(a: Any, b: Any) -> Any:
         a, b = (x.to(dtypes.compute_type(x.dtype)) for x in (a, b))
-        return a.op("arith.mulf", b, flags="contract")
+        return elements.term(a, b)
 
     return c.ops.sum(publish(builder.apply(term, *spread(c, rows, matrix))), [-1])
 

@@ -15,9 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from fuser._private import builder, dtypes
 from fuser._private.dtypes import DataType
-from fuser._private.ops import elementwise
-from fuser._private.sizes import UNBOUNDED
-from fuser._private.values import Scalar, Tensor, Value, publish
+from fuser._private.values import UNBOUNDED, Scalar, Tensor, Value, publish
 
 Lowering = Callable[..., Any]
 LOWERINGS: dict[Any, Lowering] = {}
@@ -83,7 +81,7 @@ class Context:
 
     def terms(self, a: Tensor, b: Tensor) -> Any:
         """Products that only sums read, and that those need not round first."""
-        return publish(elementwise.terms(a._value, b._value))
+        return publish(builder.terms(a._value, b._value))
 
     def require(self, x: Tensor, condition: Tensor, message: str) -> Any:
         """`x`, with an assertion on the device wherever `condition` is false."""

@@ -11,7 +11,6 @@ import torch
 from fuser._private import builder, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import shapes, updates
 from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
 from fuser._private.values import Tensor, TensorValue, publish
 
@@ -21,7 +20,7 @@ def _shared(c: Context, index: Tensor) -> Any:
     traced = c.traced[2]
     repeated = [isinstance(step, int) and step == 0 for step in traced.stride()]
     x = index._value
-    if x.unexpanded is not x or not any(repeated) or 0 in x.sizes:
+    if x.unexpanded != x or not any(repeated) or 0 in x.sizes:
         return index
     windows = {axis: (0, 1, 1) for axis, repeats in enumerate(repeated) if repeats}
     return publish(builder.stretch(builder.window(x, windows), x.sizes))
@@ -35,7 +34,7 @@ def _wrapped(c: Context, index: Tensor, size: Any) -> Any:
     """A negative index counts from the end."""
     wide, graph = c.cast(index, DataType.Int), index._value.graph
     # Two caches that are written at the same slots then share their tables.
-    key = (_wrapped, index._value, sizes.of_scalar(size._value))
+    key = (_wrapped, index._value, sizes.of(size))
     return graph.once(key, lambda: c.ops.where(wide < 0, wide + size, wide))
 
 
@@ -154,15 +153,13 @@ def _index_put(
     at = first if max(given) - first + 1 == len(given) else 0
     source = values._value
     source = builder.squeeze(source, range(source.rank - len(kept) - len(shape)))
-    source = shapes.expand(source, [*kept[:at], *shape, *kept[at:]])
-    source = shapes.reshape(source, [*kept[:at], count, *kept[at:]])
+    source = builder.expand(source, [*kept[:at], *shape, *kept[at:]])
+    source = builder.reshape(source, [*kept[:at], count, *kept[at:]])
     order = [axis for axis in range(source.rank) if axis != at]
-    source = shapes.permute(source, [*order[:first], at, *order[first:]])
+    source = builder.permute(source, [*order[:first], at, *order[first:]])
     source = builder.broadcast(source, list(given)[1:])
 
-    lists = {
-        axis: shapes.reshape(shapes.expand(index, shape), [count])
-        for axis, index in wrapped.items()
-    }
-    write = updates.combine if accumulate else updates.replace
-    return publish(write(x._value, lists, source))
+    lists = [
+        builder.reshape(builder.expand(i, shape), [count]) for i in wrapped.values()
+    ]
+    return publish(builder.put_at(x._value, list(given), lists, source, accumulate))

@@ -9,15 +9,18 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fuser._private import torch_versions  # noqa: F401
-from fuser._private.definition import BY_ID, FusionDefinition
+from fuser._private import script, torch_versions  # noqa: F401
 from fuser._private.errors import DefinitionError
+from fuser._private.identities import BY_ID
 from fuser._private.torch_ops.derivative import Derivative, NoDerivative, as_tuple
 from fuser._private.torch_ops.interface import Interface, interface_of
+
+if TYPE_CHECKING:
+    from fuser._private.definition import FusionDefinition
 
 # By name, each op, its interface, and the object that keeps it registered.
 _registered: dict[str, tuple[Any, Interface, Any]] = {}
@@ -146,7 +149,7 @@ def _name_of(identity: int, kinds: tuple[str, ...]) -> str:
         if kind != port.kind and (kind, port.kind) != ("SymInt", "Scalar"):
             return ""
     # Another process gives the same fusion the same name, for the caches' sake.
-    text = FusionDefinition.__repr__(fd)
+    text = script.definition(fd._finished().graph)
     stem = f"fusion_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     for copy in range(len(_registered) + 1):
         name = f"fuser_definitions::{stem}_{copy}"
@@ -183,4 +186,4 @@ def execute_traced(fd: FusionDefinition, inputs: Any, options: dict[str, Any]) -
 def _execute_untraced(
     fd: FusionDefinition, inputs: Any, options: dict[str, Any]
 ) -> Any:
-    return FusionDefinition.execute(fd, inputs, **options)
+    return fd._execute(inputs, **options)

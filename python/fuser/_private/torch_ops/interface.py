@@ -7,15 +7,18 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fuser._private import _native
-from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError, InputError
-from fuser._private.inputs import compute_contiguity
+from fuser._private.graph import Graph
+from fuser._private.identities import BY_ID
+from fuser._private.strides import compute_contiguity
+
+if TYPE_CHECKING:
+    from fuser._private.definition import FusionDefinition
 
 
 def _truncating_quotient(a: Any, b: Any) -> Any:
@@ -113,53 +116,31 @@ class Port:
         return _dense_copy(x, self.order)
 
 
-class _Replay(FusionDefinition):
-    """Defines a fusion again from its script, and notes its inputs and outputs."""
-
-    def __init__(self, fd: FusionDefinition) -> None:
-        super().__init__()
-        self.taken: list[Port] = []
-        self.given: list[torch.dtype] = []
-        names: dict[str, Any] = {
-            "DataType": DataType,
-            "FusionDefinition": FusionDefinition,
-        }
-        exec(FusionDefinition.__repr__(fd), names)  # noqa: S102
-        with self:
-            names["define"](self)
-
-    def define_tensor(self, **arguments: Any) -> Any:  # type: ignore[override]
-        x = super().define_tensor(**arguments)
-        ranks, dense = arguments.get("stride_order"), arguments.get("contiguity")
-        order = sorted(range(x.ndim), key=lambda a: -ranks[a]) if ranks else []
-        if not isinstance(dense, Sequence) or len(dense) != x.ndim:
-            dense = [any(dense) if isinstance(dense, Sequence) else dense] * x.ndim
-        port = Port("Tensor", _torch_type(x.dtype), [x.name], x.ndim, order, dense)
-        port.is_cpu = arguments.get("is_cpu", False)
-        self.taken.append(port)
-        return x
-
-    def define_scalar(self, value: Any = None, dtype: Any = None) -> Any:
-        x = super().define_scalar(value, dtype)
-        if value is None:
+def _ports(graph: Graph) -> tuple[list[Port], list[torch.dtype]]:
+    """The inputs, and the types of the outputs, from the calls that defined them."""
+    taken, given = [], []
+    for x, builder, arguments, _ in graph.calls:
+        if builder == "define_tensor":
+            ranks, dense = arguments["stride_order"], arguments["contiguity"]
+            order = sorted(range(x.ndim), key=lambda a: -ranks[a]) if ranks else []
+            if not isinstance(dense, list) or len(dense) != x.ndim:
+                dense = [any(dense) if isinstance(dense, list) else dense] * x.ndim
+            layout = x.ndim, order, dense, arguments["is_cpu"]
+            taken.append(Port("Tensor", _torch_type(x.dtype), [x.name], *layout))
+        elif builder == "define_scalar" and arguments["value"] is None:
             dtype = _torch_type(x.dtype)
             is_integer = not (dtype.is_floating_point or dtype.is_complex)
             kind = "SymInt" if is_integer and dtype != torch.bool else "Scalar"
-            self.taken.append(Port(kind, dtype, [x.name]))
-        return x
-
-    def define_vector(self, *args: Any, **kwargs: Any) -> Any:
-        vector = super().define_vector(*args, **kwargs)
-        if any(isinstance(given, int) for given in (*args, *kwargs.values())):
-            self.taken.append(Port("SymInt[]", torch.int64, [x.name for x in vector]))
-        return vector
-
-    def add_output(self, output: Any, alias_input: Any = None, **more: Any) -> None:  # type: ignore[override]
-        super().add_output(output, alias_input, **more)
-        if alias_input is None:
-            self.given.append(_torch_type(getattr(output, "dtype", DataType.Double)))
-        for port in self.taken if alias_input is not None else ():
-            port.is_updated |= port.names == [alias_input.name]
+            taken.append(Port(kind, dtype, [x.name]))
+        elif builder == "define_vector" and isinstance(arguments["values"], int):
+            taken.append(Port("SymInt[]", torch.int64, [entry.name for entry in x]))
+        elif builder == "add_output" and "alias_input" in arguments:
+            for port in taken:
+                port.is_updated |= port.names == [arguments["alias_input"].name]
+        elif builder == "add_output":
+            output = arguments["output"]
+            given.append(_torch_type(getattr(output, "dtype", DataType.Double)))
+    return taken, given
 
 
 class Interface:
@@ -167,16 +148,16 @@ class Interface:
 
     def __init__(self, fd: FusionDefinition) -> None:
         self._fd = fd
-        self._shapes = _native.Program(fd.mlir()).describe_results()
-        replay = _Replay(fd)
-        self.inputs = replay.taken
+        executable = fd._finished()
+        self._shapes = executable.program.describe_results()
+        self.inputs, types = _ports(executable.graph)
         self.outputs: list[Port] = []
-        for result, dtype in zip(self._shapes["results"], replay.given, strict=True):
+        for result, dtype in zip(self._shapes["results"], types, strict=True):
             # The function holds the two parts of a complex number in a last axis.
             rank = len(result["sizes"]) - dtype.is_complex
             dtype = dtype if dtype.is_complex else getattr(torch, result["dtype"])
             self.outputs.append(Port("Tensor", dtype, [], rank, result["order"][:rank]))
-        self.is_random = any(a.source is None for a in fd._finished().graph.arguments)
+        self.is_random = any(a.role == "seed" for a in executable.arguments)
         self._conformed = [
             (number, port)
             for number, port in enumerate(self.inputs)
@@ -259,7 +240,7 @@ class Interface:
 
 
 def interface_of(fd: Any, role: str) -> Interface:
-    if not isinstance(fd, FusionDefinition):
+    if id(fd) not in BY_ID:
         raise DefinitionError(
             f"`{role}` must be a FusionDefinition, but is a {type(fd).__name__}"
         )

@@ -18,7 +18,6 @@ from fuser._private import builder, sizes
 from fuser._private.dtypes import DataType, compute_type
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import indexing, reductions, shapes
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.windows.taps import (
     MAX_TAPS,
@@ -133,7 +132,7 @@ class Band(abc.ABC):
         index = builder.apply(
             lambda i, end: (i + turn).minimum(end.to(i.dtype)).maximum(0), first, last
         )
-        return indexing.take_along_axis(x, index, self.axis)
+        return builder.take_along_axis(x, index, self.axis)
 
     def forward(self, x: TensorValue, unrolls: bool) -> TensorValue:
         i = self.numbers(self.count, self.axis, x.rank)
@@ -187,7 +186,7 @@ class Band(abc.ABC):
             Element.__add__, first, self.numbers(turns, self.axis, x.rank)
         )
         tap = dataclasses.replace(self, axis=self.axis + 1).read(x, index)
-        return reductions.sum_(self.weigh(own, index, [tap], share), [self.axis])
+        return builder.sum(self.weigh(own, index, [tap], share), [self.axis])
 
 
 class Averaging(Band):
@@ -242,7 +241,7 @@ def _chain(
 ) -> TensorValue:
     # What is stored between two kernels is row-major, so the axes go by their strides.
     order = layouts.axes_by_stride(*layouts.example_of(like))
-    x = shapes.permute(x, order)
+    x = builder.permute(x, order)
     turns = [band.depth if transposes else band.width for band in bands]
     reads = sizes.product(turns)
     unrolls = isinstance(reads, int) and reads <= MAX_TAPS
@@ -255,7 +254,7 @@ def _chain(
     else:
         for band in bands if transposes else reversed(bands):
             x = (band.transposed if transposes else band.forward)(x, unrolls)
-    return shapes.permute(x, [order.index(axis) for axis in range(x.rank)])
+    return builder.permute(x, [order.index(axis) for axis in range(x.rank)])
 
 
 def apply(x: TensorValue, bands: Sequence[Band], like: torch.Tensor) -> TensorValue:

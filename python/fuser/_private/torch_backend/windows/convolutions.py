@@ -13,7 +13,6 @@ import torch
 from fuser._private import builder, dtypes
 from fuser._private.elements import Element
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import reductions, shapes
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
 from fuser._private.torch_backend.windows.taps import (
@@ -61,7 +60,7 @@ def depthwise_windows(
 
 def _filter_taps(weight: TensorValue) -> list[TensorValue]:
     """Each element of the filters, as a tensor along the input's channels."""
-    weight = shapes.permute(weight, [1, 0, *range(2, weight.rank)])
+    weight = builder.permute(weight, [1, 0, *range(2, weight.rank)])
     return [
         builder.window(weight, {axis: (k, 1, 1) for axis, k in enumerate(place, 2)})
         for place in itertools.product(*map(range, weight.static_shape[2:]))
@@ -120,14 +119,15 @@ def _convolution_backward(
     ]
     terms.append(builder.cast(grad, terms[0].dtype))
     # One reduction of them all reads the operands once, however many taps there are.
-    *sums, bias = reductions.Reduction(terms[0], others, False).combine_tuples(
+    *sums, bias = builder.reduce(
         terms,
         [0] * len(terms),
-        lambda *parts: list(map(Element.__add__, parts, parts[len(terms) :])),
+        lambda *parts: list(map(builder.add, parts, parts[len(terms) :])),
+        others,
     )
-    by_tap = shapes.reshape(shapes.cat(sums), [len(sums), weight.size(0)])
+    by_tap = builder.reshape(builder.cat(sums), [len(sums), weight.size(0)])
     return (
         _input_gradient(grad, x, weight, windows),
-        publish(shapes.reshape(shapes.permute(by_tap, [1, 0]), weight.sizes)),
+        publish(builder.reshape(builder.permute(by_tap, [1, 0]), weight.sizes)),
         publish(bias),
     )

@@ -13,7 +13,6 @@ from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import reductions, shapes
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import bands
 from fuser._private.torch_backend.windows.taps import (
@@ -170,8 +169,8 @@ def _sum_tiles(x: TensorValue, windows: Sequence[Window]) -> TensorValue:
     used = {w.axis: (0, sizes.mul(counts[w.axis], w.size), 1) for w in windows}
     first = windows[0].axis
     shape = x.sizes[:first] + [n for w in windows for n in (counts[w.axis], w.size)]
-    tiled = shapes.reshape(builder.window(x, used), shape)
-    return reductions.sum_(tiled, range(first + 1, len(shape), 2))
+    tiled = builder.reshape(builder.window(x, used), shape)
+    return builder.sum(tiled, range(first + 1, len(shape), 2))
 
 
 def _average(
@@ -184,7 +183,7 @@ def _average(
     if all(
         w.size == length and not w.padding for w, length in zip(windows, lengths)
     ) and all(w.count(w.size) == 1 for w in windows):
-        sums = reductions.sum_(x, [w.axis for w in windows], keepdim=True)
+        sums = builder.sum(x, [w.axis for w in windows], keepdim=True)
     elif math.prod(w.size for w in windows) > MAX_TAPS and all(
         w.step == w.size and not (w.padding or w.rounds_up) for w in windows
     ):

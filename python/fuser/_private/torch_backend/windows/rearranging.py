@@ -10,7 +10,6 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private import builder, sizes
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import reductions, shapes, windows
 from fuser._private.torch_backend.registry import VIEWS, Context, lowers
 from fuser._private.torch_backend.windows import whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.taps import (
@@ -51,7 +50,9 @@ def _roll(c: Context, x: Any, shifts: Any, dims: Any = ()) -> Any:
         and statically_known_true(abs(shift) <= c.result.shape[dim])
     }
     if len(short) == len(shifts):
-        return publish(windows.shift(x._value, short))
+        return publish(
+            builder.shift(x._value, [short.get(a, 0) for a in range(x.ndim)])
+        )
     return c.ops.roll(x, shifts, dims)
 
 
@@ -73,7 +74,7 @@ def _repeated(grad: TensorValue, axis: int, low: int, high: int, length: Size) -
     for start, width, place in ends:
         if width > _NARROW_BORDER:
             border = builder.window(grad, {axis: (start, width, 1)})
-            yield _placed(reductions.sum_(border, [axis], True), axis, place, length)
+            yield _placed(builder.sum(border, [axis], True), axis, place, length)
         elif width:
             each = ({axis: (sizes.add(start, k), 1, 1)} for k in range(width))
             summed = _add([builder.window(grad, part) for part in each])
@@ -106,9 +107,9 @@ for _n in (1, 2, 3):
 def _shuffle(x: TensorValue, split: Any, order: Sequence[int], joined: Any) -> Any:
     """Splits the last three axes, reorders the parts and joins them again."""
     batch = x.sizes[:-3]
-    x = shapes.reshape(x, [*batch, *split])
-    x = shapes.permute(x, [*range(len(batch)), *(len(batch) + a for a in order)])
-    return publish(shapes.reshape(x, [*batch, *joined]))
+    x = builder.reshape(x, [*batch, *split])
+    x = builder.permute(x, [*range(len(batch)), *(len(batch) + a for a in order)])
+    return publish(builder.reshape(x, [*batch, *joined]))
 
 
 @lowers("pixel_shuffle.default")
@@ -143,7 +144,7 @@ def _overlap_add(x: TensorValue, w: Window, length: Size) -> TensorValue:
     parts = []
     for start in range(0, w.size, w.step)[::-1]:
         part = builder.window(x, {w.axis + 1: (start, w.step, 1)})
-        part = windows.merge_axes(part, w.axis)
+        part = builder.merge_axes(part, w.axis)
         parts.append(_placed(part, w.axis, start - w.padding, length))
     return _add(parts)
 
@@ -159,7 +160,7 @@ def _unfold_backward(
     check_taps(w.depth)
     order = [*range(w.axis + 1), rank, *range(w.axis + 1, rank)]
     length = sizes_of(grad, shape)[w.axis]
-    return publish(_overlap_add(shapes.permute(grad, order), w, length))
+    return publish(_overlap_add(builder.permute(grad, order), w, length))
 
 
 @lowers("im2col.default")
@@ -171,11 +172,11 @@ def _im2col(
     widths = {w.axis: (w.padding, w.padding) for w in each}
     x = builder.pad(x, widths, builder.constant(x.graph, 0))
     for w in each:
-        x = windows.unfold(x, w.axis, w.span, w.step)
+        x = builder.unfold(x, w.axis, w.span, w.step)
         x = builder.window(x, {x.rank - 1: (0, w.size, w.dilation)})
-    x = shapes.permute(x, [*range(rank - 2), rank, rank + 1, rank - 2, rank - 1])
+    x = builder.permute(x, [*range(rank - 2), rank, rank + 1, rank - 2, rank - 1])
     joined = sizes.product(x.sizes[-5:-2]), sizes.product(x.sizes[-2:])
-    return publish(shapes.reshape(x, [*x.sizes[:-5], *joined]))
+    return publish(builder.reshape(x, [*x.sizes[:-5], *joined]))
 
 
 @lowers("col2im.default")
@@ -188,7 +189,7 @@ def _col2im(
     check_taps(rows.depth * columns.depth)
     channels = sizes.floor_divide(x.size(-2), rows.size * columns.size)
     counts = rows.count(lengths[0]), columns.count(lengths[1])
-    x = shapes.reshape(x, [*x.sizes[:-2], channels, rows.size, columns.size, *counts])
-    x = shapes.permute(x, [*range(rank - 2), rank, rank - 2, rank + 1, rank - 1])
+    x = builder.reshape(x, [*x.sizes[:-2], channels, rows.size, columns.size, *counts])
+    x = builder.permute(x, [*range(rank - 2), rank, rank - 2, rank + 1, rank - 1])
     x = _overlap_add(x, rows, lengths[0])
     return publish(_overlap_add(x, columns, lengths[1]))

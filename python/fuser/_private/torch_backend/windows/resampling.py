@@ -14,7 +14,6 @@ import numpy as np
 from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
-from fuser._private.ops.windows import merge_axes
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import bands, whole_ops  # noqa: F401
 from fuser._private.torch_backend.windows.bands import Band, Stencil, Terms
@@ -174,7 +173,7 @@ class Resampling(Band):
         if grid and not transposes:
             # The weights repeat, so a vector's lanes have constant ones.
             rows = sizes.add(sizes.floor_divide(self.count, grid.period), 1)
-            i = merge_axes(phases(self.scale.graph, rows, grid.period), 0)
+            i = builder.merge_axes(phases(self.scale.graph, rows, grid.period), 0)
             i = along(builder.window(i, {0: (0, self.count, 1)}), axis, rank)
             return Stencil(
                 grid.shifts(axis, self.count, self.width), self._weights_of(i)
@@ -238,7 +237,9 @@ def _bands(
         # It always holds. Stated, it shows which accesses are aligned.
         if factor and factor == int(factor):
             scaled = sizes.mul(length, int(factor))
-            sizes.check(x.graph, count, "eq", scaled, "{0} is not the scaled size {1}")
+            builder.check_equal(
+                x.graph, count, scaled, "{0} is not the scaled size {1}"
+            )
     dtype = DataType.Float if _WIDTHS[mode] == 1 else dtypes.compute_type(x.dtype)
     return [
         Resampling(axis, n, m, _scale(x, n, m, aligns, factor, dtype), mode, aligns)

@@ -5,12 +5,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from fuser._private import builder, dtypes
+from fuser._private import builder, dtypes, sizes
 from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
-from fuser._private.ops import indexing, reductions
-from fuser._private.ops.table import as_size
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.values import Tensor, TensorValue, publish
 
@@ -44,9 +42,9 @@ def _search(rows: TensorValue, values: TensorValue, right: bool) -> Any:
     for _ in range(length.bit_length()):
         at = builder.apply(middle, low, high)
         if rows.rank == 1:
-            pivots = indexing.take(rows, at, 0)
+            pivots = builder.take(rows, at, 0)
         else:
-            pivots = indexing.take_along_axis(rows, at, -1)
+            pivots = builder.take_along_axis(rows, at, -1)
         after = builder.apply(is_after, pivots, values)
         low, high = (builder.apply(f, after, at, low, high) for f in (raised, lowered))
     return publish(low)
@@ -87,13 +85,13 @@ def _repeat_interleave(c: Context, repeats: Any, output_size: Any = None) -> Any
     if output_size is None:
         raise DefinitionError("its size depends on data")
     repeats = repeats._value
-    size = as_size(repeats.graph, output_size)
+    size = sizes.of(output_size)
     is_valid = builder.apply(lambda n: n >= 0, repeats)
     repeats = builder.require(repeats, is_valid, "repeats can not be negative")
-    ends = builder.cast(reductions.cumsum(repeats, 0), DataType.Int)
+    ends = builder.cast(builder.cumsum(repeats, 0), DataType.Int)
     found = _search(ends, builder.iota(ends.graph, [size], 0), right=True)._value
     is_whole = builder.apply(
-        Element.eq, indexing.select(ends, -1, 0), builder.as_scalar(ends.graph, size)
+        Element.eq, builder.select(ends, -1, 0), builder.as_scalar(ends.graph, size)
     )
     message = "output_size must be the sum of the repeats"
     return publish(builder.require(found, is_whole, message))

@@ -18,9 +18,6 @@ from fuser._private.dtypes import DataType
 from fuser._private.elements import Element, select
 from fuser._private.errors import DefinitionError
 from fuser._private.graph import Graph
-from fuser._private.ops import shapes
-from fuser._private.ops.table import as_size
-from fuser._private.ops.windows import extend, merge_axes, repeat_interleave
 from fuser._private.torch_backend import layouts
 from fuser._private.values import Size, Tensor, TensorValue
 
@@ -46,9 +43,9 @@ def in_memory_order(x: TensorValue, traced: torch.Tensor) -> TensorValue:
     order = layouts.axes_by_stride(*layouts.example_of(traced))
     if order == sorted(order):
         return x
-    stored = shapes.permute(x, order)
-    stored = builder.view("copy", stored, "", stored.sizes)
-    return shapes.permute(stored, [order.index(axis) for axis in range(x.rank)])
+    stored = builder.permute(x, order)
+    stored = builder.set(stored)
+    return builder.permute(stored, [order.index(axis) for axis in range(x.rank)])
 
 
 def tapped(x: Tensor, traced: torch.Tensor) -> TensorValue:
@@ -56,7 +53,7 @@ def tapped(x: Tensor, traced: torch.Tensor) -> TensorValue:
 
 
 def sizes_of(x: TensorValue, given: Iterable[Any]) -> list[Size]:
-    return [as_size(x.graph, size) for size in given]
+    return [sizes.of(size) for size in given]
 
 
 def constants(given: Any, count: int) -> list[int]:
@@ -112,7 +109,7 @@ def read_shifted(x: TensorValue, each: Sequence[Shifts]) -> list[TensorValue]:
     is, with its aligned rows.
     """
     for shifts in each:
-        x = repeat_interleave(x, shifts.period, shifts.axis)
+        x = builder.repeat_interleave(x, shifts.period, shifts.axis)
 
     def read(*starts: int) -> TensorValue:
         widths, parts = {}, {}
@@ -120,7 +117,7 @@ def read_shifted(x: TensorValue, each: Sequence[Shifts]) -> list[TensorValue]:
             end = sizes.add(sizes.mul(s.count, s.step), start)
             widths[s.axis] = (-start, sizes.sub(end, x.size(s.axis)))
             parts[s.axis] = (0, s.count, s.step)
-        return builder.window(extend(x, widths, "edge"), parts)
+        return builder.window(builder.extend(x, widths, "edge"), parts)
 
     return [read(*starts) for starts in itertools.product(*(s.starts for s in each))]
 
@@ -174,7 +171,7 @@ class Window:
             x = phases(graph, count, self.step)
             x = builder.apply(lambda phase: phase + turn * self.step, x)
             x = builder.pad(x, {0: (before, self.depth + 1)}, nowhere)
-            x = builder.window(merge_axes(x, 0), {0: (self.padding, length, 1)})
+            x = builder.window(builder.merge_axes(x, 0), {0: (self.padding, length, 1)})
         return along(x, self.axis, like.rank)
 
 

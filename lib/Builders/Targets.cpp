@@ -1,0 +1,270 @@
+// The ways to carry out an indexed write, and the choice among them.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Targets.h"
+
+#include "fuser/Dialect/FuserIndexOps.h"
+
+namespace mlir::fuser::build {
+
+using E = Element;
+
+/// A GPU makes so many comparisons, or fills so many words, during a launch.
+static constexpr uint64_t kFreeWork = 1 << 20;
+/// A thread compares each target with so few updates itself.
+static constexpr int64_t kFewUpdates = 4;
+/// The length of a chunk where the number of updates is unknown, and the least.
+static constexpr int64_t kChunk = 256, kLeastChunk = 64;
+
+static bool isFree(const Shape &shape) {
+  uint64_t work = 1;
+  for (Size size : shape)
+    work = llvm::SaturatingMultiply<uint64_t>(work, size.value);
+  return shape.getValues().empty() && work <= kFreeWork;
+}
+
+static bool areFew(Size count) {
+  return count.isStatic() && count.value <= kFewUpdates;
+}
+
+Tensor lay(Tensor x, int64_t axis, int64_t rank) {
+  return x->getRank() == rank ? x : unsqueeze(x, getAxes(0, rank, axis));
+}
+
+/// The indices and the mask broadcast to the shape of `updates`.
+static Tensor put(Tensor x, const Indices &indices, Tensor updates, Tensor mask,
+                  std::optional<Combiner> combiner = {}) {
+  FusionBuilder &b = x->builder;
+  Axes axes;
+  Tensors places;
+  for (auto [axis, index] : indices) {
+    axes.push_back(axis);
+    places.push_back(stretch(index, updates->shape));
+  }
+  Value isWanted = stretch(mask, updates->shape).getValue();
+  Tensor placed =
+      b.create<PlaceOp>(x->dtype, updates->shape, updates.getValue(),
+                        getValues(places), isWanted, axes);
+  return b.create<PutOp>(x->dtype, x->shape, x.getValue(), placed.getValue(),
+                         combiner ? b.ir.getAttr<CombinerAttr>(*combiner)
+                                  : CombinerAttr());
+}
+
+Targets::Targets(Tensor positions, int64_t axis, Size extent, Targets *listed)
+    : positions(positions), axis(axis), extent(extent), b(positions->builder),
+      listed(listed), count(positions->shape.at(axis)),
+      places(positions->shape.with(axis, extent)) {
+  b.check(
+      count, Relation::AtMost, INT32_MAX,
+      "an indexed write takes {0} updates along its axis; the limit is {1}");
+}
+
+Tensor Targets::number(const Shape &shape, int64_t along) {
+  return cast(iota(b, shape, along), I32);
+}
+
+Tensor Targets::shift(Tensor x, int64_t steps) {
+  return retype(pad(x, {{axis, steps, -steps}}, b.constant(0)), x->shape);
+}
+
+Tensor Targets::getWanted() {
+  if (!wanted)
+    wanted = map([](E position) { return position >= 0; }, positions);
+  return wanted;
+}
+
+Targets::Pair Targets::getSorted() {
+  if (sorted[0])
+    return sorted;
+  if (listed)
+    return sorted = {spread(listed->getSorted()[0]),
+                     spread(listed->getSorted()[1])};
+  // A radix sort takes a pass for each byte of its keys.
+  DataType dtype = U32;
+  for (DataType narrower : {U16, U8})
+    if (extent.isStatic() && extent.value >> getWidth(narrower) == 0)
+      dtype = narrower;
+  b.check(extent, Relation::AtMost, UINT32_MAX,
+          "an indexed write has {0} places along its axis; the limit is {1}");
+  Tensor keys =
+      map([&](E position) { return (position + 1).to(dtype); }, positions);
+  Tensors results = sort(keys, axis, false, true, I32);
+  return sorted = {cast(results[0], I64), results[1]};
+}
+
+//===----------------------------------------------------------------------===//
+// Plain writes
+//===----------------------------------------------------------------------===//
+
+Tensor Targets::getWinners() {
+  if (winners)
+    return winners;
+  if (listed)
+    return winners = spread(listed->getWinners());
+  Tensor numbers =
+      map([](E i) { return i + 1; }, number(positions->shape, axis));
+  Tensor table = broadcastTo(b.constant(0, I32), places);
+  return winners = put(table, {{axis, positions}}, numbers, getWanted(),
+                       Combiner::Max);
+}
+
+static Element chooseIfEqual(E i, E j, E a, E b) {
+  return select(i == j, a, b);
+}
+
+Tensor Targets::replace(Tensor x, Tensor updates) {
+  if (!areFew(count)) {
+    Tensor padded = pad(updates, {{axis, 1, 0}}, b.constant(0));
+    Tensor taken = gather(padded, getWinners(), axis);
+    return map([](E winner, E a, E b) { return select(winner > 0, a, b); },
+               getWinners(), taken, x);
+  }
+  Tensor place = iota(b, places, axis);
+  for (int64_t update : llvm::seq(count.value)) {
+    Tensor position = slice(positions, {{axis, update, 1}});
+    x = map(chooseIfEqual, place, position, slice(updates, {{axis, update, 1}}),
+            x);
+  }
+  return x;
+}
+
+Tensor Targets::replaceInPlace(Tensor x, Indices indices, Tensor updates) {
+  Tensor numbers = number(positions->shape, axis), mask;
+  if (count == 1) {
+    mask = getWanted();
+  } else if (isFree(positions->shape + Shape{count})) {
+    SmallVector<Operand> pairs;
+    for (int64_t added : {axis + 1, axis})
+      pairs.append(
+          {unsqueeze(positions, {added}), unsqueeze(numbers, {added})});
+    Tensor isHidden = mapAll(
+        pairs, [](ArrayRef<E> x) { return (x[0] == x[2]) & (x[1] < x[3]); });
+    Tensor isLost = apply("any", isHidden, axis + 1);
+    mask = map([](E a, E b) { return a & ~b; }, getWanted(), isLost);
+  } else if (isFree(places)) {
+    Tensor safe = map([](E position) { return max(position, 0); }, positions);
+    mask = map([](E winner, E i) { return winner == i + 1; },
+               gather(getWinners(), safe, axis), numbers);
+  } else {
+    auto [keys, order] = getSorted();
+    mask = map([](E key, E next) { return (key != next) & (key > 0); }, keys,
+               shift(keys, -1));
+    for (Tensor &index : llvm::make_second_range(indices))
+      index = gather(index, order, axis);
+    updates = gather(updates, order, axis);
+  }
+  return put(x, indices, updates, mask);
+}
+
+//===----------------------------------------------------------------------===//
+// Writes that combine
+//===----------------------------------------------------------------------===//
+
+Targets::Pair Targets::getRuns() {
+  if (runs[0])
+    return runs;
+  if (listed)
+    return runs = {spread(listed->getRuns()[0]), spread(listed->getRuns()[1])};
+  // A new first axis tells the beginnings from the ends.
+  Tensor own = getSorted()[0], keys = unsqueeze(own, {0});
+  Tensor before = unsqueeze(shift(own, 1), {0});
+  Tensor after = unsqueeze(shift(own, -1), {0});
+  Shape shape = Shape{2} + positions->shape;
+  Tensor side = number(shape, 0);
+  auto isEdgeOf = [](E side, E key, E before, E after) {
+    return (key != select(side == 0, before, after)) & (key > 0);
+  };
+  Tensor isEdge = map(isEdgeOf, side, keys, before, after);
+  Tensor edges = map(std::plus<E>(), number(shape, axis + 1), side);
+  Indices indices{{axis + 1, map([](E key) { return key - 1; }, keys)}};
+  Tensor table = put(broadcastTo(b.constant(0, I32), Shape{2} + places),
+                     indices, edges, isEdge);
+  return runs = {pick(table, 0, 0), pick(table, 0, 1)};
+}
+
+/// One place may get most of the updates. So the sorted updates are cut into
+/// chunks, and those that lie within one run are combined beforehand, side by
+/// side. No thread then takes more than three times the root of their number.
+Tensors Targets::reduceSorted(Combiner combiner, Tensor updates) {
+  auto reduceRanges = [&](Tensor x, Tensor begin, Tensor end) {
+    Shape shape = x->shape.with(axis, begin->shape.at(axis));
+    Value from = stretch(begin, shape).getValue();
+    return b.create<ReduceRangeOp>(x->dtype, shape, combiner, x.getValue(),
+                                   from, stretch(end, shape).getValue(), axis);
+  };
+  auto [keys, order] = getSorted();
+  auto [begin, end] = getRuns();
+  Tensor ordered = gather(updates, order, axis);
+  int64_t length = kChunk;
+  if (count.isStatic()) {
+    length = std::max(kLeastChunk,
+                      int64_t(1) << llvm::bit_width<uint64_t>(count.value) / 2);
+    if (count.value <= 2 * length)
+      return {reduceRanges(ordered, begin, end)};
+  }
+
+  Shape chunked = positions->shape.with(axis, count / length);
+  auto inChunks = [&](int64_t offset) -> Tensor {
+    return map([&](E i) { return i * length + offset; }, number(chunked, axis));
+  };
+  Tensor first = gather(keys, inChunks(0), axis);
+  Tensor last = gather(keys, inChunks(length - 1), axis), starts = inChunks(0);
+  Tensor stops = map(
+      [&](E i, E a, E b) { return select((a == b) & (a > 0), i + length, i); },
+      starts, first, last);
+  Tensor chunks = reduceRanges(ordered, starts, stops);
+  Tensor low = map([&](E i) { return (i + (length - 1)) / length; }, begin);
+  Tensor high = map([&](E i) { return i / length; }, end);
+  Tensor head = map([&](E a, E b, E e) { return select(a < b, a * length, e); },
+                    low, high, end);
+  Tensor tail = map([&](E a, E b, E e) { return select(a < b, b * length, e); },
+                    low, high, end);
+  return {reduceRanges(ordered, begin, head), reduceRanges(chunks, low, high),
+          reduceRanges(ordered, tail, end)};
+}
+
+Tensors Targets::reduce(Combiner combiner, Tensor updates) {
+  DataType dtype = updates->dtype;
+  Shape shape = updates->shape.with(axis, extent);
+  auto [low, high] = getRange(dtype);
+  Number identity(combiner == Combiner::Max   ? low
+                  : combiner == Combiner::Min ? high
+                                              : combiner == Combiner::Mul,
+                  dtype);
+  Scalar idle = b.constant(identity, dtype);
+  if (areFew(count)) {
+    Tensor nothing = broadcastTo(idle, shape);
+    Tensors parts;
+    for (int64_t update : llvm::seq(count.value)) {
+      Targets one(slice(positions, {{axis, update, 1}}), axis, extent);
+      parts.push_back(
+          one.replace(nothing, slice(updates, {{axis, update, 1}})));
+    }
+    return parts.empty() ? Tensors{nothing} : parts;
+  }
+  if (isFree(shape + Shape{count})) {
+    Tensor place = unsqueeze(iota(b, places, axis), {axis + 1});
+    Tensor position = unsqueeze(positions, {axis});
+    Tensor terms =
+        map(chooseIfEqual, place, position, unsqueeze(updates, {axis}), idle);
+    return {build::reduce(combiner, terms, {axis + 1}, identity)};
+  }
+  combiner = getCombinerFor(combiner, dtype);
+  if (isFloat(dtype) ||
+      !llvm::is_contained({Combiner::Add, Combiner::Max, Combiner::Min},
+                          combiner))
+    return reduceSorted(combiner, updates);
+  Tensor nothing = broadcastTo(idle, shape);
+  return {put(nothing, {{axis, positions}}, updates, getWanted(), combiner)};
+}
+
+Tensor Targets::getCounts() {
+  if (runs[0])
+    return map([](E begin, E end) { return end - begin; }, runs[0], runs[1]);
+  Tensors parts =
+      reduce(Combiner::Add, broadcastTo(b.constant(1, I32), positions->shape));
+  return std::accumulate(parts.begin() + 1, parts.end(), Operand(parts.front()),
+                         std::plus<>());
+}
+
+} // namespace mlir::fuser::build
