@@ -39,12 +39,38 @@ static Attribute getResultAttr(Value tensor, StringRef name) {
 
 /// Returns the stride order of the function result that has this value's
 /// memory.
-static DenseI64ArrayAttr getStrideOrder(Value tensor) {
+static DenseI64ArrayAttr getResultOrder(Value tensor) {
   for (Operation *user : tensor.getUsers())
     if (auto put = dyn_cast<PutOp>(user); put && put.getDestination() == tensor)
-      return getStrideOrder(put);
+      return getResultOrder(put);
   return dyn_cast_if_present<DenseI64ArrayAttr>(
       getResultAttr(tensor, FuserDialect::kStrideOrder));
+}
+
+static constexpr StringLiteral kStrideOrders = "fuser.stride_orders";
+
+ArrayRef<int64_t> fuser::getStrideOrder(OpResult tensor) {
+  auto orders = tensor.getOwner()->getAttrOfType<ArrayAttr>(kStrideOrders);
+  if (!orders)
+    return {};
+  return cast<DenseI64ArrayAttr>(orders[tensor.getResultNumber()]);
+}
+
+void fuser::setStrideOrder(OpResult tensor, ArrayRef<int64_t> order) {
+  if (llvm::is_sorted(order))
+    order = {};
+  if (order == getStrideOrder(tensor))
+    return;
+  Operation *op = tensor.getOwner();
+  Builder builder(op);
+  SmallVector<Attribute> orders;
+  for (OpResult result : op->getResults())
+    orders.push_back(builder.getDenseI64ArrayAttr(
+        result == tensor ? order : getStrideOrder(result)));
+  if (order.empty() && llvm::all_equal(orders))
+    op->removeAttr(kStrideOrders);
+  else
+    op->setAttr(kStrideOrders, builder.getArrayAttr(orders));
 }
 
 Value fuser::getOverwrittenArgument(Value tensor) {
@@ -69,8 +95,10 @@ Storage fuser::getStorage(Value tensor, const SizeAnalysis &sizes) {
     layout = *guarded;
   else if (isa<BlockArgument>(tensor))
     layout = Layout::unknown(rank, getElementBytes(tensor.getType()));
-  else if (auto order = getStrideOrder(tensor))
+  else if (auto order = getResultOrder(tensor))
     layout.order.assign(order.asArrayRef());
+  else if (auto own = getStrideOrder(cast<OpResult>(tensor)); !own.empty())
+    layout.order.assign(own);
 
   Storage storage{shape, SmallVector<Expr>(rank), llvm::to_vector(layout.order),
                   layout.alignment};

@@ -12,6 +12,7 @@ using Entry = std::pair<StringLiteral, Heuristics::Parameter>;
 static constexpr Entry kParameters[] = {
     {"align", &Heuristics::align},
     {"blocks", &Heuristics::blocks},
+    {"candidate", &Heuristics::candidate},
     {"cluster", &Heuristics::cluster},
     {"columns", &Heuristics::columns},
     {"depth", &Heuristics::depth},

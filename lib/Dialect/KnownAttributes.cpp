@@ -102,6 +102,9 @@ static constexpr KnownAttribute kKnownAttributes[] = {
       [](Operation *op) {
         return isa_and_present<FuserDialect>(op->getDialect());
       }}},
+    {"fuser.stride_orders",
+     {"an array of array<i64>", isArrayOf<DenseI64ArrayAttr>},
+     kAnyOp},
     {kPieceAttrName, {"an integer from 0 on", isIntegerFrom<0>}, kAnyOp}};
 
 static LogicalResult verifyVariants(FunctionOpInterface function,
@@ -113,6 +116,19 @@ static LogicalResult verifyVariants(FunctionOpInterface function,
                                      << function.getNumArguments()
                                      << " examples, one for each argument";
   return success();
+}
+
+static LogicalResult verifyStrideOrders(Operation *op, ArrayAttr orders) {
+  auto fits = [](Attribute entry, Type result) {
+    ArrayRef<int64_t> order = cast<DenseI64ArrayAttr>(entry);
+    auto type = dyn_cast<RankedTensorType>(result);
+    return type && (order.empty() || listsEachAxis(order, type.getRank()));
+  };
+  if (std::equal(orders.begin(), orders.end(), op->result_type_begin(),
+                 op->result_type_end(), fits))
+    return success();
+  return op->emitError("'fuser.stride_orders' needs an order for each result, "
+                       "which is empty or lists each axis once");
 }
 
 LogicalResult FuserDialect::verifyOperationAttribute(Operation *op,
@@ -135,6 +151,8 @@ LogicalResult FuserDialect::verifyOperationAttribute(Operation *op,
     return op->emitError("'") << name << "' belongs on " << known->place.words;
   if (name == "fuser.heuristics")
     return verifyOverrides([&] { return op->emitError(); }, value);
+  if (name == "fuser.stride_orders")
+    return verifyStrideOrders(op, cast<ArrayAttr>(value));
   if (name == kVariants)
     return verifyVariants(cast<FunctionOpInterface>(op),
                           cast<ArrayAttr>(value));

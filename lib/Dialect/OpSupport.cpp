@@ -4,6 +4,7 @@
 #include "OpSupport.h"
 
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserScheduleOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SmallSet.h"
 
@@ -87,6 +88,13 @@ SmallVector<Expr> fuser::getMixed(const Sizes &sizes, ArrayRef<int64_t> entries,
   });
 }
 
+/// The op that computes a tensor, if it is a view.
+static TensorOpInterface getView(Value tensor) {
+  auto stage = tensor.getDefiningOp<StageOp>();
+  auto op = stage ? stage.getOp() : tensor.getDefiningOp<TensorOpInterface>();
+  return op && op->hasTrait<View>() ? op : TensorOpInterface();
+}
+
 Access fuser::getDataAccess(TensorOpInterface op, unsigned operand,
                             int64_t axis, ArrayRef<Expr> index,
                             const Sizes &sizes) {
@@ -94,10 +102,20 @@ Access fuser::getDataAccess(TensorOpInterface op, unsigned operand,
   if (operand != 0)
     return access;
   // The position comes from the data, so it is opaque. It is made to depend on
-  // the point, since it may differ from one point to the next.
+  // the element of that data, since it may differ wherever that element does.
   ExprContext &context = sizes.getContext();
+  Expr varying = context.getConstant(0);
+  for (Value positions : op->getOperands().drop_front()) {
+    SmallVector<Expr> at(index);
+    while (TensorOpInterface view = getView(positions)) {
+      at = view.getAccess(0, at, sizes).indices;
+      positions = view->getOperand(0);
+    }
+    if (!at.empty())
+      varying = varying + linearize(at, sizes.getShape(positions));
+  }
   Expr position = context.getAtom(
-      Atom::Element, linearize(index, op.getDomain(sizes)),
+      Atom::Element, varying,
       context.createVariable(describe(op->getOperand(1), "indices"), {}));
   access.indices[axis] =
       bounded(position, sizes.getShape(op->getOperand(0))[axis]);

@@ -1,11 +1,9 @@
 // Chooses a scheduler for each kernel, and applies it.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "Candidates.h"
+#include "Kernels.h"
 #include "Schedulers/Common.h"
-#include "fuser/Analysis/LoopNest.h"
-#include "fuser/Analysis/Storage.h"
-#include "fuser/Dialect/FuserOps.h"
-#include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Schedule/Passes.h"
 
 namespace mlir::fuser {
@@ -71,159 +69,124 @@ bool fuser::isUnscheduled(KernelOp kernel) {
          });
 }
 
-/// Whether a schedule may rest on more than its scheduler checks: rows that are
-/// matched through reshapes by their sizes, or sizes that are equal only by a
-/// check.
-static bool needsProof(KernelOp kernel, const SizeAnalysis &sizes) {
-  Fusion fusion(kernel, sizes);
-  bool hasRows =
-      fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered);
-  for (Operation *node : fusion.getNodes()) {
-    Operation *op = Fusion::getOp(node);
-    auto differs = [&](Value operand) {
-      return isa<RankedTensorType>(operand.getType()) &&
-             sizes.getShape(operand) != sizes.getShape(op->getResult(0));
-    };
-    if ((hasRows && isa<ReshapeOp>(op)) ||
-        (isa<MapOp>(op) && llvm::any_of(op->getOperands(), differs)))
-      return true;
-  }
-  return false;
-}
+/// Each step between the stand-ins of a reported price is this much larger.
+static constexpr double kReportedRatio = 1.1;
 
-/// Should the loop nest fail to prove a schedule, the kernel must still run.
-static bool isProvable(Schedule &schedule, KernelOp kernel,
-                       const Scheduler &scheduler,
-                       const Heuristics &heuristics) {
-  if (!needsProof(kernel, schedule.getSizes()))
-    return true;
+/// Lists the candidates on a scheduled kernel, for `explain`. One that needed
+/// no price gets it now, under no guard.
+static void notePrices(Schedule &schedule, Proposal &proposal,
+                       Candidate &chosen) {
+  KernelOp kernel = proposal.kernel;
+  const SizeAnalysis &sizes = schedule.getSizes();
   ScopedDiagnosticHandler silence(kernel.getContext(),
                                   [](Diagnostic &) { return success(); });
-  return schedule
-      .tryOnCopy(kernel,
-                 [&](KernelOp copy) {
-                   return success(succeeded(applyScheduler(
-                                      schedule, copy, scheduler, heuristics)) &&
-                                  LoopNest::build(copy, schedule.getSizes()));
-                 })
-      .succeeded();
-}
-
-using Choices =
-    SmallVector<std::tuple<KernelOp, const Scheduler *, Heuristics>, 1>;
-
-/// The parameters of a pointwise kernel that only writes pieces. They rest on
-/// no guard of its own sizes, or each of many pieces would double the variants.
-static Heuristics getPieceHeuristics(KernelOp kernel, const Fusion &fusion,
-                                     DeviceAttr device) {
-  // So much from each thread saturates HBM, in at most so many loads.
-  constexpr int64_t kBytesPerThread = 32, kMaxLoads = 8;
-  Bucket unguarded(fusion.sizes);
-  Heuristics heuristics =
-      getPointwiseScheduler().getHeuristics(fusion, unguarded, device);
-  // Lanes that are stored one by one would each touch every sector.
-  int64_t &lanes = heuristics.lanes;
-  int64_t bytes = 0;
-  for (Value piece : kernel.getResults()) {
-    int64_t elementBytes = getElementBytes(piece.getType());
-    lanes = std::min(lanes,
-                     getStorage(piece, fusion.sizes).alignment / elementBytes);
-    bytes += elementBytes;
+  if (std::unique_ptr<LoopNest> nest =
+          chosen.price || LoopNest::isEmpty(kernel, sizes)
+              ? nullptr
+              : LoopNest::build(kernel, sizes)) {
+    Bucket unguarded(sizes);
+    StandIns standIns(sizes, unguarded, kReportedRatio);
+    chosen.price = CostModel(DeviceAttr::lookup(kernel))
+                       .price(Work::count(kernel, *nest, sizes, standIns));
   }
-  heuristics.rows = 1;
-  heuristics.unroll =
-      std::clamp<int64_t>(kBytesPerThread / (lanes * bytes), 1, kMaxLoads);
-  return heuristics;
+  SmallVector<Attribute> prices;
+  for (auto [number, candidate] : llvm::enumerate(proposal.candidates))
+    if (candidate.price)
+      prices.push_back(candidate.price->getAttr(
+          kernel.getContext(),
+          std::to_string(number + 1) + ". " + candidate.describe()));
+  kernel->setAttr("candidates", ArrayAttr::get(kernel.getContext(), prices));
 }
 
-static Choices choose(Schedule &schedule, DeviceAttr device) {
+static int64_t getOverride(DictionaryAttr overrides,
+                           Heuristics::Parameter parameter, int64_t otherwise) {
+  auto given =
+      overrides ? overrides.getAs<IntegerAttr>(Heuristics::getName(parameter))
+                : nullptr;
+  return given ? given.getValue().getSExtValue() : otherwise;
+}
+
+/// The cheapest candidate, unless the function asks for something else.
+static Candidate *decide(Schedule &schedule, Proposal &proposal,
+                         DictionaryAttr overrides) {
+  Candidate *chosen = choose(schedule, proposal);
+  if (!chosen || !overrides)
+    return chosen;
+  if (auto number = static_cast<size_t>(
+          getOverride(overrides, &Heuristics::candidate, 0));
+      number > 0 && number <= proposal.candidates.size())
+    chosen = &proposal.candidates[number - 1];
+  for (Heuristics::Parameter parameter : chosen->parameters)
+    chosen->heuristics.*parameter =
+        getOverride(overrides, parameter, chosen->heuristics.*parameter);
+  chosen->price.reset();
+  return isLegal(schedule, proposal.kernel, *chosen) ? chosen : nullptr;
+}
+
+/// Schedules the kernels that have no schedule yet. A guard that came after the
+/// segmenter's choice can hide that two sizes are equal, and then no candidate
+/// is legal. Such a kernel goes to `refused`, or else to the fallback.
+static LogicalResult scheduleKernels(Schedule &schedule,
+                                     SmallVectorImpl<KernelOp> *refused) {
   func::FuncOp function = schedule.getFunction();
-  Choices choices;
+  SmallVector<KernelOp> kernels;
+  SmallVector<DictionaryAttr> overrides;
   for (auto [number, kernel] : llvm::enumerate(function.getOps<KernelOp>())) {
     if (!isUnscheduled(kernel))
       continue;
-    DictionaryAttr overrides =
-        getOverrides(function->getAttr(kHeuristicsAttrName), number);
-    Fusion fusion(kernel, schedule.getSizes());
-    std::string objection;
-    const Scheduler *scheduler =
-        findScheduler(fusion, schedule.getBucket(), objection);
-    // A guard that came after the segmenter's choice can hide that two sizes
-    // are equal. The kernel must still run, even if it sorts.
-    scheduler = scheduler ? scheduler : &getFallbackScheduler();
-    Heuristics heuristics =
-        scheduler == &getPointwiseScheduler() &&
-                llvm::all_of(kernel.getResults(), AssembleOp::ofPiece)
-            ? getPieceHeuristics(kernel, fusion, device)
-            : scheduler->getHeuristics(fusion, schedule.getBucket(), device);
-    for (Heuristics::Parameter parameter : scheduler->getParameters(fusion))
-      if (Attribute given = overrides
-                                ? overrides.get(Heuristics::getName(parameter))
-                                : nullptr)
-        heuristics.*parameter =
-            cast<IntegerAttr>(given).getValue().getSExtValue();
-    choices.emplace_back(kernel, scheduler, heuristics);
+    kernels.push_back(kernel);
+    overrides.push_back(
+        getOverrides(function->getAttr(kHeuristicsAttrName), number));
   }
-  return choices;
-}
-
-/// The axes of extent 1, which schedulers treat as if they were not there.
-static size_t countUnitAxes(Schedule &schedule) {
-  size_t count = 0;
-  for (KernelOp kernel : schedule.getFunction().getOps<KernelOp>())
-    for (StageOp stage : kernel.getOps<StageOp>())
-      count += llvm::count_if(stage.getOp().getDomain(schedule.getSizes()),
-                              [](Expr extent) { return extent.is(1); });
-  return count;
-}
-
-LogicalResult fuser::autoSchedule(Schedule &schedule) {
-  DeviceAttr device = DeviceAttr::lookup(schedule.getFunction());
-  // Guards can change what a choice was made for. They may pin an extent to 1,
-  // or rewrite the factors of two products that were known to be equal.
-  auto isStale = [&](const Choices::value_type &choice) {
-    const auto *scheduler = std::get<const Scheduler *>(choice);
-    return scheduler != &getFallbackScheduler() &&
-           !scheduler
-                ->getObjection(
-                    {std::get<KernelOp>(choice), schedule.getSizes()},
-                    schedule.getBucket())
-                .empty();
-  };
-  Choices choices;
-  size_t before = 0;
-  size_t after = countUnitAxes(schedule);
-  do {
-    choices = choose(schedule, device);
-    schedule.commitGuards();
-    before = std::exchange(after, countUnitAxes(schedule));
-  } while (after > before || llvm::any_of(choices, isStale));
-
-  for (auto &[kernel, scheduler, heuristics] : choices) {
-    if (!isProvable(schedule, kernel, *scheduler, heuristics)) {
-      scheduler = &getFallbackScheduler();
-      heuristics = scheduler->getHeuristics({kernel, schedule.getSizes()},
-                                            schedule.getBucket(), device);
+  SmallVector<Proposal, 1> proposals = propose(schedule, kernels);
+  for (auto [proposal, given] : llvm::zip_equal(proposals, overrides)) {
+    Candidate *chosen = decide(schedule, proposal, given);
+    if (!chosen && refused) {
+      refused->push_back(proposal.kernel);
+      continue;
     }
-    if (failed(applyScheduler(schedule, kernel, *scheduler, heuristics)))
+    if (!chosen) {
+      const Scheduler &plain = getFallbackScheduler();
+      Fusion fusion(proposal.kernel, schedule.getSizes());
+      chosen = &proposal.candidates.emplace_back(
+          plain, fusion,
+          plain.getHeuristics(fusion, schedule.getBucket(),
+                              DeviceAttr::lookup(function)));
+    }
+    if (failed(applyScheduler(schedule, proposal.kernel, *chosen->scheduler,
+                              chosen->heuristics)))
       return failure();
+    notePrices(schedule, proposal, *chosen);
   }
   schedule.commitGuards();
   return success();
+}
+
+LogicalResult fuser::autoSchedule(Schedule &schedule) {
+  return scheduleKernels(schedule, nullptr);
+}
+
+static LogicalResult scheduleOrCut(func::FuncOp function) {
+  SmallVector<KernelOp> refused;
+  if (Schedule schedule(function); failed(scheduleKernels(schedule, &refused)))
+    return failure();
+  if (refused.empty())
+    return success();
+  for (KernelOp kernel : refused)
+    (void)cutIntoPlainKernels(kernel);
+  Schedule schedule(function);
+  return autoSchedule(schedule);
 }
 
 namespace {
 
 struct AutoSchedule : fuser::impl::FuserAutoScheduleBase<AutoSchedule> {
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (!function.getBody().hasOneBlock() ||
-          llvm::none_of(function.getOps<KernelOp>(), isUnscheduled))
-        continue;
-      Schedule schedule(function);
-      if (failed(autoSchedule(schedule)))
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function.getBody().hasOneBlock() &&
+          llvm::any_of(function.getOps<KernelOp>(), isUnscheduled) &&
+          failed(scheduleOrCut(function)))
         return signalPassFailure();
-    }
   }
 };
 

@@ -3,64 +3,51 @@
 
 #include "Recomputation.h"
 
+#include "Cost/Instructions.h"
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// An H100 issues 30 trillion instructions a second, and moves 3 trillion
-/// bytes.
-static constexpr int64_t kInstructionsPerByte = 10;
-/// It issues so many in the 2 us that another launch takes.
-static constexpr int64_t kInstructionsPerLaunch = int64_t{1} << 26;
 /// One lane's share of a load, its address and its predicate.
 static constexpr int64_t kLoad = 2;
 /// Fewer instructions than this hide behind the traffic of any kernel.
 static constexpr int64_t kHidden = 32;
-/// A loop of unknown length, which must never run more often than it has to.
-static constexpr int64_t kLoop = 1 << 10;
+/// A lane that is gathered alone occupies L1 for as long as so many take.
+static constexpr int64_t kGatheredLane = 64;
 /// Past this, the unrolled copies of an element are slow to compile.
 static constexpr int64_t kTooLong = 256;
 
-static int64_t countScalarInstructions(Operation *op) {
-  return TypeSwitch<Operation *, int64_t>(op)
-      .Case<arith::ConstantOp, arith::BitcastOp, arith::ExtFOp, arith::NegFOp,
-            math::AbsFOp, YieldOp>([](auto) { return 0; })
-      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
-          [](auto op) {
-            return matchPattern(op.getRhs(), m_Constant()) ? 4 : 24;
-          })
-      .Case<arith::DivFOp, math::SqrtOp, math::RsqrtOp, math::ExpOp,
-            math::Exp2Op>([](auto) { return 8; })
-      .Case<math::FmaOp, math::FloorOp, math::CeilOp, math::TruncOp,
-            math::RoundEvenOp, math::CopySignOp>([](auto) { return 1; })
-      .Default([](Operation *op) {
-        return isa<math::MathDialect>(op->getDialect()) ||
-                       isa<arith::RemFOp>(op)
-                   ? 24
-                   : 1;
-      });
+/// Storing a value that is only moved or padded would save no work.
+static bool onlyMoves(Operation *op) {
+  return op->hasTrait<View>() || isa<PadOp, ExtendOp>(op);
 }
 
-/// The op's own instructions for one element.
-static int64_t countInstructions(Operation *op) {
-  return TypeSwitch<Operation *, int64_t>(op)
-      .Case([](MapOp map) {
-        int64_t count = 0;
-        for (Operation &inner : map.getBody().front())
-          count += countScalarInstructions(&inner);
-        return count;
-      })
-      .Case<PadOp, CatOp>([](auto op) { return op->getNumOperands(); })
-      .Case([](GatherOp) { return 2 * kLoad; })
-      .Case([](RandomOp) { return 24; })
-      .Case([](ReduceRangeOp) { return kLoop; })
-      .Default([](Operation *) { return 0; });
+/// How many elements lie between the windows of neighbouring points.
+static int64_t getStep(ArrayRef<Expr> index) {
+  int64_t step = 1;
+  for (Expr part : index) {
+    auto moving = llvm::filter_to_vector(
+        part.withoutBounds().getTerms(), [&](const Term &term) {
+          return !part.getContext().getSum(term).isInvariant();
+        });
+    if (moving.size() == 1)
+      step = llvm::SaturatingMultiply<uint32_t>(
+          step, std::abs(moving[0].coefficient));
+  }
+  return std::max<int64_t>(step, 1);
+}
+
+int64_t Recomputation::countOwn(Operation *op) const {
+  auto gather = dyn_cast<GatherOp>(op);
+  bool isByLane =
+      gather &&
+      getStorage(gather.getSource(), getSizes()).getContiguousAxis() ==
+          gather.getAxisAttr().getInt();
+  return isByLane ? kGatheredLane : countInstructions(op);
 }
 
 static Value skipViews(Value tensor) {
@@ -81,12 +68,14 @@ int64_t Recomputation::getBound(Value tensor) const {
 }
 
 auto Recomputation::measure(TensorOpInterface op) const -> Work {
-  Work work{countInstructions(op)};
-  walkReads(op, createVariables(op.getDomain(sizes)), sizes,
-            [&](Value tensor, ArrayRef<Expr>) {
+  Work work{countOwn(op)};
+  walkReads(op, createVariables(op.getDomain(getSizes())), getSizes(),
+            [&](Value tensor, ArrayRef<Expr> index) {
               if (isInlined(tensor)) {
-                work.instructions += countInstructions(tensor.getDefiningOp());
-                ++work.places[tensor];
+                work.instructions += countOwn(tensor.getDefiningOp());
+                auto &[places, step] = work.places[tensor];
+                ++places;
+                step = getStep(index);
                 return true;
               }
               work.instructions += kLoad;
@@ -101,18 +90,19 @@ auto Recomputation::measure(TensorOpInterface op) const -> Work {
 bool Recomputation::isWorthStoring(Value tensor, Expr reads) {
   if (!isInlined(tensor) || getBound(tensor) <= kHidden)
     return false;
-  Expr count = sizes.getElementCount(tensor);
+  Expr count = getSizes().getElementCount(tensor);
   auto isCheap = [&](int64_t instructions) {
-    return isAtMost(reads, count) || !bucket.knows(reads) ||
-           bucket.isAtMost(reads, kInstructionsPerLaunch /
-                                      llvm::bit_ceil<uint64_t>(instructions));
+    return isAtMost(reads, count) || !getBucket().knows(reads) ||
+           getBucket().isAtMost(reads,
+                                model.getInstructionsPerLaunch() /
+                                    llvm::bit_ceil<uint64_t>(instructions));
   };
   // To measure at each link of a chain would take quadratic time.
-  if (getBound(tensor) < kLoop && isCheap(getBound(tensor)))
+  if (getBound(tensor) < kLoopInstructions && isCheap(getBound(tensor)))
     return false;
   Work work = measure(getProducer(tensor));
   bounds[tensor.getDefiningOp()] = work.instructions;
-  if (work.instructions >= kLoop)
+  if (work.instructions >= kLoopInstructions)
     return true;
   // What follows from a row's reduction is computed once by each of its
   // threads.
@@ -124,8 +114,8 @@ bool Recomputation::isWorthStoring(Value tensor, Expr reads) {
   for (int shift = 12; shift <= 36; shift += 4)
     steps.push_back(int64_t{1} << shift);
   if (Expr repeats = divideExactly(reads, count))
-    return bucket.isAtLeast(repeats, 4);
-  return bucket.roundUp(count, steps) < bucket.roundUp(reads, steps);
+    return getBucket().isAtLeast(repeats, 4);
+  return getBucket().roundUp(count, steps) < getBucket().roundUp(reads, steps);
 }
 
 /// An operand of which each element serves many points.
@@ -134,14 +124,14 @@ Value Recomputation::findRepeatedOperand(TensorOpInterface op) {
     return nullptr;
   if (!isa<CatOp>(op)) {
     Value tensor = skipViews(op->getOperand(0));
-    return isWorthStoring(tensor, sizes.getElementCount(op->getResult(0)))
+    return isWorthStoring(tensor, getSizes().getElementCount(op->getResult(0)))
                ? tensor
                : nullptr;
   }
   // A concatenation computes each of its operands at every point.
   for (Value operand : op->getOperands())
-    if (isWorthStoring(skipViews(operand),
-                       sizes.getElementCount(operand) * op->getNumOperands()))
+    if (isWorthStoring(skipViews(operand), getSizes().getElementCount(operand) *
+                                               op->getNumOperands()))
       return skipViews(operand);
   return nullptr;
 }
@@ -158,25 +148,27 @@ Value Recomputation::findSharedValue(TensorOpInterface op) {
     return nullptr;
   Work work = measure(op);
   bounds[op] = work.instructions;
-  for (auto [tensor, places] : work.places) {
+  for (auto [tensor, window] : work.places) {
+    auto [places, step] = window;
     // Slices that share out a tensor compute no element twice.
-    if (places == 1 || tensor.getDefiningOp()->hasTrait<View>() ||
-        isAtMost(sizes.getElementCount(op->getResult(0)) * places,
-                 sizes.getElementCount(tensor)))
+    if (places <= step || onlyMoves(tensor.getDefiningOp()) ||
+        isAtMost(getSizes().getElementCount(op->getResult(0)) * places,
+                 getSizes().getElementCount(tensor)))
       continue;
-    // It would be written and read, and as much again hides behind the traffic
-    // that the kernel has anyway.
-    int64_t traffic =
-        4 * kInstructionsPerByte * getElementBytes(tensor.getType());
-    if ((places - 1) * (getBound(tensor) - kLoad) <= traffic)
+    // A step's worth of it would be written and read, and as much again hides
+    // behind the traffic that the kernel has anyway.
+    int64_t traffic = 4 * step * model.getInstructionsPerByte() *
+                      getElementBytes(tensor.getType());
+    if ((places - step) * (getBound(tensor) - kLoad) <= traffic)
       continue;
     Work own = measure(getProducer(tensor));
     bounds[tensor.getDefiningOp()] = own.instructions;
-    int64_t saved = (places - 1) * (own.instructions - kLoad) - traffic;
+    int64_t saved = (places - step) * (own.instructions - kLoad) - traffic;
     // A small tensor is not worth a launch, unless the code gets too long.
     if (saved > 0 && (work.instructions > kTooLong ||
-                      bucket.isAtLeast(sizes.getElementCount(tensor),
-                                       kInstructionsPerLaunch / (2 * kHidden))))
+                      getBucket().isAtLeast(getSizes().getElementCount(tensor),
+                                            model.getInstructionsPerLaunch() /
+                                                (2 * kHidden))))
       return tensor;
   }
   return nullptr;
@@ -192,10 +184,10 @@ SmallVector<Value> Recomputation::visit(TensorOpInterface op) {
           GatherOp>(op) ||
       llvm::any_of(op->getOperands(), isShifted))
     shifted.insert(op);
-  int64_t bound = countInstructions(op);
+  int64_t bound = countOwn(op);
   for (Value operand : op->getOperands())
     bound += getBound(operand);
-  bounds[op] = std::min(bound, kLoop * kLoop);
+  bounds[op] = std::min(bound, kLoopInstructions * kLoopInstructions);
 
   SmallVector<Value> chosen;
   while (true) {
@@ -210,7 +202,8 @@ SmallVector<Value> Recomputation::visit(TensorOpInterface op) {
 bool Recomputation::isCheaperToLoad(Value tensor, int64_t extraBytes) {
   if (extraBytes < 0)
     return true;
-  int64_t budget = std::max(kHidden, extraBytes * kInstructionsPerByte);
+  int64_t budget =
+      std::max(kHidden, extraBytes * model.getInstructionsPerByte());
   return getBound(tensor) > budget &&
          measure(getProducer(tensor)).instructions > budget;
 }

@@ -7,23 +7,25 @@
 // Inside a kernel, an op without loops of its own is computed anew for each
 // element that reads it. That is free when each element is read once, and
 // ruinous under a broadcast or in a chain of stencils. Both choices are priced
-// in instructions: an SM runs about ten in the time that it moves a byte.
+// in instructions, at the cost model's rates for a byte and for a launch. No
+// kernel is built for that, as the choice comes up at almost every op.
 
-#include "fuser/Analysis/Bucket.h"
-#include "llvm/ADT/SetVector.h"
+#include "Cost/Model.h"
+#include "fuser/Schedule/Schedule.h"
 
 namespace mlir::fuser {
 
 class Recomputation {
 public:
-  Recomputation(const SizeAnalysis &sizes, Bucket &bucket)
-      : sizes(sizes), bucket(bucket) {}
+  explicit Recomputation(Schedule &schedule)
+      : schedule(schedule), model(DeviceAttr::lookup(schedule.getFunction())) {}
 
   /// Takes each op in turn. Returns the values behind it that had better be
   /// stored, and from then on counts them as read from memory.
   SmallVector<Value> visit(TensorOpInterface op);
   /// Whether the readers of this op's results must be in later kernels.
   bool isStored(Operation *op) const { return stored.contains(op); }
+  void store(Operation *op) { stored.insert(op); }
   /// Whether a second kernel had better load a value than compute it too, if
   /// that moves `extraBytes` more for each element.
   bool isCheaperToLoad(Value tensor, int64_t extraBytes);
@@ -32,11 +34,15 @@ private:
   /// The elements that one element of an op takes.
   struct Work {
     int64_t instructions = 0;
-    /// At how many places each tensor is computed.
-    llvm::MapVector<Value, int64_t> places;
+    /// At how many places each tensor is computed, and how many of its elements
+    /// there are for each point.
+    llvm::MapVector<Value, std::pair<int64_t, int64_t>> places;
     bool followsCollective = false;
   };
 
+  const SizeAnalysis &getSizes() const { return schedule.getSizes(); }
+  Bucket &getBucket() { return schedule.getBucket(); }
+  int64_t countOwn(Operation *op) const;
   bool isInlined(Value tensor) const;
   Work measure(TensorOpInterface op) const;
   int64_t getBound(Value tensor) const;
@@ -44,8 +50,8 @@ private:
   Value findRepeatedOperand(TensorOpInterface op);
   Value findSharedValue(TensorOpInterface op);
 
-  const SizeAnalysis &sizes;
-  Bucket &bucket;
+  Schedule &schedule;
+  CostModel model;
   DenseSet<Operation *> stored;
   /// For each op, no less than the instructions of one element.
   DenseMap<Operation *, int64_t> bounds;

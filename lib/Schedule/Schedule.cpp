@@ -111,18 +111,21 @@ LogicalResult Schedule::tryOnCopy(KernelOp kernel,
   LogicalResult result = trial(copy);
   copy->replaceAllUsesWith(kernel);
   // The trial may have computed sizes too.
-  while (kernel->getPrevNode() != before) {
-    kernel->getPrevNode()->walk([&](Operation *op) {
-      for (Value value : op->getResults())
-        sizes->forget(value);
-      for (Region &region : op->getRegions())
-        for (Block &block : region)
-          for (Value value : block.getArguments())
-            sizes->forget(value);
-    });
-    kernel->getPrevNode()->erase();
-  }
+  while (kernel->getPrevNode() != before)
+    erase(kernel->getPrevNode());
   return result;
+}
+
+void Schedule::erase(Operation *op) {
+  op->walk([&](Operation *inner) {
+    for (Value value : inner->getResults())
+      sizes->forget(value);
+    for (Region &region : inner->getRegions())
+      for (Block &block : region)
+        for (Value value : block.getArguments())
+          sizes->forget(value);
+  });
+  op->erase();
 }
 
 LogicalResult Schedule::verify() {

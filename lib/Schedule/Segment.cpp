@@ -1,8 +1,8 @@
 // Moves the ops on tensors into kernels.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "Kernels.h"
 #include "Results.h"
-#include "Segments.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserForeignOps.h"
@@ -11,9 +11,6 @@
 #include "fuser/Schedule/Passes.h"
 #include "fuser/Schedule/Scheduler.h"
 #include "fuser/Transforms/Passes.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/StringSet.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSEGMENT
@@ -22,105 +19,6 @@ namespace mlir::fuser {
 
 using namespace mlir;
 using namespace mlir::fuser;
-
-/// A name that says what a kernel computes, such as `welford_rsqrt`.
-static std::string getKernelName(const Segment &segment) {
-  constexpr size_t kMaxWords = 4;
-  llvm::SetVector<StringRef> notable, plain;
-  for (Operation *op : segment.ops) {
-    StringRef name = op->getName().stripDialect();
-    auto reduce = dyn_cast<ReduceOp>(op);
-    if (std::optional<Combiner> kind = reduce ? reduce.getKind() : std::nullopt)
-      name = kind == Combiner::Add ? "sum" : stringifyCombiner(*kind);
-    if (!isa<MapOp>(op)) {
-      (op->hasTrait<View>() ? plain : notable).insert(name);
-      continue;
-    }
-    for (Operation &inner : op->getRegion(0).front().without_terminator())
-      if (!isa<arith::ConstantOp, CastOpInterface>(inner))
-        (isa<math::MathDialect>(inner.getDialect()) ? notable : plain)
-            .insert(inner.getName().stripDialect());
-  }
-  ArrayRef<StringRef> words = (notable.empty() ? plain : notable).getArrayRef();
-  return words.empty() ? "cast" : llvm::join(words.take_front(kMaxWords), "_");
-}
-
-namespace {
-
-class KernelBuilder {
-public:
-  explicit KernelBuilder(func::FuncOp function)
-      : nextNumber(getFirstFreeNumber(function)) {
-    for (Value argument : function.getArguments())
-      names.insert(getTensorName(argument));
-  }
-
-  /// Copies a segment's ops into a new kernel.
-  KernelOp build(const Segment &segment);
-  /// Makes the ops outside the kernels read the kernels' results.
-  void redirectUses();
-
-private:
-  /// The op's own name, unless a copy of it in another kernel has that.
-  std::string createName(Operation *op) {
-    std::string name = getTensorName(op->getResult(0));
-    while (name.empty() || !names.insert(name).second)
-      name = "T" + std::to_string(nextNumber++);
-    return name;
-  }
-
-  llvm::MapVector<Value, Value> stored;
-  llvm::StringSet<> names;
-  int64_t nextNumber;
-};
-
-} // namespace
-
-KernelOp KernelBuilder::build(const Segment &segment) {
-  Location loc = segment.ops.back()->getLoc();
-  if (auto named = dyn_cast<NameLoc>(loc))
-    loc = named.getChildLoc();
-  OpBuilder builder(segment.position);
-  auto kernel = KernelOp::create(
-      builder, loc, TypeRange(ValueRange(segment.outputs.getArrayRef())),
-      getKernelName(segment), ValueRange(), StringAttr(),
-      segment.why.empty() ? StringAttr() : builder.getStringAttr(segment.why),
-      IntegerAttr());
-  Block *body = builder.createBlock(&kernel.getBody());
-
-  IRMapping inside;
-  for (Operation *op : segment.ops) {
-    for (Value operand : op->getOperands()) {
-      if (inside.contains(operand))
-        continue;
-      if (auto constant = operand.getDefiningOp<arith::ConstantOp>();
-          constant && !isTensor(operand)) {
-        builder.clone(*constant, inside);
-        continue;
-      }
-      Value input = stored.contains(operand) ? stored[operand] : operand;
-      kernel.getInputsMutable().append(input);
-      inside.map(operand, body->addArgument(input.getType(), input.getLoc()));
-    }
-    StageOp stage =
-        StageOp::wrap(builder, builder.clone(*op, inside), createName(op));
-    inside.map(op->getResults(), stage.getResults());
-  }
-  YieldOp::create(builder, loc,
-                  llvm::map_to_vector(segment.outputs, [&](Value output) {
-                    return inside.lookup(output);
-                  }));
-  for (auto [output, result] :
-       llvm::zip_equal(segment.outputs, kernel.getResults()))
-    stored.try_emplace(output, result);
-  return kernel;
-}
-
-void KernelBuilder::redirectUses() {
-  for (auto [original, result] : stored)
-    original.replaceAllUsesWith(result);
-  stored.clear();
-}
 
 /// Whether any schedule of the automatic ones lets a kernel write its result in
 /// place: all outputs are computed by the same thread at each point.
@@ -224,12 +122,16 @@ LogicalResult fuser::segment(func::FuncOp function, bool whole) {
   giveResultsMemory(function);
 
   KernelBuilder kernels(function);
-  for (const Segment &segment :
-       findSegments(function, SizeAnalysis(function), whole))
+  for (const Segment &segment : findSegments(function, whole))
     kernels.build(segment);
   kernels.redirectUses();
   eraseOriginals(function.front());
   deferUnsafeUpdates(function, kernels, whole);
+  if (!whole) {
+    Schedule schedule(function);
+    transposeAround(schedule, kernels);
+    schedule.commitGuards();
+  }
   eraseDeadOps(function.front());
   return success();
 }

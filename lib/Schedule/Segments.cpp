@@ -6,21 +6,25 @@
 // Each root brings along the floating ops that it needs, its *cone*, and joins
 // the latest segment that it reads, or one that reads the same inputs.
 //
-// The time model is that of memory-bound work: a kernel costs a launch and the
-// bytes that it moves. Joining saves a launch and never adds bytes, so it is
-// done whenever a tuned scheduler agrees. What is left to weigh is a floating
-// value that an earlier segment computes too: storing it against rereading what
-// it is made from. `Recomputation` weighs the same within a kernel.
+// A join saves a launch and never adds bytes. But it may force a tensor across
+// the grain, or leave the chip idle. So where that can matter, the kernels are
+// built both ways, and the cost model prices them. A value that only kernels
+// read is stored in the order in which it is computed. `Recomputation` weighs
+// storing a floating value against computing it again.
 
 #include "Segments.h"
 
+#include "Candidates.h"
+#include "Kernels.h"
 #include "Recomputation.h"
 #include "Results.h"
+#include "Schedulers/Common.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
-#include "fuser/Schedule/Scheduler.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -45,22 +49,32 @@ struct Cone {
 
 class Segmenter {
 public:
-  Segmenter(const SizeAnalysis &sizes, bool whole)
-      : sizes(sizes), bucket(sizes), recomputation(sizes, bucket),
+  Segmenter(func::FuncOp function, bool whole)
+      : schedule(function), trials(function), recomputation(schedule),
         whole(whole) {}
   SmallVector<Segment, 0> run(Block &body);
 
 private:
+  /// Pricing commits guards, after which there is a new analysis.
+  const SizeAnalysis &getSizes() const { return schedule.getSizes(); }
   bool floats(Value tensor) const {
     return tensor.getDefiningOp<TensorOpInterface>() &&
            !homes.contains(tensor.getDefiningOp());
   }
-  void addToCone(Operation *op, Cone &cone) const;
+  void addToCone(Operation *op, Cone &cone,
+                 function_ref<bool(Value)> isLoaded = nullptr) const;
   Cone getCone(Operation *op) const;
   bool isTooLarge(TensorOpInterface op);
   bool isCheaperToStore(Value tensor);
   void storeSharedValues(Operation *root, size_t joined);
   std::string getObjection(const Segment &segment);
+  void chooseStrideOrder(Operation *op);
+  bool isWorthPricing(const Segment &segment);
+  std::optional<Price> appraise(Segment segment);
+  double getTime(const Segment &segment);
+  std::string weighJoin(size_t number, const Segment &joined, Operation *root,
+                        ArrayRef<Value> outputs);
+  void storeOperandIfCheaper(Operation *root);
   std::string join(size_t number, Operation *root, ArrayRef<Value> outputs);
   llvm::SetVector<size_t> findRelated(Operation *root, const Cone &cone) const;
   size_t isolate(PlaceOp write);
@@ -69,8 +83,8 @@ private:
   void finishBefore(Operation *effect);
   void visitOutsider(Operation *op);
 
-  const SizeAnalysis &sizes;
-  Bucket bucket;
+  Schedule schedule;
+  KernelBuilder trials;
   Recomputation recomputation;
   bool whole;
   SmallVector<Segment, 0> segments;
@@ -86,12 +100,13 @@ private:
 
 } // namespace
 
-void Segmenter::addToCone(Operation *op, Cone &cone) const {
+void Segmenter::addToCone(Operation *op, Cone &cone,
+                          function_ref<bool(Value)> isLoaded) const {
   if (cone.ops.contains(op))
     return;
   for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor)) {
-    if (floats(operand))
-      addToCone(operand.getDefiningOp(), cone);
+    if (floats(operand) && !(isLoaded && isLoaded(operand)))
+      addToCone(operand.getDefiningOp(), cone, isLoaded);
     else
       cone.leaves.insert(operand);
   }
@@ -122,10 +137,10 @@ bool Segmenter::isCheaperToStore(Value tensor) {
   if (tensor.getDefiningOp()->hasTrait<View>())
     return false;
   Cone cone = getCone(tensor.getDefiningOp());
-  Expr count = sizes.getElementCount(tensor);
+  Expr count = getSizes().getElementCount(tensor);
   int64_t reread = 0;
   for (Value leaf : cone.leaves)
-    if (isAtMost(count, sizes.getElementCount(leaf)))
+    if (isAtMost(count, getSizes().getElementCount(leaf)))
       reread += getElementBytes(leaf.getType());
   bool isStored =
       segments[firstComputed[tensor.getDefiningOp()]].outputs.contains(tensor);
@@ -145,6 +160,7 @@ void Segmenter::storeSharedValues(Operation *root, size_t joined) {
       auto first = firstComputed.find(op);
       if (first != firstComputed.end() && first->second < joined &&
           isCheaperToStore(operand)) {
+        chooseStrideOrder(op);
         Segment grown = segments[first->second];
         grown.outputs.insert(operand);
         if (getObjection(grown).empty() && op->getNumResults() == 1) {
@@ -172,11 +188,147 @@ std::string Segmenter::getObjection(const Segment &segment) {
   for (Operation *op : collectives)
     outputs.push_back(op->getResult(0));
   std::string objection;
-  return findScheduler({segment.ops.getArrayRef(), outputs, sizes}, bucket,
-                       objection)
+  return findScheduler({segment.ops.getArrayRef(), outputs, getSizes()},
+                       schedule.getBucket(), objection)
              ? ""
              : objection;
 }
+
+//===----------------------------------------------------------------------===//
+// Prices
+//===----------------------------------------------------------------------===//
+
+/// Whether no one but kernels sees how a tensor lies in memory.
+static bool isInternal(Value tensor) {
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    return user->getBlock() == tensor.getParentBlock() &&
+           isa<TensorOpInterface, DimOp, KernelOp>(user) &&
+           (!user->hasTrait<View>() || isInternal(user->getResult(0)));
+  });
+}
+
+/// Lays an op's results out as its widest input lies.
+void Segmenter::chooseStrideOrder(Operation *op) {
+  Fusion fusion(getCone(op).ops.getArrayRef(), {}, getSizes());
+  if (whole || !permutes(fusion))
+    return;
+  Probe probe(fusion, op);
+  // An axis of extent 1 keeps its place.
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(probe.extents.size()));
+  const int64_t *next = probe.order.begin();
+  for (int64_t &axis : axes)
+    axis = probe.extents[axis].is(1) ? axis : *next++;
+  SmallVector<int64_t> kept, order;
+  for (auto [axis, kind] : llvm::enumerate(Fusion::getOp(op).getIterKinds()))
+    if (kind != IterKind::Reduction)
+      kept.push_back(static_cast<int64_t>(axis));
+  for (int64_t axis : axes)
+    if (const int64_t *found = llvm::find(kept, axis); found != kept.end())
+      order.push_back(found - kept.begin());
+  for (OpResult result : op->getResults())
+    if (isInternal(result))
+      setStrideOrder(result, order);
+}
+
+bool Segmenter::isWorthPricing(const Segment &segment) {
+  Fusion fusion(segment.ops.getArrayRef(), segment.outputs.getArrayRef(),
+                getSizes());
+  // Streams that lie alike lose nothing by a join. An indexed write has no
+  // place in memory yet.
+  return !whole && llvm::none_of(segment.ops, llvm::IsaPred<PlaceOp>) &&
+         (fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered) ||
+          isIrregular(fusion)) &&
+         fuser::isWorthPricing(fusion, schedule.getBucket());
+}
+
+/// Prices a segment as a kernel that also stores the results of its
+/// collectives, where something else reads them.
+std::optional<Price> Segmenter::appraise(Segment segment) {
+  for (Operation *op : segment.ops)
+    for (Value result : op->getResults())
+      if (isCollective(cast<TensorOpInterface>(op)) &&
+          llvm::any_of(result.getUsers(), [&](Operation *user) {
+            return !isa<DimOp>(user) && !segment.ops.contains(user);
+          }))
+        segment.outputs.insert(result);
+  if (segment.outputs.empty())
+    return Price();
+  segment.position = schedule.getFunction().front().getTerminator();
+  KernelOp kernel = trials.build(segment);
+  for (auto [output, result] : llvm::zip(segment.outputs, kernel.getResults()))
+    setStrideOrder(result, getStorage(output, getSizes()).order);
+  std::optional<Candidate> best = fuser::appraise(schedule, kernel);
+  trials.discard(schedule, kernel);
+  return best ? best->price : std::nullopt;
+}
+
+double Segmenter::getTime(const Segment &segment) {
+  std::optional<Price> price = appraise(segment);
+  return price ? price->getTotal() : kNever;
+}
+
+/// Why a root had better have a kernel of its own; empty if it had not.
+std::string Segmenter::weighJoin(size_t number, const Segment &joined,
+                                 Operation *root, ArrayRef<Value> outputs) {
+  if (!isWorthPricing(joined))
+    return "";
+  std::optional<Price> together = appraise(joined);
+  if (together && together->isNearFloor())
+    return "";
+  Segment first = segments[number], second;
+  Cone cone;
+  addToCone(root, cone, [&](Value tensor) {
+    Operation *op = tensor.getDefiningOp();
+    if (!first.ops.contains(op) || !isCheaperToStore(tensor))
+      return false;
+    chooseStrideOrder(op);
+    return true;
+  });
+  for (Value leaf : cone.leaves)
+    if (first.ops.contains(leaf.getDefiningOp()))
+      first.outputs.insert(leaf);
+  second.ops = std::move(cone.ops);
+  second.outputs.insert_range(outputs);
+  double apart = getTime(first) + getTime(second);
+  if (!together)
+    return apart < kNever ? "no schedule could be proved for both" : "";
+  if (!isClearlyLess(apart, together->getTotal()))
+    return "";
+  return llvm::formatv(
+      "they would take {0:f1} us together, and {1:f1} us apart",
+      together->getTotal(), apart);
+}
+
+/// Gives what a collective reads a kernel of its own, if both are then faster.
+void Segmenter::storeOperandIfCheaper(Operation *root) {
+  Value operand = root->getOperand(0);
+  while (floats(operand) && operand.getDefiningOp()->hasTrait<View>())
+    operand = operand.getDefiningOp()->getOperand(0);
+  if (!floats(operand))
+    return;
+  Operation *op = operand.getDefiningOp();
+  Segment fused, first, second;
+  fused.ops = getCone(root).ops;
+  if (!isWorthPricing(fused))
+    return;
+  std::optional<Price> together = appraise(fused);
+  if (!together || together->isNearFloor())
+    return;
+  chooseStrideOrder(op);
+  first.ops = getCone(op).ops;
+  first.outputs.insert(operand);
+  Cone cone;
+  addToCone(root, cone, [&](Value tensor) { return tensor == operand; });
+  second.ops = std::move(cone.ops);
+  if (!isClearlyLess(getTime(first) + getTime(second), together->getTotal()))
+    return;
+  recomputation.store(op);
+  require(operand);
+}
+
+//===----------------------------------------------------------------------===//
+// Placement
+//===----------------------------------------------------------------------===//
 
 /// Adds a root to a segment. Returns why not, if it cannot be done.
 std::string Segmenter::join(size_t number, Operation *root,
@@ -190,9 +342,13 @@ std::string Segmenter::join(size_t number, Operation *root,
   for (Value leaf : cone.leaves)
     if (!grown.ops.contains(leaf.getDefiningOp()))
       grown.inputs.insert(leaf);
-  if (!segments[number].ops.empty())
-    if (std::string objection = getObjection(grown); !objection.empty())
+  if (!segments[number].ops.empty()) {
+    std::string objection = getObjection(grown);
+    if (objection.empty())
+      objection = weighJoin(number, grown, root, outputs);
+    if (!objection.empty())
       return objection;
+  }
 
   for (Value leaf : cone.leaves)
     if (auto home = homes.find(leaf.getDefiningOp());
@@ -241,18 +397,19 @@ static bool isWidelyRead(Value number, const SizeAnalysis &sizes) {
 llvm::SetVector<size_t> Segmenter::findRelated(Operation *root,
                                                const Cone &cone) const {
   llvm::SetVector<size_t> related;
-  bool isSingle = sizes.getElementCount(root->getResult(0)).is(1) &&
+  bool isSingle = getSizes().getElementCount(root->getResult(0)).is(1) &&
                   !isCollective(cast<TensorOpInterface>(root));
   auto add = [&](Value tensor) {
     if (auto found = holders.find(tensor);
-        found != holders.end() && (isSingle || !isOneNumber(tensor, sizes)))
+        found != holders.end() &&
+        (isSingle || !isOneNumber(tensor, getSizes())))
       related.insert_range(
           llvm::reverse(found->second.getArrayRef().take_back(kMaxSiblings)));
   };
   for (Value leaf : cone.leaves) {
     if (auto home = homes.find(leaf.getDefiningOp());
-        home != homes.end() &&
-        (isSingle || !isOneNumber(leaf, sizes) || !isWidelyRead(leaf, sizes)))
+        home != homes.end() && (isSingle || !isOneNumber(leaf, getSizes()) ||
+                                !isWidelyRead(leaf, getSizes())))
       related.insert(home->second);
     add(leaf);
   }
@@ -276,6 +433,9 @@ size_t Segmenter::isolate(PlaceOp write) {
 }
 
 void Segmenter::place(Operation *root, ArrayRef<Value> outputs) {
+  chooseStrideOrder(root);
+  if (isCollective(cast<TensorOpInterface>(root)))
+    storeOperandIfCheaper(root);
   size_t earliest = firstOpen;
   if (auto write = dyn_cast<PlaceOp>(root))
     earliest = std::max(earliest, isolate(write));
@@ -337,7 +497,7 @@ void Segmenter::visitOutsider(Operation *op) {
       if (!producer || producer->getBlock() != op->getBlock())
         continue;
       readsKernel = true;
-      Value viewed = whole ? nullptr : getViewedTensor(use, sizes);
+      Value viewed = whole ? nullptr : getViewedTensor(use, getSizes());
       require(viewed ? viewed : use.get());
     }
   });
@@ -369,16 +529,14 @@ SmallVector<Segment, 0> Segmenter::run(Block &body) {
       // A result that is placed in order can share its producer's kernel.
       for (OpOperand &use : op.getUses())
         if (!isa<TensorOpInterface>(use.getOwner()) && floats(use.get()) &&
-            (whole || !getViewedTensor(use, sizes)))
+            (whole || !getViewedTensor(use, getSizes())))
           require(use.get());
     }
   }
-  bucket.commit();
+  schedule.commitGuards();
   return std::move(segments);
 }
 
-SmallVector<Segment, 0> fuser::findSegments(func::FuncOp function,
-                                            const SizeAnalysis &sizes,
-                                            bool whole) {
-  return Segmenter(sizes, whole).run(function.front());
+SmallVector<Segment, 0> fuser::findSegments(func::FuncOp function, bool whole) {
+  return Segmenter(function, whole).run(function.front());
 }

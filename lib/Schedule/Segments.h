@@ -24,8 +24,7 @@ struct Segment {
 };
 
 /// Groups the function's ops. Each segment reads only those before it.
-SmallVector<Segment, 0> findSegments(func::FuncOp function,
-                                     const SizeAnalysis &sizes, bool whole);
+SmallVector<Segment, 0> findSegments(func::FuncOp function, bool whole);
 
 } // namespace mlir::fuser
 

@@ -148,10 +148,10 @@ func.func @override(
   return %y : tensor<?x?xf32>
 }
 
-// No tuned scheduler takes outputs of two sizes.
-// CHECK-LABEL: func @fallback(
-// CHECK: scheduler = "fallback"
-func.func @fallback(%x: tensor<4xf32>, %y: tensor<6xf32>) -> (tensor<4xf32>, tensor<6xf32>) {
+// No tuned scheduler takes outputs of two sizes, so the kernel is cut.
+// CHECK-LABEL: func @cut(
+// CHECK-COUNT-2: scheduler = "pointwise", why = "no schedule could be proved
+func.func @cut(%x: tensor<4xf32>, %y: tensor<6xf32>) -> (tensor<4xf32>, tensor<6xf32>) {
   %0:2 = fuser.kernel "k"(%a = %x : tensor<4xf32>, %b = %y : tensor<6xf32>) -> (tensor<4xf32>, tensor<6xf32>) {
     %t = fuser.stage "T1" { %0 = fuser.copy %a : tensor<4xf32> -> tensor<4xf32> }
     %u = fuser.stage "T2" { %0 = fuser.copy %b : tensor<6xf32> -> tensor<6xf32> }

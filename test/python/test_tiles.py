@@ -164,9 +164,10 @@ def test_what_no_tile_holds_is_cut(sim):
         total = x + ops.permute(y, [1, 0])
         return total - ops.max(total, [1], keepdim=True), x * ops.permute(y, [1, 0])
 
-    inputs = [torch.empty(512, 1024), torch.empty(1024, 512)]
+    inputs = [torch.empty(4096, 8192), torch.empty(8192, 4096)]
     segments = define(center, *inputs).explain(inputs).segments
-    assert {segment["scheduler"] for segment in segments} == {"transpose"}
+    assert len(segments) > 1
+    assert segments[0]["scheduler"] == "transpose"
 
 
 def test_channels_last_groups_are_reduced_by_channel_first(device):

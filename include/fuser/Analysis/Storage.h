@@ -36,6 +36,12 @@ struct Storage {
 /// kernels or returned. A kernel's block argument has that of its input.
 Storage getStorage(Value tensor, const SizeAnalysis &sizes);
 
+/// Returns the axes of a tensor that only kernels read, from the largest stride
+/// to the smallest. With none it is row-major. The op keeps them in its
+/// `fuser.stride_orders`.
+ArrayRef<int64_t> getStrideOrder(OpResult tensor);
+void setStrideOrder(OpResult tensor, ArrayRef<int64_t> order);
+
 /// Returns the argument that the function overwrites with this value, or null.
 Value getOverwrittenArgument(Value tensor);
 /// Returns whether a kernel could store its result straight into that argument.

@@ -44,6 +44,8 @@ struct Heuristics {
   int64_t minBlocks = 1;
   /// 1 if a row waits in shared memory, and 0 if it does not.
   int64_t shared = 0;
+  /// Takes the candidate of this number, from 1, in place of the cheapest.
+  int64_t candidate = 0;
 
   using Parameter = int64_t Heuristics::*;
   /// The parameter with a name such as `row_unroll`; null if there is none.

@@ -108,6 +108,9 @@ public:
   LogicalResult tryOnCopy(KernelOp kernel,
                           function_ref<LogicalResult(KernelOp)> trial);
 
+  /// Erases an op, and what is known of the sizes of its values.
+  void erase(Operation *op);
+
   /// Appends a call to the record. An argument is a piece of Python.
   void note(StringRef method, ArrayRef<std::string> arguments);
   static std::string quote(StageOp stage);

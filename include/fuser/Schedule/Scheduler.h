@@ -30,6 +30,8 @@ public:
   bool has(IterKind kind) const;
 
   const SizeAnalysis &sizes;
+  /// No vector of a proposal may be longer.
+  int64_t maxLanes = kMaxAccessBytes;
 
 private:
   llvm::SetVector<Operation *> nodes;
@@ -52,14 +54,21 @@ public:
   /// Chooses the parameters. It learns of sizes only by asking the bucket.
   virtual Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                                    DeviceAttr device) const = 0;
+  /// Other parameters that may be faster. The cost model decides.
+  virtual SmallVector<Heuristics, 0>
+  getAlternatives(const Fusion & /*fusion*/, Bucket & /*bucket*/,
+                  DeviceAttr /*device*/) const {
+    return {};
+  }
   /// Schedules a fusion of stages with primitives, and nothing else.
   virtual LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                               const Heuristics &heuristics) const = 0;
 };
 
-/// The tuned schedulers, in the order in which they are tried.
+/// The tuned schedulers. Of two that are priced alike, the earlier wins.
 ArrayRef<const Scheduler *> getTunedSchedulers();
-/// The plain scheduler, which takes what the tuned ones leave.
+/// The plain scheduler, for a kernel that no other takes and that cannot be
+/// cut.
 const Scheduler &getFallbackScheduler();
 /// Any of those, by name; null if there is none.
 const Scheduler *lookUpScheduler(StringRef name);
@@ -74,7 +83,8 @@ bool isUnscheduled(KernelOp kernel);
 LogicalResult applyScheduler(Schedule &schedule, KernelOp kernel,
                              const Scheduler &scheduler,
                              const Heuristics &heuristics);
-/// What `--fuser-auto-schedule` does to one function.
+/// What `--fuser-auto-schedule` does to one function, except that it cuts no
+/// kernel.
 LogicalResult autoSchedule(Schedule &schedule);
 /// What `--fuser-segment` does to one function.
 LogicalResult segment(func::FuncOp function, bool whole = false);

@@ -6,6 +6,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -74,14 +75,66 @@ SmallVector<int64_t> fuser::getPowersOfTwo(int64_t first, int64_t last) {
 }
 
 int64_t fuser::getLanes(ArrayRef<Value> tensors) {
+  constexpr int64_t kWordBytes = 4;
   int64_t lanes = 1;
   int64_t limit = kMaxAccessBytes;
   for (Value tensor : tensors) {
     int64_t perAccess = kMaxAccessBytes / getElementBytes(tensor.getType());
-    lanes = std::max(lanes, perAccess);
+    // Longer vectors of the other tensors would cost more than a mask's save.
+    bool isMask =
+        getElementTypeOrSelf(tensor).isInteger(1) && tensors.size() > 1;
+    lanes = std::max(lanes, isMask ? kWordBytes : perAccess);
     limit = std::min(limit, 2 * perAccess);
   }
   return std::min(lanes, limit);
+}
+
+bool fuser::permutes(const Fusion &fusion) {
+  auto isPermuted = [&](Value tensor) {
+    return !llvm::is_sorted(getStorage(tensor, fusion.sizes).order);
+  };
+  return llvm::any_of(fusion.getOutputs(),
+                      [&](Value output) {
+                        return isPermuted(getStoredTensor(output));
+                      }) ||
+         llvm::any_of(fusion.getNodes(), [&](Operation *node) {
+           Operation *op = Fusion::getOp(node);
+           return isa<PermuteOp>(op) ||
+                  llvm::any_of(op->getOperands(), [&](Value operand) {
+                    return isTensor(operand) && !fusion.computes(operand) &&
+                           isPermuted(operand);
+                  });
+         });
+}
+
+SmallVector<Heuristics, 0> fuser::withShorterVectors(const Scheduler &scheduler,
+                                                     Fusion fusion,
+                                                     Bucket &bucket,
+                                                     DeviceAttr device) {
+  SmallVector<Heuristics, 0> all;
+  for (int64_t lanes : {4, 2, 1}) {
+    fusion.maxLanes = lanes;
+    all.push_back(scheduler.getHeuristics(fusion, bucket, device));
+  }
+  return all;
+}
+
+RowOrder::RowOrder(ArrayRef<int64_t> rows, ArrayRef<int64_t> memoryOrder) {
+  for (int64_t axis : memoryOrder)
+    if (const int64_t *found = llvm::find(rows, axis); found != rows.end())
+      positions.push_back(found - rows.begin());
+}
+
+SmallVector<int64_t> RowOrder::apply(ArrayRef<int64_t> rows,
+                                     ArrayRef<Expr> domain) const {
+  if (llvm::is_sorted(positions))
+    return llvm::to_vector(rows);
+  SmallVector<int64_t> ordered, others;
+  for (int64_t axis : rows)
+    (domain[axis].is(1) ? ordered : others).push_back(axis);
+  for (int64_t position : positions)
+    ordered.push_back(others[position]);
+  return ordered;
 }
 
 //===----------------------------------------------------------------------===//

@@ -50,7 +50,7 @@ struct Probe {
 };
 
 /// The elements in a vector: 16 bytes of the narrowest of these tensors, but no
-/// more than 32 of the widest.
+/// more than 32 of the widest. A mask takes a word.
 int64_t getLanes(ArrayRef<Value> tensors);
 
 /// The tensor outside the kernel that an output is stored to.
@@ -65,10 +65,33 @@ std::string describeNode(Operation *node);
 /// The nodes that give the outputs, each once.
 SmallVector<Operation *> getOutputNodes(const Fusion &fusion);
 
-/// Why a scheduler with one contiguous axis should leave a proposed kernel to
-/// be cut; empty if it should not. A kernel that is formed already must run
-/// anyway.
-std::string getStrideObjection(const Fusion &fusion, Bucket &bucket);
+/// Whether anything in the fusion departs from the row-major order.
+bool permutes(const Fusion &fusion);
+/// Whether so many elements take longer than a launch, however they are read.
+inline bool isLarge(Expr count, Bucket &bucket) {
+  constexpr int64_t kManyElements = 1 << 19;
+  return bucket.isAtLeast(count, kManyElements);
+}
+/// A scheduler's parameters with shorter vectors. Those suit lanes that are not
+/// adjacent in memory, and give more threads where there are too few.
+SmallVector<Heuristics, 0> withShorterVectors(const Scheduler &scheduler,
+                                              Fusion fusion, Bucket &bucket,
+                                              DeviceAttr device);
+
+/// The order in which the rows of a fusion's members are numbered, so that
+/// neighbouring threads take rows that are neighbours in memory.
+class RowOrder {
+public:
+  RowOrder() = default;
+  /// `rows` are axes of the probe's domain, none of extent 1.
+  RowOrder(ArrayRef<int64_t> rows, ArrayRef<int64_t> memoryOrder);
+  /// Puts the axes that stand for those rows in a node's domain in that order.
+  SmallVector<int64_t> apply(ArrayRef<int64_t> rows,
+                             ArrayRef<Expr> domain) const;
+
+private:
+  SmallVector<int64_t> positions;
+};
 
 /// Powers of two from `first` to `last`.
 SmallVector<int64_t> getPowersOfTwo(int64_t first, int64_t last);

@@ -52,7 +52,7 @@ struct InnerOuterScheduler final : Scheduler {
     if (!bucket.knows(rows.count) ||
         !bucket.isAtMost(rows.width, kThreadsPerSM * kMaxElementsPerThread))
       return "the sums of its columns do not fit one block's registers";
-    return getStrideObjection(fusion, bucket);
+    return "";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,

@@ -218,12 +218,18 @@ struct InnerPersistentScheduler final : Scheduler {
       return "its rows have too many groups for one block";
     if (rows.group && !bucket.isAtMost(rows.width, kMaxGroupedWidth))
       return "its rows have groups, and are too long for one block";
-    return getStrideObjection(fusion, bucket);
+    return "";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
     return Planner(fusion, bucket, device).plan();
+  }
+
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override {
+    return withShorterVectors(*this, fusion, bucket, device);
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

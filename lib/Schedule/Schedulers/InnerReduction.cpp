@@ -56,14 +56,13 @@ struct InnerReductionScheduler final : Scheduler {
   }
 
   std::string getObjection(const Fusion &fusion,
-                           Bucket &bucket) const override {
+                           Bucket & /*bucket*/) const override {
     Rows rows(fusion);
     if (!rows.objection.empty())
       return rows.objection;
     if (rows.isPersistent)
       return "it reads its rows again after reducing them";
-    return rows.isInner() ? getStrideObjection(fusion, bucket)
-                          : "its rows are not contiguous";
+    return rows.isInner() ? "" : "its rows are not contiguous";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
@@ -88,6 +87,12 @@ struct InnerReductionScheduler final : Scheduler {
     bool fitsCluster = splits <= std::min(kMaxCluster, device.getMaxCluster());
     (fitsCluster ? heuristics.cluster : heuristics.splits) = splits;
     return heuristics;
+  }
+
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override {
+    return withShorterVectors(*this, fusion, bucket, device);
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

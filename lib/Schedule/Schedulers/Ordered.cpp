@@ -79,6 +79,9 @@ public:
                            DeviceAttr device) const override {
     return Planner(OrderedRows(fusion), fusion.sizes, bucket, device).plan();
   }
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override;
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                       const Heuristics &heuristics) const override;
 };
@@ -230,6 +233,16 @@ void Planner::planScanOrScatter() {
     items = 8;
     return;
   }
+  // A short row is one tile, of as few threads as hold it.
+  if (int64_t length = isa<ScanOp>(*op) && rows.isInner
+                           ? bucket.roundUp(width, getPowersOfTwo(4, kShortRow))
+                           : Bucket::kUnbounded;
+      length != Bucket::kUnbounded) {
+    vectorize(std::min(length, kMaxRowItems / 2));
+    items = std::max({lanes, length / kWarp, int64_t{4}});
+    threads = length / items;
+    return;
+  }
   int64_t length = roundUpLength(width, 64);
   threads = length <= 64 ? kLineThreads : length <= 1024 ? kWarp : kBlock;
   if (isa<ScanOp>(*op))
@@ -356,6 +369,35 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
   return "";
 }
 
+SmallVector<Heuristics, 0>
+OrderedScheduler::getAlternatives(const Fusion &fusion, Bucket &bucket,
+                                  DeviceAttr device) const {
+  OrderedRows rows(fusion);
+  SmallVector<Heuristics, 0> all;
+  if (!isa<ScanOp>(*Fusion::getOp(rows.leader)))
+    return all;
+  // With fewer items, a warp's stores fill more of each cache line.
+  Heuristics own = getHeuristics(fusion, bucket, device);
+  for (int64_t items : {8, 4}) {
+    if (!rows.isInner || items >= own.items)
+      continue;
+    all.push_back(own);
+    all.back().items = items;
+    all.back().lanes = std::min(own.lanes, items);
+  }
+  // Down a column, fewer threads fill more of each sector, and more threads
+  // keep more loads in flight.
+  for (int64_t threads : {1, 2, 4, 8}) {
+    if (rows.isInner || rows.members.size() > 1)
+      continue;
+    Heuristics &heuristics = all.emplace_back();
+    heuristics.threads = threads;
+    heuristics.items = kMaxRowItems;
+    heuristics.rows = std::max(2 * kWarp / threads, 2 * kLineThreads);
+  }
+  return all;
+}
+
 /// Spreads the ordered axis, which is the loop `axis`, and names the algorithm
 /// that suits it.
 static void applyOrdered(Recipe &recipe, int64_t axis, RowShape shape,
@@ -393,7 +435,9 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
   RowShape shape = getLeaderShape(heuristics);
   for (const OrderedRows::Member &member : rows.members) {
     Recipe recipe(schedule, member.node);
-    recipe.flatten({member.rows, member.columns});
+    recipe.flatten(
+        {rows.order.apply(member.rows, getDomain(member.node, fusion.sizes)),
+         member.columns});
     int64_t axis = member.rows.empty() ? 0 : 1;
     TensorOpInterface op = recipe.stage.getOp();
     if (member.node == rows.leader) {

@@ -44,13 +44,14 @@ void OrderedRows::inspectInputs() {
   Value source = op->getOperand(0);
   SmallVector<Value> streams;
   if (!fusion.computes(source)) {
-    isInner =
-        getStorage(source, fusion.sizes).getContiguousAxis().value_or(axis) ==
-        axis;
+    Storage storage = getStorage(source, fusion.sizes);
+    isInner = storage.getContiguousAxis().value_or(axis) == axis;
+    order = RowOrder(rowAxes, storage.order);
     streams.push_back(source);
   } else if (!isCollective(getProducer(source))) {
     Probe probe(fusion, source.getDefiningOp());
     isInner = probe.order.empty() || probe.order.back() == axis;
+    order = RowOrder(rowAxes, probe.order);
     for (const Probe::Read &read : probe.reads)
       if (read.contiguous == axis)
         streams.push_back(read.tensor);

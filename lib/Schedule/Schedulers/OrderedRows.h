@@ -38,6 +38,7 @@ public:
 
   /// Whether a row's elements, rather than the rows, are adjacent in memory.
   bool isInner = true;
+  RowOrder order;
   /// The elements of a full vector of the leader's inputs.
   int64_t lanes = 1;
 

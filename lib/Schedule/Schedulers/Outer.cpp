@@ -81,7 +81,8 @@ Planner::Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
 Expr Planner::getRun() {
   const Probe &probe = rows.getProbe();
   ArrayRef<int64_t> order = probe.order;
-  ArrayRef<int64_t> kept = rows.getRowAxes();
+  SmallVector<int64_t> axes = rows.getRowAxes();
+  ArrayRef<int64_t> kept = axes;
   Expr run = probe.extents[order.back()];
   while (kept.size() > 1 && order.take_back(2) == kept.take_back(2)) {
     order = order.drop_back();
@@ -217,7 +218,7 @@ struct OuterScheduler final : Scheduler {
   }
 
   std::string getObjection(const Fusion &fusion,
-                           Bucket &bucket) const override {
+                           Bucket & /*bucket*/) const override {
     Rows rows(fusion);
     if (!rows.objection.empty())
       return rows.objection;
@@ -225,13 +226,18 @@ struct OuterScheduler final : Scheduler {
       return isPersistent
                  ? "it does not read its columns again after reducing them"
                  : "it reads its columns again after reducing them";
-    return rows.isInner() ? "it reduces its contiguous axis"
-                          : getStrideObjection(fusion, bucket);
+    return rows.isInner() ? "it reduces its contiguous axis" : "";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
     return Planner(fusion, bucket, device).plan();
+  }
+
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override {
+    return withShorterVectors(*this, fusion, bucket, device);
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

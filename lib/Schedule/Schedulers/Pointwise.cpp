@@ -44,6 +44,32 @@ static Windows findWindows(const Fusion &fusion) {
   return found == all.end() ? all.front() : *found;
 }
 
+/// The axis, not the innermost, along which most of the inputs repeat that vary
+/// along the axes inside it. Empty if none repeats.
+static std::optional<int64_t> findRepeatingAxis(const Fusion &fusion) {
+  Operation *node = getOutputNodes(fusion).front();
+  SmallVector<int64_t> axes = getStoredAxes(node, fusion.sizes);
+  Probe probe(fusion, node);
+  auto moves = [&](const Probe::Read &read, int64_t axis) {
+    return llvm::any_of(read.index, [&](Expr index) {
+      return index.contains(probe.point[axis]);
+    });
+  };
+  std::optional<int64_t> best;
+  int64_t most = 0;
+  for (int64_t axis : ArrayRef(axes).drop_back(!axes.empty())) {
+    int64_t count = llvm::count_if(probe.reads, [&](const Probe::Read &read) {
+      return !moves(read, axis) &&
+             llvm::any_of(ArrayRef(axes).drop_until(
+                              [&](int64_t other) { return other == axis; }),
+                          [&](int64_t inner) { return moves(read, inner); });
+    });
+    if (count > most)
+      std::tie(best, most) = std::pair(axis, count);
+  }
+  return best;
+}
+
 /// The lanes of a fusion that reduces ranges, if it does. Those loops wait for
 /// one load after another, so a thread takes a wide vector of one row. Where
 /// each element has a range of its own, lanes would only wait for the longest.
@@ -123,7 +149,8 @@ struct PointwiseScheduler final : Scheduler {
     llvm::append_range(streams, loaded);
 
     std::optional<int64_t> rangeLanes = getRangeLanes(fusion, bucket);
-    int64_t lanes = rangeLanes.value_or(getLanes(streams));
+    int64_t lanes =
+        std::min(rangeLanes.value_or(getLanes(streams)), fusion.maxLanes);
     bool isRound = true;
     for (auto &[probe, inner] : probes) {
       if (inner == kNoAxis)
@@ -139,25 +166,38 @@ struct PointwiseScheduler final : Scheduler {
     for (Value tensor : loaded)
       bytes += lanes * getElementBytes(tensor.getType());
     int64_t unroll = 1;
-    auto isLarge = [&] {
+    auto hasManyWaves = [&] {
       return bucket.isAtLeast(count,
                               device.getMultiprocessors() * kManyElementsPerSM);
     };
     if (isRound && !rangeLanes && bytes > 0 && bytes < kBytesPerThread &&
-        isLarge())
+        hasManyWaves())
       unroll = std::min<int64_t>(kBytesPerThread / bytes, 4);
     Heuristics heuristics;
     heuristics.lanes = lanes;
     heuristics.threads = kBlock / 2;
     (repeatsRows ? heuristics.rows : heuristics.unroll) = unroll;
-    if (!rangeLanes)
-      findWindows(fusion).adjust(heuristics, isLarge, bucket);
+    findWindows(fusion).adjust(heuristics, hasManyWaves, bucket);
     // Shorter vectors have questions of their own.
     if (int64_t fewer = heuristics.lanes; fewer < lanes)
       for (auto &[probe, inner] : probes)
         if (inner != kNoAxis)
           probe.askIfRound(inner, fewer, fusion, bucket);
     return heuristics;
+  }
+
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override {
+    SmallVector<Heuristics, 0> all;
+    if (findRepeatingAxis(fusion) && findWindows(fusion).outerAxes.empty()) {
+      Heuristics heuristics = getHeuristics(fusion, bucket, device);
+      heuristics.unroll = 1;
+      for (int64_t rows : {4, 8})
+        all.emplace_back(heuristics).rows = rows;
+    }
+    llvm::append_range(all, withShorterVectors(*this, fusion, bucket, device));
+    return all;
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
@@ -178,7 +218,7 @@ struct PointwiseScheduler final : Scheduler {
         isUniform && axes.size() > 1) {
       SmallVector<int64_t> tiled = findWindows(fusion).outerAxes;
       if (tiled.empty())
-        tiled = {axes.front()};
+        tiled = {findRepeatingAxis(fusion).value_or(axes.front())};
       for (auto [axis, extent] :
            llvm::zip(tiled, std::array{heuristics.rows, heuristics.columns}))
         if (extent > 1)

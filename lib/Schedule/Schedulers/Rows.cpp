@@ -294,6 +294,28 @@ const Probe &Rows::getProbe() {
   return *probe;
 }
 
+const RowOrder &Rows::getRowOrder() {
+  if (rowOrder)
+    return *rowOrder;
+  auto getExtents = [](ArrayRef<int64_t> axes, ArrayRef<Expr> extents) {
+    SmallVector<Expr> result;
+    for (int64_t axis : axes)
+      if (!extents[axis].is(1))
+        result.push_back(extents[axis]);
+    return result;
+  };
+  // Rows that a reshape has merged or split match only in row-major order.
+  bool areAlike =
+      rowAxes.size() > 1 && llvm::all_of(members, [&](const Member &member) {
+        return !member.hasRows() ||
+               (!member.repeat &&
+                getExtents(member.rows, getDomain(member.node, fusion.sizes)) ==
+                    getExtents(rowAxes, domain));
+      });
+  return rowOrder.emplace(areAlike ? RowOrder(rowAxes, getProbe().order)
+                                   : RowOrder());
+}
+
 bool Rows::isInner() {
   ArrayRef<int64_t> order = getProbe().order;
   return order.empty() || !llvm::is_contained(rowAxes, order.back());
@@ -315,7 +337,7 @@ int64_t Rows::getLanes() {
   for (const Member &member : members)
     if (!member.isReduction && !member.isColumnwise && member.hasColumns())
       llvm::append_range(tensors, member.node->getResults());
-  return fuser::getLanes(tensors);
+  return std::min(fuser::getLanes(tensors), fusion.maxLanes);
 }
 
 size_t Rows::countWeights() const {
@@ -357,7 +379,7 @@ SmallVector<int64_t> Rows::getColumnOrder(const Member &member) const {
   return columns;
 }
 
-Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
+Recipe Rows::flatten(Schedule &schedule, const Member &member) {
   Recipe recipe(schedule, member.node);
   auto arrange = [&](ArrayRef<int64_t> rows, ArrayRef<int64_t> columns) {
     size_t apart = member.group ? 1 : 0;
@@ -375,5 +397,9 @@ Recipe Rows::flatten(Schedule &schedule, const Member &member) const {
         [&] { return schedule.split(recipe.stage, shared, member.repeat); });
     return arrange(llvm::map_to_vector(member.rows, skipInner), columns);
   }
-  return arrange(member.rows, getColumnOrder(member));
+  return arrange(member.hasRows()
+                     ? getRowOrder().apply(member.rows,
+                                           getDomain(member.node, fusion.sizes))
+                     : member.rows,
+                 getColumnOrder(member));
 }

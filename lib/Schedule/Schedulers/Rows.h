@@ -51,8 +51,10 @@ public:
 
   const Fusion &getFusion() const { return fusion; }
   /// The first reduction's axes that number the rows, without those of
-  /// extent 1.
-  ArrayRef<int64_t> getRowAxes() const { return rowAxes; }
+  /// extent 1, the outermost first.
+  SmallVector<int64_t> getRowAxes() {
+    return getRowOrder().apply(rowAxes, domain);
+  }
   /// The first reduction's view of the inputs.
   const Probe &getProbe();
   /// Whether consecutive columns, rather than rows, are adjacent in memory.
@@ -70,7 +72,7 @@ public:
   SmallVector<int64_t> getColumnOrder(const Member &member) const;
   /// Starts a member's schedule with one loop for its rows and one for its
   /// columns, where it has them. A group's axis keeps a third.
-  Recipe flatten(Schedule &schedule, const Member &member) const;
+  Recipe flatten(Schedule &schedule, const Member &member);
 
 private:
   /// Where a tensor that depends on a reduction has its row: it is the
@@ -83,6 +85,7 @@ private:
     }
   };
 
+  const RowOrder &getRowOrder();
   void visit(Operation *node);
   void visitReduction(Operation *node, const std::optional<Place> &place);
   bool visitGroups(Operation *node, const std::optional<Place> &place);
@@ -102,6 +105,7 @@ private:
   DenseMap<Operation *, Place> places;
   DenseSet<Operation *> columnwise;
   std::optional<Probe> probe;
+  std::optional<RowOrder> rowOrder;
 };
 
 } // namespace mlir::fuser

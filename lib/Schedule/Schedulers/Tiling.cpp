@@ -16,25 +16,6 @@ static constexpr size_t kMaxStaged = 4;
 /// A cache line of 8-bit values, which is the longest side of a tile.
 static constexpr int64_t kMaxGroup = 128;
 
-/// Whether anything in the fusion departs from the row-major order.
-static bool permutes(const Fusion &fusion) {
-  auto isPermuted = [&](Value tensor) {
-    return !llvm::is_sorted(getStorage(tensor, fusion.sizes).order);
-  };
-  return llvm::any_of(fusion.getOutputs(),
-                      [&](Value output) {
-                        return isPermuted(getStoredTensor(output));
-                      }) ||
-         llvm::any_of(fusion.getNodes(), [&](Operation *node) {
-           Operation *op = Fusion::getOp(node);
-           return isa<PermuteOp>(op) ||
-                  llvm::any_of(op->getOperands(), [&](Value operand) {
-                    return isTensor(operand) && !fusion.computes(operand) &&
-                           isPermuted(operand);
-                  });
-         });
-}
-
 static bool isSameSet(ArrayRef<Expr> lhs, ArrayRef<Expr> rhs) {
   return std::is_permutation(lhs.begin(), lhs.end(), rhs.begin(), rhs.end());
 }
@@ -196,7 +177,6 @@ LogicalResult Tiling::findSides() {
         return;
       unsigned side = add(getStream(tensor, index));
       member.side = member.side == kNoSide ? side : member.side;
-      isTransposed |= side != kNoSide && side != member.side;
     });
     if (member.isReduction)
       reductions.push_back(getReducedDigits(member));

@@ -57,8 +57,6 @@ public:
 
   /// Why the fusion is no such tile; empty if it is.
   std::string objection;
-  /// Whether some member reads a stream across its grain, tile or no tile.
-  bool isTransposed = false;
 
   SmallVector<Expr> digits;
   std::array<Side, 2> sides;

@@ -24,7 +24,7 @@ using namespace mlir::fuser;
 
 /// A row of a tile is one cache line, and one line of the shared-memory banks.
 static constexpr int64_t kLineBytes = 128;
-/// A tile would be mostly empty along a shorter side.
+/// A tile with a shorter side pays only where a tensor is large.
 static constexpr int64_t kMinExtent = 16;
 /// Four blocks with tiles of so many bytes fit the shared memory of an SM.
 static constexpr int64_t kMaxTileBytes = 32768;
@@ -37,8 +37,6 @@ static constexpr int64_t kReductionBytes = 18432;
 static constexpr int64_t kBytesPerThread = 64, kMaxElementsPerThread = 32;
 /// Smaller tiles pay too often for their barrier.
 static constexpr int64_t kPlainExtent = 64;
-/// Below so many elements, a second launch costs more than strided accesses.
-static constexpr int64_t kMinElementsToCut = 1 << 18;
 
 //===----------------------------------------------------------------------===//
 // Loops
@@ -248,19 +246,6 @@ static bool hasLongSides(const Tiling &tiling, Bucket &bucket) {
          bucket.isAtLeast(tiling.getExtent(Tiling::kWritten), kMinExtent);
 }
 
-std::string fuser::getStrideObjection(const Fusion &fusion, Bucket &bucket) {
-  if (isa<StageOp>(fusion.getNodes().front()))
-    return "";
-  Tiling tiling(fusion);
-  return tiling.isTransposed &&
-                 bucket.isAtLeast(
-                     getDigitCount(tiling.digits, fusion.sizes.getContext()),
-                     kMinElementsToCut) &&
-                 hasLongSides(tiling, bucket)
-             ? "its tensors are contiguous along different axes"
-             : "";
-}
-
 namespace {
 
 struct TransposeScheduler final : Scheduler {
@@ -284,7 +269,10 @@ struct TransposeScheduler final : Scheduler {
           return getOverwrittenArgument(getStoredTensor(output)) != nullptr;
         }))
       return "an update must share its loops with the other outputs";
-    return hasLongSides(tiling, bucket)
+    return hasLongSides(tiling, bucket) ||
+                   isLarge(
+                       getDigitCount(tiling.digits, fusion.sizes.getContext()),
+                       bucket)
                ? ""
                : "the transposed axes are too short for a tile";
   }
@@ -309,23 +297,37 @@ struct TransposeScheduler final : Scheduler {
       tile[tile[0] > tile[1] ? 0 : 1] /= 2;
     // What a short side cannot use goes to the other.
     for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
-      int64_t needed = bucket.roundUp(
-          tiling.getExtent(side), getPowersOfTwo(kMinExtent, tile[side] / 2));
+      int64_t needed = bucket.roundUp(tiling.getExtent(side),
+                                      getPowersOfTwo(2, tile[side] / 2));
       if (needed == Bucket::kUnbounded)
         continue;
       if (side == Tiling::kWritten ||
           bucket.isAtLeast(tiling.getExtent(1 - side), 2 * tile[1 - side]))
         tile[1 - side] *= tile[side] / needed;
-      tile[side] = needed;
+      // The rows of a tile that holds a short side whole follow one another.
+      std::optional<int64_t> exact = tiling.getExtent(side).getConstant();
+      tile[side] = needed <= kMinExtent && exact && tiling.reduced.empty() &&
+                           !tiling.group
+                       ? *exact
+                       : needed;
     }
     int64_t area = tile[0] * tile[1];
-    int64_t threads = std::clamp(area / perThread, kWarp, 2 * kBlock);
+    // Each result that a thread holds has addresses and states of its own,
+    // which stay in registers for as long as the loop over tiles runs.
+    bool holdsResults =
+        !tiling.reduced.empty() && !(tiling.isReduced(Tiling::kRead) &&
+                                     tiling.isReduced(Tiling::kWritten));
+    int64_t residentThreads = kResidentThreads / (holdsResults ? 2 : 1);
+    if (holdsResults)
+      perThread = std::min(perThread, kMaxElementsPerThread / 2);
+    int64_t threads = std::clamp<int64_t>(llvm::PowerOf2Ceil(area / perThread),
+                                          kWarp, 2 * kBlock);
 
     int64_t splits = 1, resident = 1;
     if (!tiling.reduced.empty()) {
       resident = std::clamp<int64_t>(
           device.getSharedPerBlock() / (area * bytes + kReductionBytes), 1,
-          kResidentThreads / std::max(threads, kBlock / 2));
+          residentThreads / std::max(threads, kBlock / 2));
       splits = chooseSplits(tiling, tile,
                             resident * device.getMultiprocessors(), bucket);
     }
@@ -342,28 +344,8 @@ struct TransposeScheduler final : Scheduler {
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                       const Heuristics &heuristics) const override {
-    auto kernel = fusion.getNodes().front()->getParentOfType<KernelOp>();
-    auto applyTo = [&](KernelOp target) {
-      Fusion own(target, fusion.sizes);
-      Tiling tiling(own);
-      return applyTiles(schedule, own, tiling, Shape(tiling, heuristics));
-    };
-    // Digits match tensors by their sizes, which the loop nest may fail to
-    // follow. The kernel must still run.
-    auto isProvable = [&] {
-      ScopedDiagnosticHandler silence(kernel.getContext(),
-                                      [](Diagnostic &) { return success(); });
-      return succeeded(schedule.tryOnCopy(kernel, [&](KernelOp copy) {
-        return success(succeeded(applyTo(copy)) &&
-                       LoopNest::build(copy, fusion.sizes));
-      }));
-    };
-    if (isProvable())
-      return applyTo(kernel);
-    const Scheduler &plain = getFallbackScheduler();
-    return applyScheduler(schedule, kernel, plain,
-                          plain.getHeuristics(fusion, schedule.getBucket(),
-                                              DeviceAttr::lookup(kernel)));
+    Tiling tiling(fusion);
+    return applyTiles(schedule, fusion, tiling, Shape(tiling, heuristics));
   }
 };
 

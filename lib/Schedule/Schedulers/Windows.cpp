@@ -49,7 +49,9 @@ Windows::Windows(const Probe &probe, ArrayRef<int64_t> axes,
       auto moving = llvm::filter_to_vector(axes, [&](int64_t axis) {
         return read.index[i].contains(probe.point[axis]);
       });
-      if (read.index[i] == first->index[i] || moving.size() != 1 ||
+      // Places that data decides overlap only by chance.
+      if (readsData(read.index[i]) || read.index[i] == first->index[i] ||
+          moving.size() != 1 ||
           !first->index[i].contains(probe.point[moving[0]]))
         continue;
       found.insert(moving[0]);

@@ -47,7 +47,8 @@ class Explanation:
         self._programs = programs
         parts = [program.explain(arguments, chip) for program, arguments in programs]
         self.chip: str = parts[0]["chip"]
-        #: For each segment: its scheduler, its parameters and why it ends.
+        #: For each segment: its scheduler, its parameters, why it ends, and its
+        #: candidates with their prices in microseconds.
         self.segments: list[dict[str, Any]] = [s for p in parts for s in p["report"]]
         #: The launches, in order.
         self.kernels = [_kernel(launch) for p in parts for launch in p["launches"]]
@@ -63,7 +64,10 @@ class Explanation:
         lines = []
         for number, segment in enumerate(self.segments):
             lines.append(f"segment {number}")
-            lines += (f"  {key}: {_show(value)}" for key, value in segment.items())
+            for key, value in segment.items():
+                if key != "candidates":
+                    lines.append(f"  {key}: {_show(value)}")
+            lines += _show_prices(segment.get("candidates", []))
         lines.append(f"launches on {self.chip}" if self.kernels else "no launches")
         lines += (f"  {kernel}" for kernel in self.kernels)
         if self.workspace_bytes:
@@ -73,6 +77,17 @@ class Explanation:
         return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _show_prices(candidates: Sequence[Mapping[str, Any]]) -> list[str]:
+    terms = ("total", "memory", "cache", "instructions", "overhead")
+    rows = [
+        "".join(f"{price[term]:{len(term) + 4}.1f}" for term in terms)
+        + f"  {price['plan']}"
+        for price in candidates
+    ]
+    header = "".join(f"    {term}" for term in terms)
+    return ["  candidates, in microseconds:", header, *rows] if rows else []
 
 
 def _show(value: Any) -> str:

@@ -29,6 +29,8 @@ _TOLERANCE = 0.05
 # The GPU idles for so many cycles while the host queues the calls that are timed.
 _HEAD_START = 6_000_000
 _LEAST_CALLS, _REPEATS = 4, 3
+# A call of so many microseconds needs few repeats, and would keep the others waiting.
+_LONG = 3000
 # Freeing memory is slow, and the workers fit a GPU with so many bytes each.
 _MOST_CACHED = 3 << 30
 
@@ -90,40 +92,43 @@ def _open_gpu(lock: str) -> tuple[Gpu, Turns]:
     return gpu, _LockedTurns(gpu, lock)
 
 
+def _time_once(calls: Sequence[Callable[[], Any]]) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(_HEAD_START)
+    start.record()
+    for call in calls:
+        call()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) * 1e3 / len(calls)
+
+
 def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
-    """The GPU's time for a call, gaps between its kernels included."""
+    """The GPU's time for one of the calls, gaps between its kernels included."""
+    if (first := _time_once(calls[-1:])) > _LONG:
+        return min(first, _time_once(calls[:1])) if first < 10 * _LONG else first
     calls = list(calls) * math.ceil(_LEAST_CALLS / len(calls))
-    times = []
-    for _ in range(_REPEATS):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(_HEAD_START)
-        calls[-1]()
-        start.record()
-        for call in calls:
-            call()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1e3 / len(calls))
-    return min(times)
+    return min(_time_once(calls) for _ in range(_REPEATS))
 
 
 def time(program: Program, peers: Sequence[str], lock: str) -> Figures:
     """Each system's time, and the bytes that must move."""
     gpu, turns = _open_gpu(lock)
-    figures: Figures = {}
+    # This mostly waits for PyTorch to load its kernels, and so takes no turn.
+    torch.manual_seed(program.seed)
+    tensors = program.tensors("cuda")
+    expected = program.call(program.function(), tensors)
+    least = program.least_bytes(tensors, expected)
+    copies = [tensors, *(program.tensors("cuda") for _ in range(1, gpu.copies(least)))]
+    figures: Figures = {"bytes": least}
     for system in ("fuser", *peers):
         # Resetting the compiler would drop the callbacks that hand the GPU on.
         function = _compiled(program, system, "cuda")
         with turns.hold():
-            torch.manual_seed(program.seed)
-            tensors = program.tensors("cuda")
             results = program.call(function, tensors)
-            if system == "fuser":
-                _check(results, program.function()(*tensors))
-                figures["bytes"] = program.least_bytes(tensors, results)
-            count = gpu.copies(int(figures["bytes"]))
-            copies = [tensors, *(program.tensors("cuda") for _ in range(1, count))]
             figures[system] = microseconds(
                 [functools.partial(program.call, function, copy) for copy in copies]
             )
+        if system == "fuser":
+            _check(results, expected[: 1 if program.has_gradient else None])
     return figures
