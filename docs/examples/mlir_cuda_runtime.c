@@ -1,5 +1,5 @@
-// The functions that exported code calls, for an MLIR that was built without
-// CUDA. SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+// What exported code calls, for an MLIR that was built without CUDA.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include <cuda.h>
 #include <stdbool.h>
@@ -47,7 +47,7 @@ void mgpuLaunchClusterKernel(CUfunction function, intptr_t clusterX,
                              intptr_t gridX, intptr_t gridY, intptr_t gridZ,
                              intptr_t blockX, intptr_t blockY, intptr_t blockZ,
                              int32_t shared, CUstream stream, void **parameters,
-                             void **extra, size_t numParameters) {
+                             void **extra) {
   bool hasClusters = clusterX * clusterY * clusterZ > 1;
   CUlaunchAttribute cluster = {
       .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
@@ -56,22 +56,18 @@ void mgpuLaunchClusterKernel(CUfunction function, intptr_t clusterX,
                            blockZ, shared, stream, &cluster, hasClusters};
   check(cuFuncSetAttribute(
       function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared));
-  if (hasClusters)
-    check(cuFuncSetAttribute(
-        function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
   check(cuLaunchKernelEx(&config, function, parameters, extra));
 }
 
 void mgpuLaunchKernel(CUfunction function, intptr_t gridX, intptr_t gridY,
                       intptr_t gridZ, intptr_t blockX, intptr_t blockY,
                       intptr_t blockZ, int32_t shared, CUstream stream,
-                      void **parameters, void **extra, size_t numParameters) {
+                      void **parameters, void **extra) {
   mgpuLaunchClusterKernel(function, 1, 1, 1, gridX, gridY, gridZ, blockX,
-                          blockY, blockZ, shared, stream, parameters, extra,
-                          numParameters);
+                          blockY, blockZ, shared, stream, parameters, extra);
 }
 
-/// All work goes to the default stream.
+/// Work without a stream of the caller's goes to the default one.
 CUstream mgpuStreamCreate(void) {
   useContext();
   return NULL;

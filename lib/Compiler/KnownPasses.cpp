@@ -14,10 +14,10 @@ using namespace mlir::fuser;
 ArrayRef<PassDescription> fuser::getKnownPasses() {
   constexpr bool needed = true;
   static const PassDescription passes[] = {
-      {"AddFallback", "fuser-add-fallback", 0, needed},
       {"Normalize", "fuser-normalize", 0, needed},
       {"CanonicalizeSizes", "fuser-canonicalize-sizes", 0, needed},
       {"SetDevice", "fuser-set-device", 0, needed},
+      {"AddFallback", "fuser-add-fallback", 0, needed},
       {"RelaxPrecision", "fuser-relax-precision", 2},
       {"HoistRolls", "fuser-hoist-rolls", 2},
       {"LegalizeTopk", "fuser-legalize-topk", 0, needed},
@@ -26,6 +26,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"SplitReductions", "fuser-split-reductions", 2},
       {"Segment", "fuser-segment", 0, needed},
       {"AutoSchedule", "fuser-auto-schedule", 0, needed},
+      {"SpreadRows", "fuser-spread-rows", 2},
       {"UpdateInPlace", "fuser-update-in-place", 1},
       {"LowerToLoops", "fuser-lower-to-loops", 0, needed},
       {"BuildLoops", "fuser-build-loops", 0, needed},
@@ -39,6 +40,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"ReduceStrength", "fuser-reduce-strength", 2},
       {"LowerReductions", "fuser-lower-reductions", 0, needed},
       {"LowerSort", "fuser-lower-sort", 0, needed},
+      {"CutBarriers", "fuser-cut-barriers", 0, needed},
       {"ConvertToGpu", "convert-fuser-to-gpu", 0, needed},
       {"ShareLaunches", "fuser-share-launches", 2},
       {"GpuToNvvm", "fuser-gpu-to-nvvm", 0, needed},

@@ -7,6 +7,7 @@
 #include "fuser/Compiler/Pipeline.h"
 
 #include "fuser/Compiler/Passes.h"
+#include "fuser/Conversion/Export/Passes.h"
 #include "fuser/Conversion/FuserToGPU/Passes.h"
 #include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
@@ -28,6 +29,8 @@ void fuser::buildBackPipeline(OpPassManager &pm,
                               const PipelineOptions &options) {
   if (!options.chip.empty())
     pm.addPass(createFuserSetDevice({options.chip}));
+  if (options.standalone)
+    pm.addPass(createFuserAddFallback());
   if (!options.precise)
     pm.addPass(createFuserRelaxPrecision());
   pm.addPass(createFuserHoistRolls());
@@ -37,6 +40,8 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserSplitReductions());
   pm.addPass(createFuserSegment());
   pm.addPass(createFuserAutoSchedule());
+  if (options.standalone)
+    pm.addPass(createFuserSpreadRows());
   pm.addPass(createFuserUpdateInPlace());
   if (options.stopAfter == Stage::Schedule)
     return;
@@ -45,10 +50,14 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserReduceStrength());
   pm.addPass(createFuserLowerReductions());
   pm.addPass(createFuserLowerSort());
+  if (options.standalone)
+    pm.addPass(createFuserCutBarriers());
   pm.addPass(createConvertFuserToGPU());
   pm.addPass(createFuserShareLaunches());
   if (options.stopAfter == Stage::Binary)
     buildKernelPipeline(pm, options.format);
+  if (options.standalone)
+    pm.addPass(createFuserLowerHost({options.async}));
 }
 
 void fuser::buildKernelPipeline(OpPassManager &pm, KernelFormat format) {

@@ -64,6 +64,10 @@ struct ToPTXOptions : PassPipelineOptions<ToPTXOptions> {
       llvm::cl::desc("End in upstream dialects alone, with a fallback for "
                      "inputs that fail the guards"),
       llvm::cl::init(true)};
+  Option<bool> async{
+      *this, "async",
+      llvm::cl::desc("Export functions that take the caller's memory and "
+                     "stream, and do not wait")};
   Option<bool> precise{
       *this, "precise",
       llvm::cl::desc("Use the precise functions, also for 16-bit results")};
@@ -95,12 +99,8 @@ static void registerPassesOnce() {
       "fuser-to-ptx", "Compile tensor IR to a launch plan and PTX",
       [](OpPassManager &pm, const ToPTXOptions &options) {
         bool exports = options.standalone && options.stopAfter == Stage::Binary;
-        if (exports)
-          pm.addPass(createFuserAddFallback());
         buildPipeline(pm, {options.chip, options.format, options.stopAfter,
-                           options.precise});
-        if (exports)
-          pm.addPass(createFuserLowerHost());
+                           options.precise, exports, options.async});
       });
 }
 

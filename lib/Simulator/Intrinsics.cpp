@@ -462,6 +462,10 @@ Decoder::Decoded Decoder::decodeCall(llvm::CallInst &call) {
   name.consume_front("llvm.");
   if (!name.consume_front("nvvm."))
     return decodeGenericIntrinsic(name, call);
+  if (name == "exit") {
+    builder.emit(Opcode::Exit);
+    return Regs{};
+  }
   if (name.consume_front("read.ptx.sreg."))
     return decodeSpecialRegister(name);
   if (Decoded regs = decodeSynchronization(name, args))

@@ -26,6 +26,7 @@ __all__ = [
     "ConvertToGpu",
     "CopyAsync",
     "Cse",
+    "CutBarriers",
     "EmitPtx",
     "GpuToNvvm",
     "HoistRolls",
@@ -52,6 +53,7 @@ __all__ = [
     "ShareLaunches",
     "SplitCat",
     "SplitReductions",
+    "SpreadRows",
     "ToPtx",
     "UpdateInPlace",
     "module_pass",
@@ -283,6 +285,14 @@ class GpuToNvvm(_NativePass):
 
 class EmitPtx(_NativePass):
     """Compiles each `gpu.module` to a `gpu.binary`."""
+
+
+class SpreadRows(_NativePass):
+    """For export: adds a fallback that spreads few, long rows over the chip."""
+
+
+class CutBarriers(_NativePass):
+    """For export: ends a launch at each barrier for the whole grid."""
 
 
 class LowerHost(_NativePass):

@@ -50,6 +50,10 @@ struct PipelineOptions {
   Stage stopAfter = Stage::Binary;
   /// Whether to treat every function as if it had `fuser.precise`.
   bool precise = false;
+  /// Whether to end in upstream dialects alone, as docs/export.md describes.
+  bool standalone = false;
+  /// Whether such functions take their caller's memory and stream.
+  bool async = false;
 };
 
 /// Adds the passes after which every `fuser.dim` reads an argument, so that a

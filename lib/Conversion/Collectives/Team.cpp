@@ -4,6 +4,7 @@
 #include "Team.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -178,15 +179,22 @@ GridBarrier::GridBarrier(DeviceBuilder &b, const BlockTeam &blocks)
 void GridBarrier::sync(Val turn) const {
   Val arrivals = turn * 2, departures = arrivals + 1;
   Val speaker = b.getThread() == 0;
-  b.syncBlock();
-  b.ifThen(speaker, [&] {
+  // The mark lets `--fuser-cut-barriers` end the launch here instead.
+  auto inSpeaker = [&](function_ref<void()> body) {
+    b.syncBlock();
+    auto branch = scf::IfOp::create(b, speaker, /*withElseRegion=*/false);
+    branch->setAttr(FuserDialect::kCooperative, b.getUnitAttr());
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(branch.thenYield());
+    body();
+  };
+  inSpeaker([&] {
     fence(b);
     counters.increment(arrivals);
     b.doWhile({}, [&] { return counters.loadAtomic(arrivals) != members; });
     fence(b);
   });
-  b.syncBlock();
-  b.ifThen(speaker, [&] {
+  inSpeaker([&] {
     b.ifThen(counters.increment(departures) + 1 == members, [&] {
       fence(b);
       counters.storeAtomic(arrivals, b.i32(0));

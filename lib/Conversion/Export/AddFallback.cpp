@@ -53,9 +53,21 @@ static LogicalResult addChain(func::FuncOp function, SymbolTable &symbols) {
   return success();
 }
 
+static void limitClusters(ModuleOp module) {
+  DeviceAttr device = DeviceAttr::lookup(module);
+  if (device.getMaxCluster() > kMaxPortableCluster)
+    module->setAttr(FuserDialect::kDevice,
+                    DeviceAttr::get(module.getContext(), device.getCapability(),
+                                    device.getMultiprocessors(),
+                                    device.getSharedPerBlock(),
+                                    kMaxPortableCluster, device.getBandwidth(),
+                                    device.getCache()));
+}
+
 namespace {
 struct AddFallbackPass : fuser::impl::FuserAddFallbackBase<AddFallbackPass> {
   void runOnOperation() override {
+    limitClusters(getOperation());
     SymbolTable symbols(getOperation());
     for (func::FuncOp function : llvm::filter_to_vector(
              getOperation().getOps<func::FuncOp>(), needsFallback))

@@ -1,6 +1,7 @@
 fuser_add_library(FuserExport
-  SOURCES AddFallback.cpp Conditions.cpp LowerHost.cpp
+  SOURCES AddFallback.cpp AsyncForm.cpp Barriers.cpp Conditions.cpp Constants.cpp
+          CutBarriers.cpp LowerHost.cpp SpreadRows.cpp
   DEPENDS FuserExportPassIncGen
-  LINK FuserDialect MLIRArithDialect MLIRControlFlowDialect MLIRFuncDialect
-       MLIRGPUDialect MLIRLLVMDialect MLIRMathDialect MLIRMemRefDialect
-       MLIRPass MLIRSCFDialect MLIRTransforms)
+  LINK FuserConversionCollectives FuserSchedule MLIRArithDialect
+       MLIRControlFlowDialect MLIRFuncDialect MLIRGPUDialect MLIRLLVMDialect
+       MLIRMathDialect MLIRMemRefDialect MLIRPass MLIRSCFDialect MLIRTransforms)

@@ -116,6 +116,25 @@ Value fuser::buildCondition(ImplicitLocOpBuilder &b, Operation *op) {
   return all.get();
 }
 
+Value fuser::copyComputation(OpBuilder &b, Value value, Region &region,
+                             IRMapping &copies) {
+  if (Value copy = copies.lookupOrNull(value))
+    return copy;
+  if (!region.isAncestor(value.getParentRegion()))
+    return value;
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() != 0 ||
+      !isa<arith::ArithDialect, math::MathDialect, memref::MemRefDialect>(
+          op->getDialect()) ||
+      !isMemoryEffectFree(op) ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return copyComputation(b, operand, region, copies);
+      }))
+    return {};
+  b.clone(*op, copies);
+  return copies.lookup(value);
+}
+
 void fuser::protectDivision(Operation *op) {
   if (!isa<arith::DivSIOp, arith::DivUIOp, arith::CeilDivSIOp,
            arith::CeilDivUIOp, arith::FloorDivSIOp, arith::RemSIOp,

@@ -14,6 +14,11 @@ Value buildCondition(ImplicitLocOpBuilder &b, Operation *op);
 /// Builds the index that is the address of a memref's first element.
 Value buildAddress(ImplicitLocOpBuilder &b, Value memref);
 
+/// Copies the ops of `region` that compute `value`, and returns the copy. Gives
+/// null if it depends on memory, or on a block argument that `copies` lacks.
+Value copyComputation(OpBuilder &b, Value value, Region &region,
+                      IRMapping &copies);
+
 /// In a plan, division by zero gives zero, and may precede the check that
 /// rules it out. On the host it would trap.
 void protectDivision(Operation *op);

@@ -2,7 +2,9 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Conditions.h"
+#include "Host.h"
 #include "fuser/Conversion/Export/Passes.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,6 +15,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
@@ -30,9 +33,7 @@ using namespace mlir::fuser;
 // Memory, checks and launches
 //===----------------------------------------------------------------------===//
 
-/// Upstream lowers a memory op only in its asynchronous form. This gives `op`
-/// a stream of its own and waits for it.
-static void addTokens(gpu::AsyncOpInterface op) {
+static void addToken(gpu::AsyncOpInterface op) {
   if (op.getAsyncToken())
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -47,6 +48,13 @@ static void addTokens(gpu::AsyncOpInterface op) {
   gpu::WaitOp::create(b, Type(), async->getResults().back());
   op->replaceAllUsesWith(async->getResults().drop_back());
   op.erase();
+}
+
+void fuser::addTokens(Operation *root) {
+  root->walk([](Operation *op) {
+    if (isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemsetOp, gpu::MemcpyOp>(op))
+      addToken(cast<gpu::AsyncOpInterface>(op));
+  });
 }
 
 /// Replaces `op` with zeroed words, which are freed as its block ends.
@@ -225,19 +233,6 @@ static void branchToFallback(ImplicitLocOpBuilder &b, func::FuncOp function,
   scf::YieldOp::create(b, castAll(b, call.getResults(), types));
 }
 
-/// Makes `function` do nothing but call `fallback`.
-static void forward(func::FuncOp function, func::FuncOp fallback) {
-  function.eraseBody();
-  ImplicitLocOpBuilder b(function.getLoc(), function.getContext());
-  function.setType(b.getFunctionType(function.getArgumentTypes(),
-                                     fallback.getResultTypes()));
-  b.setInsertionPointToEnd(function.addEntryBlock());
-  auto call = func::CallOp::create(
-      b, fallback,
-      castAll(b, function.getArguments(), fallback.getArgumentTypes()));
-  func::ReturnOp::create(b, call.getResults());
-}
-
 static LogicalResult lowerGuards(func::FuncOp function, SymbolTable &symbols) {
   func::FuncOp fallback;
   if (Attribute name = function->getAttr(kFallbackAttrName)) {
@@ -248,18 +243,6 @@ static LogicalResult lowerGuards(func::FuncOp function, SymbolTable &symbols) {
         fallback.getNumResults() != function.getNumResults())
       return function.emitError() << "the fallback " << name
                                   << " must be a later function of this form";
-  }
-
-  for (auto launch : function.getOps<gpu::LaunchFuncOp>()) {
-    if (!launch->hasAttr(FuserDialect::kCooperative))
-      continue;
-    if (!fallback)
-      return launch.emitError()
-             << "a kernel with a grid-wide barrier cannot be exported, since "
-                "gpu.launch_func has no cooperative form; pass "
-                "standalone=false, and run it with Fuser's runtime";
-    forward(function, fallback);
-    return success();
   }
 
   if (function.getOps<GuardOp>().empty() &&
@@ -303,27 +286,41 @@ static void dropAttributes(Operation *op) {
 /// A host compiler's own functions are left as they are.
 static bool isPlan(func::FuncOp function) {
   return function.getBody().hasOneBlock() &&
-         llvm::any_of(function.getOps(), [](Operation &op) {
-           return isa<CheckOp, GuardOp, GuardLayoutOp, AddressOp, TicketsOp,
-                      FaultFlagOp, gpu::AllocOp>(op);
-         });
+         (function->hasAttr(FuserDialect::kReport) ||
+          llvm::any_of(function.getOps(), [](Operation &op) {
+            return isa<CheckOp, GuardOp, GuardLayoutOp, AddressOp, TicketsOp,
+                       FaultFlagOp, gpu::AllocOp>(op);
+          }));
+}
+
+/// Whether an op of a plan has a form that upstream's runtime can run.
+static WalkResult checkExportable(Operation *op) {
+  if (auto call = dyn_cast<CallForeignOp>(op))
+    return emitError(call.getLoc(), "cannot export the foreign op '")
+           << call.getCallee() << "': only Fuser's runtime calls back for one";
+  if (isa_and_present<FuserDialect>(op->getDialect()) &&
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
+    return op->emitOpError("is on tensors; run --convert-fuser-to-gpu first");
+  auto launch = dyn_cast<gpu::LaunchFuncOp>(op);
+  if (launch && launch->hasAttr(FuserDialect::kCooperative))
+    return emitError(launch.getLoc(),
+                     "gpu.launch_func cannot be cooperative; run "
+                     "--fuser-cut-barriers before --convert-fuser-to-gpu");
+  if (launch && launch.hasClusterSize() &&
+      getConstantIntValue(launch.getClusterSizeX()) > kMaxPortableCluster)
+    return emitError(launch.getLoc(), "upstream's runtime cannot launch "
+                                      "clusters of more than ")
+           << kMaxPortableCluster
+           << " blocks; run --fuser-add-fallback after --fuser-set-device";
+  return success();
 }
 
 static LogicalResult lowerPlan(func::FuncOp function, SymbolTable &symbols) {
-  WalkResult unlowered = function.walk([](Operation *op) -> WalkResult {
-    if (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
-        !isa_and_present<FuserDialect>(op->getDialect()))
-      return success();
-    return op->emitOpError("is on tensors; run --convert-fuser-to-gpu first");
-  });
-  if (unlowered.wasInterrupted() || failed(lowerGuards(function, symbols)))
+  if (failed(lowerGuards(function, symbols)))
     return failure();
   function.walk(lowerOp);
   function.walk(protectDivision);
-  function.walk([](Operation *op) {
-    if (isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemsetOp, gpu::MemcpyOp>(op))
-      addTokens(cast<gpu::AsyncOpInterface>(op));
-  });
+  addTokens(function);
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
@@ -332,15 +329,27 @@ static LogicalResult lowerPlan(func::FuncOp function, SymbolTable &symbols) {
 
 namespace {
 struct LowerHostPass : fuser::impl::FuserLowerHostBase<LowerHostPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    ModuleOp module = getOperation();
+    if (failed(lower(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult lower(ModuleOp module) {
     SymbolTable symbols(module);
-    // A fallback follows its function, and its result types must be final.
     auto plans = llvm::filter_to_vector(module.getOps<func::FuncOp>(), isPlan);
+    for (func::FuncOp function : plans)
+      if (function.walk(checkExportable).wasInterrupted())
+        return failure();
+    if (async && failed(makeAsync(plans, symbols)))
+      return failure();
+    // A fallback follows its function, and its result types must be final.
     for (func::FuncOp function : llvm::reverse(plans))
       if (failed(lowerPlan(function, symbols)))
-        return signalPassFailure();
+        return failure();
     module.walk(dropAttributes);
+    return lowerConstants(module, symbols);
   }
 };
 } // namespace

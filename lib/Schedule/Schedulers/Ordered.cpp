@@ -200,8 +200,7 @@ void Planner::planRadixSort() {
   int64_t length = roundUpLength(rows.length, 16384);
   // A few rows that would occupy only a few SMs are cut into smaller tiles.
   constexpr int64_t kFewKeys = 1 << 18, kFewRows = 4;
-  if (length <= kFewKeys && bucket.isAtMost(rows.count, kFewRows) &&
-      !sizes.getFunction()->hasAttr(FuserDialect::kGeneric)) {
+  if (length <= kFewKeys && bucket.isAtMost(rows.count, kFewRows)) {
     threads = kRadixDigits;
     items = length < kFewKeys ? 4 : 8;
   }
@@ -265,9 +264,7 @@ int64_t Planner::roundUpLength(Expr length, int64_t first) {
 /// each has a few tiles to work on.
 void Planner::shareRows(int64_t length, int64_t resident, bool isCooperative) {
   int64_t limit = length / (isCooperative ? 2 * threads * items : 32 * threads);
-  // The fallback of exported code must run where no launch is cooperative.
-  if (limit < 2 ||
-      (isCooperative && sizes.getFunction()->hasAttr(FuserDialect::kGeneric)))
+  if (limit < 2)
     return;
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, resident / 2))

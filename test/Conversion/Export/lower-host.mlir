@@ -50,18 +50,6 @@ module attributes {gpu.container_module} {
     return
   }
 
-  // CHECK-LABEL: func.func @cooperative
-  // CHECK-NEXT:    call @plain
-  // CHECK-NEXT:    return
-  func.func @cooperative(%n: index) attributes {fuser.fallback = @plain} {
-    %tickets = fuser.tickets %n : memref<?xi32>
-    %t = fuser.address %tickets : memref<?xi32> -> !llvm.ptr
-    gpu.launch_func @kernels::@k blocks in (%n, %n, %n) threads in (%n, %n, %n)
-        args(%t : !llvm.ptr, %t : !llvm.ptr) {fuser.cooperative}
-    return
-  }
-  func.func private @plain(index)
-
   gpu.module @kernels {
     gpu.func @k(%tickets: !llvm.ptr, %flag: !llvm.ptr) kernel {
       gpu.return
@@ -75,5 +63,30 @@ func.func @too_early(%x: tensor<?xf32>) {
   // expected-error @below {{is on tensors; run --convert-fuser-to-gpu first}}
   %n = fuser.dim %x, 0 : tensor<?xf32>
   fuser.guard %n max 64
+  return
+}
+
+// -----
+
+module attributes {gpu.container_module} {
+  func.func @cooperative(%n: index) {
+    %tickets = fuser.tickets %n : memref<?xi32>
+    // expected-error @below {{cannot be cooperative; run --fuser-cut-barriers}}
+    gpu.launch_func @kernels::@k blocks in (%n, %n, %n) threads in (%n, %n, %n) {fuser.cooperative}
+    return
+  }
+  gpu.module @kernels {
+    gpu.func @k() kernel {
+      gpu.return
+    }
+  }
+}
+
+// -----
+
+func.func @foreign() {
+  %y = gpu.alloc () : memref<4xf32>
+  // expected-error @below {{cannot export the foreign op 'product'}}
+  fuser.call_foreign "product" outs(%y : memref<4xf32>)
   return
 }

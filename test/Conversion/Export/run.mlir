@@ -1,29 +1,33 @@
 // The output goes through upstream tools alone, and runs on the simulator.
 
-// RUN: fuser-opt %s --fuser-to-ptx=format=bitcode \
-// RUN:   | mlir-opt --llvm-request-c-wrappers --convert-scf-to-cf \
-// RUN:       --expand-strided-metadata --gpu-to-llvm --reconcile-unrealized-casts \
-// RUN:   | mlir-translate --mlir-to-llvmir \
-// RUN:   | clang -x ir - -shared -fPIC -Wno-override-module -o %t.so
 // DEFINE: %{call} = %python %S/Inputs/call_exported.py \
 // DEFINE:   %{build}/lib/libfuser-test-gpu-runtime.so %t.so
+// DEFINE: %{crash} = env PYTHONUNBUFFERED=1 not --crash %{call}
+
+// RUN: fuser-opt %s --fuser-to-ptx=format=bitcode | sh %S/Inputs/link.sh %t.so
 // RUN: %{call} | FileCheck %s
-// RUN: env PYTHONUNBUFFERED=1 not --crash %{call} --mismatch | FileCheck %s --check-prefix=MISMATCH
+// RUN: %{crash} mismatch | FileCheck %s --check-prefix=MISMATCH
+
+// RUN: fuser-opt %s --fuser-to-ptx='format=bitcode async' | sh %S/Inputs/link.sh %t.so
+// RUN: %{call} async | FileCheck %s
+// RUN: %{crash} async mismatch | FileCheck %s --check-prefix=MISMATCH
+// RUN: %{crash} async small | FileCheck %s --check-prefix=SMALL
 
 // CHECK:      like the example
-// CHECK-NEXT:   launch [[FIRST:.*]]
+// CHECK-NEXT:   launch [[FIRST:.*]],
 // CHECK-NEXT: like the variant
-// CHECK-NOT:    launch [[FIRST]]{{$}}
+// CHECK-NOT:    launch [[FIRST]],
 // CHECK:      odd
-// CHECK-NEXT:   launch [[GENERIC:.*]]
+// CHECK-NEXT:   launch [[GENERIC:.*]],
 // CHECK:      misaligned
-// CHECK-NEXT:   launch [[GENERIC]]{{$}}
+// CHECK-NEXT:   launch [[GENERIC]],
 // CHECK:      no columns
 // CHECK:      long cat
 // CHECK-NEXT:   launch {{.*}}_x{{[0-9]}}
 // CHECK:      done
 
 // MISMATCH: run.mlir:{{[0-9]+}}: {{.*}}extent A
+// SMALL: run.mlir:{{[0-9]+}}: the workspace is too small
 
 !matrix = tensor<?x?xf32>
 #wide = #fuser.example<sizes = [16, 256], strides = [256, 1], alignment = 16>
@@ -48,4 +52,10 @@ func.func @join(%x: !matrix {fuser.example = #wide}, %y: !matrix {fuser.example 
   %joined = fuser.cat %x, %y, %negated, %z, %y, %x, %z, %z axis 1
       : (!matrix, !matrix, !matrix, !matrix, !matrix, !matrix, !matrix, !matrix) -> !matrix
   return %joined : !matrix
+}
+
+func.func @look_up(%indices: tensor<?xi64>) -> tensor<?xf32> {
+  %table = arith.constant dense<[1.5, 3.0, 4.5]> : tensor<3xf32>
+  %y = fuser.gather %table, %indices axis 0 : (tensor<3xf32>, tensor<?xi64>) -> tensor<?xf32>
+  return %y : tensor<?xf32>
 }

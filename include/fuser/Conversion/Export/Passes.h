@@ -12,6 +12,9 @@ namespace mlir::fuser {
 /// On a function: the one to call when its guards fail.
 inline constexpr StringLiteral kFallbackAttrName = "fuser.fallback";
 
+/// A larger cluster needs an opt-in, which upstream's runtime does not make.
+inline constexpr int64_t kMaxPortableCluster = 8;
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "fuser/Conversion/Export/Passes.h.inc"

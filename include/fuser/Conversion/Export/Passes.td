@@ -18,7 +18,36 @@ def FuserAddFallback : Pass<"fuser-add-fallback", "::mlir::ModuleOp"> {
     The copies form a chain in that order, with the generic one last.
 
     A function that already has kernels keeps its schedule, and gets no copy.
+
+    The device's clusters are limited to 8 blocks, which need no opt-in.
   }];
+  let dependentDialects = ["::mlir::fuser::FuserDialect"];
+}
+
+def FuserSpreadRows : Pass<"fuser-spread-rows", "::mlir::ModuleOp"> {
+  let summary = "Adds a fallback that spreads few, long rows over the chip";
+  let description = [{
+    A scheduled generic fallback gives each row of a reduction, a scan or a sort
+    to one block. This pass puts a copy before it in the chain, for calls with
+    fewer blocks than the device has multiprocessors. The copy shares each row
+    among a number of blocks that the host computes from the call's sizes. A
+    kernel whose rows cannot be shared gets a warning.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def FuserCutBarriers : Pass<"fuser-cut-barriers", "::mlir::ModuleOp"> {
+  let summary = "Ends a launch at each barrier for the whole grid";
+  let description = [{
+    A cooperative `gpu.launch` becomes a loop of plain ones. Each runs from one
+    barrier to the next. The values, local buffers and shared buffers that cross
+    a barrier wait in a workspace, so the results keep their bits.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::fuser::FuserDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect"];
 }
 
 def FuserLowerHost : Pass<"fuser-lower-host", "::mlir::ModuleOp"> {
@@ -31,11 +60,18 @@ def FuserLowerHost : Pass<"fuser-lower-host", "::mlir::ModuleOp"> {
     | tickets | a `gpu.alloc` that is zeroed |
     | the fault flag | the same, read back and asserted before returning |
     | `fuser.address` | the memref's pointer plus its offset |
+    | a constant | device memory that a global constructor fills |
     | a launch | the launch, under a test that its grid is not empty |
 
-    `gpu.launch_func` cannot be cooperative, so a function with such a launch
-    only calls its fallback. All `fuser` attributes are removed.
+    All `fuser` attributes are removed.
+
+    With `async`, a function `@f` allocates nothing and waits for nothing. It
+    takes buffers for its results, its workspace and its tickets, and a stream.
+    A new function `@f_sizes` gives the bytes that each of those buffers needs.
   }];
+  let options = [
+    Option<"async", "async", "bool", "false",
+           "Take the caller's memory and stream, and do not wait">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
