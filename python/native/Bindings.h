@@ -16,6 +16,7 @@ void bindProcess(nanobind::module_ &module);
 void bindProgram(nanobind::module_ &module);
 void bindSchedule(nanobind::module_ &module);
 void bindSimulation(nanobind::module_ &module);
+void bindXla(nanobind::module_ &module);
 
 } // namespace mlir::fuser::python
 

@@ -17,4 +17,5 @@ NB_MODULE(_native, module) {
   bindProgram(module);
   bindSchedule(module);
   bindSimulation(module);
+  bindXla(module);
 }

@@ -25,7 +25,7 @@ A time is the sum of a call's kernels in the CUDA profiler, over 24 calls whose 
 are never in L2. The floor is the case's bytes over the copy bandwidth."""
 _DEFAULT_GROUPS = "host,pointwise,reductions,normalizations,order"
 _DEFAULT_SYSTEMS = ("fuser", *report.PEERS, *report.HAND_WRITTEN)
-_SYSTEMS = (*_DEFAULT_SYSTEMS, "fuser-static", "fuser-dynamic")
+_SYSTEMS = (*_DEFAULT_SYSTEMS, "fuser-static", "fuser-jax", "fuser-dynamic")
 _PACKAGES = ("mlir-fuser", "torch", "triton", "jax", "liger-kernel", "nvidia-cuda-cccl")
 _ALIASES = {"apps": report.PATTERN_GROUPS, "models": report.MODEL_GROUPS}
 # The systems that take any PyTorch function.
@@ -51,8 +51,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--systems",
         type=names,
         help=f"default those of {','.join(_DEFAULT_SYSTEMS)} that are installed; also "
-        "fuser-static (static shapes, for single kernels) and fuser-dynamic "
-        "(dynamic=True, for patterns and models)",
+        "fuser-static (static shapes) and fuser-jax (fuser.jax.jit), for single "
+        "kernels, and fuser-dynamic (dynamic=True), for patterns and models",
     )
     add(
         "--device",
@@ -140,7 +140,7 @@ def _tasks(groups: dict[str, str], options: argparse.Namespace) -> list[Task]:
 
     def takes(system: str, name: str) -> bool:
         task = Task(name, system, groups[name])
-        is_fuser = system.startswith("fuser")
+        is_fuser = system.startswith("fuser") and system != "fuser-jax"
         if options.plan and not (task.is_pattern and is_fuser):
             return False
         if task.is_pattern and options.device == "sim" and not options.systems:
@@ -152,7 +152,7 @@ def _tasks(groups: dict[str, str], options: argparse.Namespace) -> list[Task]:
         if system in HAND_WRITTEN:
             is_case = options.device == "cuda" and name in ALL_CASES
             return is_case and HAND_WRITTEN[system].takes(ALL_CASES[name])
-        return system != "jax" or bool(importlib.util.find_spec(system))
+        return "jax" not in system or bool(importlib.util.find_spec("jax"))
 
     systems = options.systems or _DEFAULT_SYSTEMS
     return [Task(n, s, groups[n]) for n in groups for s in systems if takes(s, n)]

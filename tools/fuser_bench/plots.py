@@ -16,6 +16,7 @@ from fuser_bench.report import LABELS, MAIN_GROUPS
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLORS = {
     "fuser": "#0072b2",
+    "fuser-jax": "#000000",
     "fuser-static": "#56b4e9",
     "eager": "#999999",
     "inductor": "#e69f00",

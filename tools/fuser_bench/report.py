@@ -14,6 +14,7 @@ HAND_WRITTEN = ("liger", "cub")
 LABELS = {
     "fuser": "Fuser",
     "fuser-static": "Fuser, static",
+    "fuser-jax": "Fuser in JAX",
     "fuser-dynamic": "Fuser, dynamic",
     "fuser-before": "Fuser, before",
     "eager": "eager",

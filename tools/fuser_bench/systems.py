@@ -71,6 +71,21 @@ class Jax(Eager):
         jax.block_until_ready(outputs)
 
 
+class FuserInJax(Jax):
+    is_checked = True
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        jit = importlib.import_module("fuser.jax").jit
+        return jit(lambda *inputs: case.workload.jax(*inputs))
+
+    def check(self, case: Case, *compared: list[Any]) -> None:
+        tensors, arrays, expected = compared
+        outputs = [torch.from_dlpack(array) for array in arrays]
+        # JAX's indices have 32 bits.
+        widened = [y if y.is_floating_point() else y.long() for y in outputs]
+        case.check(tensors, widened, expected)
+
+
 class Fuser(Eager):
     is_checked = True
 
@@ -90,6 +105,7 @@ class Fuser(Eager):
 SYSTEMS: dict[str, Callable[[], Eager]] = {
     "fuser": Fuser,
     "fuser-static": functools.partial(Fuser, static=True),
+    "fuser-jax": FuserInJax,
     "eager": Eager,
     "inductor": Inductor,
     "jax": Jax,

@@ -312,6 +312,9 @@ def load_kernels(
 ) -> list[tuple[tuple[bytes, str, str], list[str]]]:
     """For each program, its `Program.source` and the chip of each variant."""
 
+def xla_handlers() -> dict[str, object]:
+    """For each of XLA's platforms, the capsule of the handler that runs a fusion."""
+
 def synchronize() -> None:
     """Waits for every device in use, and raises a pending `KernelFault`."""
 
