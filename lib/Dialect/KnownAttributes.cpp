@@ -90,7 +90,12 @@ static constexpr KnownAttribute kKnownAttributes[] = {
       }},
      kFunction},
     {FuserDialect::kName, {"a string", isOneOf<StringAttr>}, kLaunch},
-    {FuserDialect::kCooperative, kUnit, kLaunch},
+    {FuserDialect::kCooperative,
+     kUnit,
+     {"a launch, or a branch of its barrier for the whole grid",
+      [](Operation *op) {
+        return isLaunch(op) || op->getName().getStringRef() == "scf.if";
+      }}},
     {FuserDialect::kMaxThreads, kCount, kLaunch},
     {FuserDialect::kMinBlocks,
      kCount,

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-FENCE = re.compile(r"^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
+# A block that follows a comment is an excerpt, which the test that wrote it checks.
+FENCE = re.compile(r"(?<!-->\n)^```(\w+) ?(.*)\n((?s:.*?))^```", re.MULTILINE)
 # Such a block builds or installs the project, or needs a GPU. So does one whose fence
 # says `manual`.
 SLOW = re.compile(r"\b(tools/\w|(pip3?|cmake|ninja|git|ncu|nsys) )")
