@@ -191,10 +191,19 @@ bool Expr::contains(Expr atom) const {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+/// Returns `lhs + terms * scale`. Uniquing is most of the cost of arithmetic,
+/// so only the result is uniqued.
+static Expr addScaled(Expr lhs, ArrayRef<Term> terms, int64_t scale) {
+  if (terms.empty() || scale == 0)
+    return lhs;
+  SmallVector<Term, 8> sum(lhs.getTerms());
+  for (const Term &term : terms)
+    sum.push_back({wrappingMul(term.coefficient, scale), term.factors});
+  return lhs.getContext().getSum(sum);
+}
+
 Expr fuser::operator+(Expr lhs, Expr rhs) {
-  SmallVector<Term, 8> terms(lhs.getTerms());
-  llvm::append_range(terms, rhs.getTerms());
-  return lhs.getContext().getSum(terms);
+  return lhs.is(0) ? rhs : addScaled(lhs, rhs.getTerms(), 1);
 }
 
 Expr fuser::operator*(Expr lhs, Expr rhs) {
@@ -216,15 +225,17 @@ Expr fuser::operator*(Expr lhs, Expr rhs) {
   return lhs.getContext().getSum(terms);
 }
 
-Expr fuser::operator-(Expr lhs, Expr rhs) { return lhs + rhs * -1; }
+Expr fuser::operator-(Expr lhs, Expr rhs) {
+  return addScaled(lhs, rhs.getTerms(), -1);
+}
 Expr fuser::operator+(Expr lhs, int64_t rhs) {
-  return lhs + lhs.getContext().getConstant(rhs);
+  return addScaled(lhs, Term{1, {}}, rhs);
 }
 Expr fuser::operator-(Expr lhs, int64_t rhs) {
   return lhs + wrappingMul(rhs, -1);
 }
 Expr fuser::operator*(Expr lhs, int64_t rhs) {
-  return lhs * lhs.getContext().getConstant(rhs);
+  return rhs == 1 ? lhs : addScaled(lhs, lhs.getTerms(), wrappingAdd(rhs, -1));
 }
 
 //===----------------------------------------------------------------------===//

@@ -71,7 +71,7 @@ static Value isInRange(LaneBuilder &b, Value x, Value y, Value reciprocal) {
   return holds;
 }
 
-static void shareDivisor(arith::DivFOp division) {
+static bool shareDivisor(arith::DivFOp division) {
   auto type = dyn_cast<VectorType>(division.getType());
   auto spread = division.getRhs().getDefiningOp<vector::BroadcastOp>();
   if (!type || !type.getElementType().isF32() ||
@@ -79,7 +79,7 @@ static void shareDivisor(arith::DivFOp division) {
       division.getFastmath() != arith::FastMathFlags::none || !spread ||
       !spread.getSourceType().isF32() ||
       matchPattern(spread.getSource(), m_Constant()))
-    return;
+    return false;
   LaneBuilder b(division.getLoc(), division);
   Value x = division.getLhs(), y = spread.getSource();
   Value reciprocal = b.apply<arith::DivFOp>(b.constant(y.getType(), 1), y);
@@ -95,10 +95,11 @@ static void shareDivisor(arith::DivFOp division) {
                                                reciprocal, estimate));
   b.setInsertionPointToEnd(branch.elseBlock());
   division->moveBefore(scf::YieldOp::create(b, division.getResult()));
+  return true;
 }
 
 /// The magnitude of a 16-bit float needs no widening and no rounding.
-static void clearSignInPlace(arith::TruncFOp rounding) {
+static bool clearSignInPlace(arith::TruncFOp rounding) {
   auto magnitude = rounding.getIn().getDefiningOp<math::AbsFOp>();
   auto widening = magnitude
                       ? magnitude.getOperand().getDefiningOp<arith::ExtFOp>()
@@ -106,22 +107,26 @@ static void clearSignInPlace(arith::TruncFOp rounding) {
   Type element = getElementTypeOrSelf(rounding.getType());
   if (!widening || widening.getIn().getType() != rounding.getType() ||
       element.getIntOrFloatBitWidth() != 16)
-    return;
+    return false;
   LaneBuilder b(rounding.getLoc(), rounding);
   Value bits = b.convert<arith::BitcastOp>(widening.getIn(), b.getI16Type());
   bits = b.apply<arith::AndIOp>(bits, b.integer(b.getI16Type(), INT16_MAX));
   rounding.replaceAllUsesWith(b.convert<arith::BitcastOp>(bits, element));
   rounding.erase();
+  return true;
 }
 
 namespace {
 
 struct ReduceStrength : fuser::impl::FuserReduceStrengthBase<ReduceStrength> {
   void runOnOperation() override {
-    getOperation().walk([](gpu::LaunchOp launch) {
-      launch.walk(shareDivisor);
-      launch.walk(clearSignInPlace);
+    bool changed = false;
+    getOperation().walk([&](gpu::LaunchOp launch) {
+      launch.walk([&](arith::DivFOp op) { changed |= shareDivisor(op); });
+      launch.walk([&](arith::TruncFOp op) { changed |= clearSignInPlace(op); });
     });
+    if (!changed)
+      markAllAnalysesPreserved();
   }
 };
 
