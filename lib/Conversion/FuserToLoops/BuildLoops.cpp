@@ -4,6 +4,7 @@
 #include "fuser/Conversion/FuserToLoops/Passes.h"
 
 #include "KernelEmitter.h"
+#include "KernelPlans.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserForeignOps.h"
@@ -37,86 +38,26 @@ static Type getHostType(Type type) {
   return MemRefType::get(tensor.getShape(), tensor.getElementType(), layout);
 }
 
-/// Returns whether 32 bits hold every index of the kernel, spare iterations
-/// included.
-static bool fitsNarrowIndices(KernelOp kernel, const LoopNest &nest,
-                              const SizeAnalysis &sizes, Bucket &bucket) {
-  constexpr int64_t kLimit = INT32_MAX - kMaxThreads;
-  ExprContext &context = sizes.getContext();
-  llvm::SetVector<Expr> counts;
-  for (Value tensor :
-       llvm::concat<Value>(kernel.getInputs(), kernel.getResults())) {
-    if (!isTensor(tensor))
-      continue;
-    if (PutOp put = getPut(tensor))
-      tensor = put.getDestination();
-    if (getStorage(tensor, sizes).isWide)
-      return false;
-    counts.insert(sizes.getElementCount(tensor));
-  }
-  Expr blocks = context.getConstant(1);
-  for (ParallelType type : {ParallelType::Cluster, ParallelType::GridX,
-                            ParallelType::GridY, ParallelType::GridZ})
-    blocks = blocks * nest.getExtent(type);
-  for (const StagePlan &plan : nest.getStages()) {
-    Expr count = context.getConstant(1);
-    for (const LoopDomain::Loop &loop : plan.domain.getLoops())
-      count = count * loop.extent;
-    counts.insert(count);
-    if (plan.isComputed() && plan.memory != MemoryType::Shared &&
-        (plan.memory == MemoryType::Global ||
-         plan.bufferSize.getRange().max > kMaxRegisterElements) &&
-        (plan.isBuffered || plan.reductionDepth < plan.path.size()))
-      counts.insert(plan.bufferSize * blocks * kMaxThreads);
-  }
-  return llvm::all_of(
-      counts, [&](Expr count) { return bucket.isAtMost(count, kLimit); });
-}
-
-static LogicalResult checkPieces(AssembleOp whole, const SizeAnalysis &sizes) {
-  for (auto [number, piece] : llvm::enumerate(whole.getPieces()))
-    if (!piece.getDefiningOp<KernelOp>() || !piece.hasOneUse())
-      return whole.emitOpError("needs piece ")
-             << number << " to be a kernel's result with no other use";
-  // The assembled tensor is allocated before its first piece is computed, so
-  // its sizes must be known by then.
-  bool areSizesKnown = true;
-  for (Expr extent : sizes.getShape(whole))
-    extent.walk([&](const Atom &atom) {
-      areSizesKnown &=
-          atom.kind != Atom::Symbol || sizes.getDefinition(atom).isEarly;
-    });
-  if (!areSizesKnown)
-    return whole.emitOpError("needs sizes that follow from the arguments");
-  if (getOverwrittenArgument(whole))
-    return whole.emitOpError("needs memory of its own");
-  return success();
-}
-
 namespace {
 
 class HostEmitter {
 public:
-  HostEmitter(func::FuncOp function, const SizeAnalysis &sizes)
+  HostEmitter(func::FuncOp function, const SizeAnalysis &sizes,
+              KernelPlans plans)
       : function(function), sizes(sizes), b(function.getContext()),
         host{sizes,
              {},
-             SizeMaterializer(sizes, [this](OpBuilder &builder, Location loc,
-                                            const auto &definition) {
-               return readSymbol(builder, loc, definition);
-             })} {}
+             SizeMaterializer(sizes,
+                              [this](OpBuilder &builder, Location loc,
+                                     const auto &definition) {
+                                return readSymbol(builder, loc, definition);
+                              })},
+        plans(std::move(plans)) {}
 
-  /// Checks the schedules, and guards what their lowering assumes.
-  LogicalResult plan();
   /// Replaces the function's body.
   LogicalResult emit();
 
 private:
-  struct KernelPlan {
-    std::unique_ptr<LoopNest> nest;
-    IntegerType indexType;
-  };
-
   LogicalResult emit(Operation &op);
   LogicalResult emitKernel(KernelOp kernel);
   void emitLaunchChecks(KernelOp kernel, const LoopNest &nest);
@@ -139,38 +80,13 @@ private:
   const SizeAnalysis &sizes;
   OpBuilder b;
   Host host;
-  DenseMap<Operation *, KernelPlan> plans;
+  KernelPlans plans;
   SmallVector<Attribute> report;
   /// This maps the memref that kernels use to the allocation behind it.
   llvm::MapVector<Value, Value> allocations;
 };
 
 } // namespace
-
-LogicalResult HostEmitter::plan() {
-  for (AssembleOp whole : function.getOps<AssembleOp>())
-    if (failed(checkPieces(whole, sizes)))
-      return failure();
-  Bucket bucket(sizes);
-  for (KernelOp kernel : function.getOps<KernelOp>()) {
-    for (OpResult result : kernel.getResults())
-      if (getOverwrittenArgument(result) && !canWriteInPlace(result))
-        return kernel.emitError("cannot update ")
-               << getTensorName(getOverwrittenArgument(result))
-               << " in place while it is still being read; copy the new value "
-                  "in a later kernel";
-    if (LoopNest::isEmpty(kernel, sizes))
-      continue;
-    std::unique_ptr<LoopNest> nest = LoopNest::build(kernel, sizes);
-    if (!nest || failed(nest->checkLimits(bucket)))
-      return failure();
-    IntegerType indexType = b.getIntegerType(
-        fitsNarrowIndices(kernel, *nest, sizes, bucket) ? 32 : 64);
-    plans[kernel] = {std::move(nest), indexType};
-  }
-  bucket.commit();
-  return success();
-}
 
 /// Returns the host's copy of a scalar, and builds it early if need be. An
 /// assembled tensor needs the sizes of its later pieces before the walk reaches
@@ -334,7 +250,8 @@ LogicalResult HostEmitter::emitKernel(KernelOp kernel) {
   return success();
 }
 
-/// The memref of a stored tensor or of a view of one; a scalar as it is.
+/// Returns the memref of a stored tensor, or of a view of one. A scalar is
+/// returned as it is.
 FailureOr<Value> HostEmitter::getMemory(Value value) {
   if (Value known = host.values.lookupOrNull(value))
     return known;
@@ -518,8 +435,10 @@ struct BuildLoops : fuser::impl::FuserBuildLoopsBase<BuildLoops> {
       return function.emitError("cannot compile a function that is called; "
                                 "inline it first");
     SizeAnalysis sizes(function);
-    HostEmitter emitter(function, sizes);
-    return success(succeeded(emitter.plan()) && succeeded(emitter.emit()));
+    FailureOr<KernelPlans> plans = planKernels(function, sizes);
+    if (failed(plans))
+      return failure();
+    return HostEmitter(function, sizes, std::move(*plans)).emit();
   }
 };
 
