@@ -17,7 +17,7 @@ if INSTALLED < OLDEST or INSTALLED > NEWEST and not os.environ.get("FUSER_NEWER_
     raise FuserError(
         "Fuser's backend and ops need PyTorch {}.{} to {}.{}".format(*OLDEST, *NEWEST)
         + f", but {torch.__version__} is installed\n"
-        + '  note: `pip install "mlir-fuser[torch]"` picks one that fits'
+        + f'  note: pip install "torch>=2.{OLDEST[1]},<2.{NEWEST[1] + 1}"'
         + "\n  note: to try this one anyway, set FUSER_NEWER_TORCH=1"
         * (INSTALLED > NEWEST)
     )
