@@ -135,18 +135,25 @@ Expected<Signature> Compilation::getSignature() {
 
 Identity Compilation::takeIdentity() {
   Identity identity;
-  llvm::StringMap<unsigned> numbers;
-  AttrTypeReplacer numbering;
-  numbering.addReplacement([&](FileLineColRange range) -> Attribute {
-    auto [entry, isNew] =
-        numbers.try_emplace(formatLocation(range), numbers.size());
-    if (isNew)
-      identity.places.push_back(entry->getKey().str());
-    return FileLineColLoc::get(module.getContext(), "", entry->second, 0);
+  std::string last;
+  auto note = [&](Location location) {
+    std::string place = formatLocation(location);
+    if (!place.empty())
+      identity.places.push_back(std::exchange(last, place) == place ? ""
+                                                                    : place);
+  };
+  module.get()->walk([&](Operation *op) { note(op->getLoc()); });
+  module.get()->walk([&](Block *block) {
+    for (BlockArgument argument : block->getArguments())
+      note(argument.getLoc());
   });
-  numbering.recursivelyReplaceElementsIn(module.get(), /*replaceAttrs=*/false,
-                                         /*replaceLocs=*/true);
 
+  AttrTypeReplacer eraser;
+  eraser.addReplacement([&](FileLineColRange) -> Attribute {
+    return FileLineColLoc::get(module.getContext(), "", 0, 0);
+  });
+  eraser.recursivelyReplaceElementsIn(module.get(), /*replaceAttrs=*/false,
+                                      /*replaceLocs=*/true);
   std::string bytes;
   llvm::raw_string_ostream os(bytes);
   if (failed(writeBytecodeToFile(module.get(), os)))

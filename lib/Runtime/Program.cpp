@@ -271,7 +271,7 @@ Error Program::loadOrCompile(ArrayRef<Argument> arguments, Executor &executor,
     std::vector<std::string> parts = splitParts(code, 2);
     std::shared_ptr<Variant> variant =
         restore(planBytes, splitParts(parts[0]), call);
-    if (!variant)
+    if (!variant || !variant->relocation.isExact())
       return false;
     variant->tuning = tuning;
     return !llvm::errorToBool(uploadConstants(*variant, executor)) &&

@@ -233,6 +233,26 @@ def test_a_moved_script_compiles_nothing_and_errors_follow_it(tmp_path):
     assert fuser.cache_info().compiles == before + 1
 
 
+def test_lines_that_are_joined_or_split(path):
+    joined = SCRIPT.replace("x + y\n    fd", "x + y; fd")
+    x, index = np.ones(8, np.float32), np.arange(4)
+
+    def call(text, *inputs):
+        script = path.with_name("script.py")
+        script.write_text(text)
+        return runpy.run_path(str(script))["fd"].execute(inputs or [x, x, index])
+
+    with fuser.save_kernels(path):
+        call(joined)
+    # The disk cache compiles again, since an error could name the wrong line.
+    with pytest.raises(fuser.KernelFault, match="script.py:8$"):
+        call(SCRIPT, x, x, index + 5)
+        fuser.synchronize()
+    move_to_another_machine()
+    fuser.load_kernels(path, strict=True)
+    np.testing.assert_allclose(call(SCRIPT)[0], np.log(2), 1e-6)
+
+
 ASSERTION = """
 import fuser, torch
 x, index = torch.ones(8, device="cuda"), torch.arange(4, device="cuda")

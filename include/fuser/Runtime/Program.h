@@ -35,7 +35,8 @@ enum class Form { Input, Front, Schedule, GPU, LLVM, PTX };
 struct Identity {
   /// Equal for programs that differ only in their places.
   std::string digest;
-  /// As "file:line", in the order in which the ops first name them.
+  /// The "file:line" of each op and argument that has one. An empty entry
+  /// repeats the one before it.
   std::vector<std::string> places;
 };
 

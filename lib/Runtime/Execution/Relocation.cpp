@@ -17,8 +17,11 @@ using llvm::Expected;
 
 Relocation::Relocation(ArrayRef<std::string> before,
                        ArrayRef<std::string> now) {
-  for (auto [from, to] : llvm::zip(before, now)) {
-    places[from] = to;
+  StringRef from, to;
+  for (auto [oldEntry, newEntry] : llvm::zip(before, now)) {
+    from = oldEntry.empty() ? from : oldEntry;
+    to = newEntry.empty() ? to : newEntry;
+    wasSplit |= places.try_emplace(from, to).first->second != to;
     longest = std::max(longest, from.size());
     hasMoved |= from != to;
   }

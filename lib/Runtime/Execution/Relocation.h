@@ -5,9 +5,9 @@
 #define FUSER_RUNTIME_RELOCATION_H
 
 // A fusion is the same wherever its source lies, so a cached variant may have
-// been compiled from other lines. Each program lists its places, as
-// "file:line", in the order in which its ops first name them. The lists of
-// equal fusions therefore match entry by entry.
+// been compiled from other lines. Each program lists the place of each of its
+// ops, as `Identity` describes, so the lists of equal fusions match entry by
+// entry.
 
 #include "fuser/Runtime/Device.h"
 #include "mlir/Support/LLVM.h"
@@ -20,6 +20,10 @@ public:
   Relocation() = default;
   Relocation(ArrayRef<std::string> before, ArrayRef<std::string> now);
 
+  /// False if the ops of one old line now lie on several. That line then leads
+  /// to the first of them.
+  bool isExact() const { return !wasSplit; }
+
   /// Replaces each old place in a message.
   std::string apply(StringRef message) const;
   /// Replaces those that the assertions of a GPU's code would print.
@@ -31,7 +35,7 @@ public:
 private:
   llvm::StringMap<std::string> places;
   size_t longest = 0;
-  bool hasMoved = false;
+  bool hasMoved = false, wasSplit = false;
 };
 
 } // namespace mlir::fuser::runtime
