@@ -69,7 +69,8 @@ bool fuser::isUnscheduled(KernelOp kernel) {
          });
 }
 
-/// Each step between the stand-ins of a reported price is this much larger.
+/// A price that is only reported is for sizes within this ratio of the true
+/// ones.
 static constexpr double kReportedRatio = 1.1;
 
 /// Lists the candidates on a scheduled kernel, for `explain`. One that needed
@@ -85,9 +86,9 @@ static void notePrices(Schedule &schedule, Proposal &proposal,
               ? nullptr
               : LoopNest::build(kernel, sizes)) {
     Bucket unguarded(sizes);
-    StandIns standIns(sizes, unguarded, kReportedRatio);
+    TypicalSizes typical(sizes, unguarded, kReportedRatio);
     chosen.price = CostModel(DeviceAttr::lookup(kernel))
-                       .price(Work::count(kernel, *nest, sizes, standIns));
+                       .price(Work::count(kernel, *nest, sizes, typical));
   }
   SmallVector<Attribute> prices;
   for (auto [number, candidate] : llvm::enumerate(proposal.candidates))

@@ -3,7 +3,7 @@ fuser_add_library(FuserSchedule
           Propagation.cpp Recomputation.cpp Results.cpp Schedule.cpp Segment.cpp
           Segments.cpp SizeParser.cpp SplitReductions.cpp StandIns.cpp
           Transposing.cpp UpdateInPlace.cpp
-          Cost/Instructions.cpp Cost/Model.cpp Cost/StandIns.cpp Cost/Sweep.cpp
+          Cost/Instructions.cpp Cost/Model.cpp Cost/Sweep.cpp Cost/TypicalSizes.cpp
           Cost/Work.cpp
           Schedulers/Common.cpp Schedulers/Digits.cpp Schedulers/Fallback.cpp
           Schedulers/Inner.cpp Schedulers/InnerOuter.cpp

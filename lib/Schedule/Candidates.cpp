@@ -12,8 +12,8 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// Sizes that are up to four times apart share a stand-in, and so a plan.
-static constexpr double kStandInRatio = 4;
+/// Sizes that are up to four times apart are priced alike, and share a plan.
+static constexpr double kSizeRatio = 4;
 
 //===----------------------------------------------------------------------===//
 // Proposals
@@ -197,8 +197,8 @@ static void price(Schedule &schedule, KernelOp kernel, Candidate &candidate) {
   SmallVector<Grain, 0> grains;
   tryOut(schedule, kernel, candidate, [&](KernelOp copy, const LoopNest &nest) {
     const SizeAnalysis &sizes = schedule.getSizes();
-    StandIns standIns(sizes, schedule.getBucket(), kStandInRatio);
-    Work work = Work::count(copy, nest, sizes, standIns);
+    TypicalSizes typical(sizes, schedule.getBucket(), kSizeRatio);
+    Work work = Work::count(copy, nest, sizes, typical);
     price = CostModel(DeviceAttr::lookup(copy)).price(work);
     for (Value input : copy.getBody().getArguments())
       grains.push_back(work.grains.lookup(input));

@@ -42,7 +42,7 @@ struct Proposal {
 /// Whether some of the fusion's accesses may fall across the grain.
 bool isIrregular(const Fusion &fusion);
 /// Whether a price could change the plan enough to pay for the time to compile,
-/// and for the variants that stand-ins for dynamic sizes bring.
+/// and for the variants that the guards on dynamic sizes bring.
 bool isWorthPricing(const Fusion &fusion, Bucket &bucket);
 
 /// Asks the schedulers about each kernel, and commits the guards.

@@ -74,7 +74,7 @@ private:
   double getTime(const Segment &segment);
   std::string weighJoin(size_t number, const Segment &joined, Operation *root,
                         ArrayRef<Value> outputs);
-  void storeOperandIfCheaper(Operation *root);
+  bool storeOperandIfCheaper(Operation *root);
   std::string join(size_t number, Operation *root, ArrayRef<Value> outputs);
   llvm::SetVector<size_t> findRelated(Operation *root, const Cone &cone) const;
   size_t isolate(PlaceOp write);
@@ -300,20 +300,20 @@ std::string Segmenter::weighJoin(size_t number, const Segment &joined,
 }
 
 /// Gives what a collective reads a kernel of its own, if both are then faster.
-void Segmenter::storeOperandIfCheaper(Operation *root) {
+bool Segmenter::storeOperandIfCheaper(Operation *root) {
   Value operand = root->getOperand(0);
   while (floats(operand) && operand.getDefiningOp()->hasTrait<View>())
     operand = operand.getDefiningOp()->getOperand(0);
   if (!floats(operand))
-    return;
+    return false;
   Operation *op = operand.getDefiningOp();
   Segment fused, first, second;
   fused.ops = getCone(root).ops;
   if (!isWorthPricing(fused))
-    return;
+    return false;
   std::optional<Price> together = appraise(fused);
   if (!together || together->isNearFloor())
-    return;
+    return false;
   chooseStrideOrder(op);
   first.ops = getCone(op).ops;
   first.outputs.insert(operand);
@@ -321,9 +321,10 @@ void Segmenter::storeOperandIfCheaper(Operation *root) {
   addToCone(root, cone, [&](Value tensor) { return tensor == operand; });
   second.ops = std::move(cone.ops);
   if (!isClearlyLess(getTime(first) + getTime(second), together->getTotal()))
-    return;
+    return false;
   recomputation.store(op);
   require(operand);
+  return true;
 }
 
 //===----------------------------------------------------------------------===//
@@ -434,8 +435,6 @@ size_t Segmenter::isolate(PlaceOp write) {
 
 void Segmenter::place(Operation *root, ArrayRef<Value> outputs) {
   chooseStrideOrder(root);
-  if (isCollective(cast<TensorOpInterface>(root)))
-    storeOperandIfCheaper(root);
   size_t earliest = firstOpen;
   if (auto write = dyn_cast<PlaceOp>(root))
     earliest = std::max(earliest, isolate(write));
@@ -462,6 +461,9 @@ void Segmenter::place(Operation *root, ArrayRef<Value> outputs) {
           "not joined with kernel " + std::to_string(number) + ": " + objection;
   }
   storeSharedValues(root, segments.size());
+  if (isCollective(cast<TensorOpInterface>(root)) &&
+      storeOperandIfCheaper(root))
+    return place(root, outputs);
   if (why.empty() && !segments.empty())
     why = "it shares no tensor with a kernel that it could join";
   segments.emplace_back().why = why;

@@ -15,7 +15,7 @@ static constexpr ParallelType kOtherCoordinates[] = {
     ParallelType::Cluster, ParallelType::GridX, ParallelType::GridY,
     ParallelType::GridZ};
 
-Sweep::Sweep(const StagePlan &plan, const LoopNest &nest, StandIns &numbers)
+Sweep::Sweep(const StagePlan &plan, const LoopNest &nest, TypicalSizes &numbers)
     : plan(plan), lane(plan.lane), nest(nest), numbers(numbers) {
   for (const LoopNode *node : plan.path)
     loops.push_back(

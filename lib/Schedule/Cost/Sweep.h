@@ -8,7 +8,7 @@
 // variables. Evaluating it for one warp shows how many sectors and cache lines
 // a request touches, and the variables in it say how often that happens.
 
-#include "StandIns.h"
+#include "TypicalSizes.h"
 #include "fuser/Analysis/LoopNest.h"
 
 namespace mlir::fuser {
@@ -29,7 +29,7 @@ struct Requests {
 
 class Sweep {
 public:
-  Sweep(const StagePlan &plan, const LoopNest &nest, StandIns &numbers);
+  Sweep(const StagePlan &plan, const LoopNest &nest, TypicalSizes &numbers);
 
   /// Adds a loop inside the others, and returns its variable.
   Expr addLoop(double extent, bool isUnrolled);
@@ -64,7 +64,7 @@ private:
                       ArrayRef<int64_t> addresses, double sectors) const;
 
   const LoopNest &nest;
-  StandIns &numbers;
+  TypicalSizes &numbers;
   SmallVector<Loop> loops;
 };
 

@@ -39,9 +39,9 @@ namespace {
 class Counter {
 public:
   Counter(KernelOp kernel, const LoopNest &nest, const SizeAnalysis &sizes,
-          StandIns &standIns)
+          TypicalSizes &typical)
       : kernel(kernel), nest(nest), sizes(sizes), context(sizes.getContext()),
-        numbers(standIns) {}
+        numbers(typical) {}
   Work run();
 
 private:
@@ -72,7 +72,7 @@ private:
   const LoopNest &nest;
   const SizeAnalysis &sizes;
   ExprContext &context;
-  StandIns &numbers;
+  TypicalSizes &numbers;
   Work work;
   SmallVector<Pass> passes;
   /// That of the stage that is being counted.
@@ -344,6 +344,6 @@ Work Counter::run() {
 }
 
 Work Work::count(KernelOp kernel, const LoopNest &nest,
-                 const SizeAnalysis &sizes, StandIns &standIns) {
-  return Counter(kernel, nest, sizes, standIns).run();
+                 const SizeAnalysis &sizes, TypicalSizes &typical) {
+  return Counter(kernel, nest, sizes, typical).run();
 }

@@ -33,7 +33,7 @@ struct Grain {
 
 struct Work {
   static Work count(KernelOp kernel, const LoopNest &nest,
-                    const SizeAnalysis &sizes, StandIns &standIns);
+                    const SizeAnalysis &sizes, TypicalSizes &typical);
 
   /// The bytes that must come from device memory or go to it.
   double bytes = 0;

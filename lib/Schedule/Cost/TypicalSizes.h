@@ -1,8 +1,8 @@
 // Numbers that stand for the sizes of a bucket.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-#ifndef FUSER_LIB_SCHEDULE_COST_STANDINS_H
-#define FUSER_LIB_SCHEDULE_COST_STANDINS_H
+#ifndef FUSER_LIB_SCHEDULE_COST_TYPICALSIZES_H
+#define FUSER_LIB_SCHEDULE_COST_TYPICALSIZES_H
 
 // A price needs numbers, and a plan may not depend on the example's. So each
 // dynamic size is guarded to lie between two steps, and one fixed number stands
@@ -13,10 +13,10 @@
 
 namespace mlir::fuser {
 
-class StandIns {
+class TypicalSizes {
 public:
   /// Each step is `ratio` times the one before it.
-  StandIns(const SizeAnalysis &sizes, Bucket &bucket, double ratio);
+  TypicalSizes(const SizeAnalysis &sizes, Bucket &bucket, double ratio);
 
   /// The value of a size, or of an index whose variables are set. Where data
   /// decides an index, it is scattered over its range.
@@ -39,4 +39,4 @@ private:
 
 } // namespace mlir::fuser
 
-#endif // FUSER_LIB_SCHEDULE_COST_STANDINS_H
+#endif // FUSER_LIB_SCHEDULE_COST_TYPICALSIZES_H

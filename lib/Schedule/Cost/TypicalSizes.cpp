@@ -1,7 +1,7 @@
 // Numbers that stand for the sizes of a bucket.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-#include "StandIns.h"
+#include "TypicalSizes.h"
 
 #include <cmath>
 
@@ -13,10 +13,11 @@ static constexpr int64_t kStride = 4099;
 /// No device holds a tensor with a longer axis.
 static constexpr int64_t kLongest = int64_t{1} << 36;
 
-StandIns::StandIns(const SizeAnalysis &sizes, Bucket &bucket, double ratio)
+TypicalSizes::TypicalSizes(const SizeAnalysis &sizes, Bucket &bucket,
+                           double ratio)
     : sizes(sizes), bucket(bucket), ratio(ratio) {}
 
-int64_t StandIns::choose(const Atom &symbol) {
+int64_t TypicalSizes::choose(const Atom &symbol) {
   if (sizes.getDefinition(symbol).kind == SizeAnalysis::Definition::Stride)
     return std::min(bucket.roundUp(symbol.self, {1, 2, 4, 8}), kStride);
   SmallVector<int64_t> steps{0, 1};
@@ -33,7 +34,7 @@ int64_t StandIns::choose(const Atom &symbol) {
   return std::min(std::max(middle, range.min), range.max);
 }
 
-int64_t StandIns::get(const Atom &atom) {
+int64_t TypicalSizes::get(const Atom &atom) {
   switch (atom.kind) {
   case Atom::Symbol:
     if (!values.contains(&atom))
@@ -59,7 +60,7 @@ int64_t StandIns::get(const Atom &atom) {
   llvm_unreachable("unknown atom");
 }
 
-int64_t StandIns::get(Expr expr) {
+int64_t TypicalSizes::get(Expr expr) {
   // Absurd sizes may wrap around, which only spoils a price.
   uint64_t sum = 0;
   for (const Term &term : expr.getTerms()) {
