@@ -87,6 +87,20 @@ def test_vmap(device, rms_norm, batch):
     assert mapped(x, weight).shape == x.shape
 
 
+def test_gradients_for_each_sample(device, rms_norm):
+    def per_sample(norm):
+        gradient = torch.func.grad(lambda x, w: norm(x, w).sin().sum(), (0, 1))
+        return torch.vmap(gradient, (0, None))(x.detach(), weight.detach())
+
+    x, weight = norm_inputs(device, 3, 4)
+    torch.testing.assert_close(
+        per_sample(lambda x, w: rms_norm(x, w, 1e-6)[0]),
+        per_sample(lambda x, w: F.rms_norm(x, [32], w, 1e-6)),
+    )
+    with pytest.raises(fuser.FuserError, match="no derivative in forward mode"):
+        torch.func.jvp(lambda w: rms_norm(x[0], w, 1e-6)[0], (weight,), (weight,))
+
+
 def test_autocast(device, rms_norm):
     x, weight = norm_inputs(device)
     with torch.autocast(device.torch, torch.bfloat16):

@@ -30,7 +30,7 @@ class _Graph(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, code: Any, attributes: dict[str, Any]) -> None:
         super().__init__()
-        vars(self).update(attributes, _code=code)
+        self.__dict__.update(attributes, _code=code)
 
     def forward(self, *inputs: Any) -> Any:
         return self._code(self, *inputs)

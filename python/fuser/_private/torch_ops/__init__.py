@@ -9,12 +9,12 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 
 from fuser._private import script, torch_versions  # noqa: F401
-from fuser._private.errors import DefinitionError
+from fuser._private.errors import DefinitionError, FuserError
 from fuser._private.identities import BY_ID
 from fuser._private.torch_ops.derivative import Derivative, NoDerivative, as_tuple
 from fuser._private.torch_ops.interface import Interface, interface_of
@@ -22,10 +22,19 @@ from fuser._private.torch_ops.interface import Interface, interface_of
 if TYPE_CHECKING:
     from fuser._private.definition import FusionDefinition
 
-# By name, each op, its interface, and the object that keeps it registered.
-_registered: dict[str, tuple[Any, Interface, Any]] = {}
-# The rules for autocast stay when an op is replaced. That also keeps the dispatcher's
-# entry, to which the objects of the earlier op still point.
+
+class _Entry(NamedTuple):
+    op: Any
+    interface: Interface
+    #: What the op is to the transforms of `torch.func`.
+    function: Any
+    #: The op is registered for as long as this lives.
+    registration: Any
+
+
+_registered: dict[str, _Entry] = {}
+# The rules for autocast and `torch.func` stay when an op is replaced. That also keeps
+# the dispatcher's entry, to which the objects of the earlier op still point.
 _libraries: list[Any] = []
 
 
@@ -35,7 +44,7 @@ def _as_result(outputs: Sequence[torch.Tensor]) -> Any:
 
 def _under_autocast(name: str, device: str, *inputs: Any) -> Any:
     """Gives each floating-point input the type that the definition declares."""
-    op, interface, _ = _registered[name]
+    op, interface, *_ = _registered[name]
     cast = [
         x.to(port.dtype)
         if port.is_differentiable and not port.is_updated and x.is_floating_point()
@@ -68,6 +77,36 @@ def _under_vmap(
     return _as_result(outputs), _as_result([0] * len(outputs))
 
 
+def _as_function(
+    op: Any, interface: Interface, derivative: Derivative | NoDerivative
+) -> Any:
+    """`torch.func` cannot differentiate a custom op, and takes its tangent for zero."""
+
+    class Fusion(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(*inputs: Any) -> Any:
+            return op(*inputs)
+
+        @staticmethod
+        def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+            if any(ctx.needs_input_grad) and interface.overwrites:
+                raise FuserError(f"{op} overwrites an input, and so has no derivative")
+            derivative.save(ctx, inputs, output)
+
+        @staticmethod
+        def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+            raise FuserError(f"{op} has no derivative in forward mode")
+
+        backward = staticmethod(derivative.backward)
+        vmap = staticmethod(functools.partial(_under_vmap, op, interface))
+
+    return Fusion
+
+
+def _under_transform(name: str, *inputs: Any) -> Any:
+    return _registered[name].function.apply(*inputs)
+
+
 def _note_for_caches(name: str, description: str) -> None:
     """Compilers keep traced graphs on disk, and know an op there only by its name."""
     from torch._inductor import config
@@ -93,16 +132,19 @@ def _register(
     )
     op = getattr(getattr(torch.ops, namespace), short).default
     custom.register_fake(lambda *inputs: _as_result(interface.fake(inputs)))
-    custom.register_vmap(functools.partial(_under_vmap, op, interface))
     if not updated:
         custom.register_autograd(derivative.backward, setup_context=derivative.save)
     if name not in _registered:
+        library = torch.library.Library(namespace, "IMPL")
+        _libraries.append(library)
+        transformed = functools.partial(_under_transform, name)
+        library.impl(short, transformed, "FuncTorchDynamicLayerFrontMode")
         # `register_autocast` would give all the inputs one type.
-        _libraries.append(torch.library.Library(namespace, "IMPL"))
         for device in ("cpu", "cuda"):
             cast = functools.partial(_under_autocast, name, device)
-            _libraries[-1].impl(short, cast, f"Autocast{device.upper()}")
-    _registered[name] = op, interface, custom
+            library.impl(short, cast, f"Autocast{device.upper()}")
+    function = _as_function(op, interface, derivative)
+    _registered[name] = _Entry(op, interface, function, custom)
     return op
 
 

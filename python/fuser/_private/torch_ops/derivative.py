@@ -108,7 +108,7 @@ class Derivative:
         pick: Callable[..., Any] | None,
         differentiable: Sequence[int] | None,
     ) -> Derivative:
-        if any(port.is_updated for port in (*forward.inputs, *backward.inputs)):
+        if forward.overwrites or backward.overwrites:
             raise DefinitionError(
                 "an op with a derivative cannot overwrite an input, forward or backward"
             )
@@ -147,7 +147,7 @@ class Derivative:
 
 # A compiled graph traces its backward pass even if that never runs. So the lack of a
 # derivative is an op, which raises only when it runs.
-@torch.library.custom_op(
+@torch.library.custom_op(  # type: ignore[untyped-decorator]
     "fuser_definitions::no_derivative",
     mutates_args=(),
     schema="(Tensor[] gradients) -> Tensor",

@@ -171,11 +171,15 @@ class Interface:
         return repr((self.inputs, self.outputs, self._shapes, self.is_random))
 
     @property
+    def overwrites(self) -> bool:
+        return any(port.is_updated for port in self.inputs)
+
+    @property
     def obstacle(self) -> str | None:
         """Why it cannot be an op."""
         if not self._placed:
             return "it has no tensor input to say where it runs"
-        if not self.outputs and not any(port.is_updated for port in self.inputs):
+        if not self.outputs and not self.overwrites:
             return "it has no output"
         for name, *_ in self._shapes["steps"]:
             if name not in (*_STEPS, "argument", "constant", "dim"):
