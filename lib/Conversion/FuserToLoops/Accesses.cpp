@@ -5,6 +5,7 @@
 
 #include "fuser/Dialect/FuserKernelOps.h"
 #include "fuser/Dialect/FuserLoopOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -124,13 +125,19 @@ Value fuser::getPointer(LaneBuilder &b, Value memref, Value offset,
 // Loads
 //===----------------------------------------------------------------------===//
 
-Value Indexer::choose(Value condition, function_ref<Value()> ifTrue,
+Value Indexer::choose(Value condition, Type element,
+                      function_ref<Value()> ifTrue,
                       function_ref<Value()> ifFalse) {
   if (!condition)
     return ifTrue();
-  return buildIfElse(
-      condition, [&] { return SmallVector{ifTrue()}; },
-      [&] { return SmallVector{ifFalse()}; })[0];
+  Type type = getVectorType(element);
+  auto branch = scf::IfOp::create(b, type, condition, /*withElseRegion=*/true);
+  auto fill = [&](Block *block, function_ref<Value()> build) {
+    inScope(block, [&] { scf::YieldOp::create(b, b.spread(build(), type)); });
+  };
+  fill(branch.thenBlock(), ifTrue);
+  fill(branch.elseBlock(), ifFalse);
+  return branch.getResult(0);
 }
 
 Value Indexer::read(const KernelBuffer &buffer, const Run &run,
@@ -220,12 +227,12 @@ Value Indexer::load(const KernelBuffer &buffer, Expr offset,
     }
     auto loadEdge = [&] {
       return choose(
-          getCondition(access->mask.some),
+          getCondition(access->mask.some), element,
           [&] { return loadLanes(buffer, offset, bounds); },
           [&] { return b.constant(b.getZeroAttr(element)); });
     };
     return choose(
-        getCondition(access->mask.whole),
+        getCondition(access->mask.whole), element,
         [&] { return read(buffer, *access, nullptr); }, loadEdge);
   });
 }

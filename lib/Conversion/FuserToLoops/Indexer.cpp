@@ -124,29 +124,6 @@ void Indexer::buildIf(Value condition, function_ref<void()> fill) {
   inScope(scf::IfOp::create(b, condition, false).thenBlock(), fill);
 }
 
-ValueRange Indexer::buildIfElse(Value condition,
-                                function_ref<SmallVector<Value>()> ifTrue,
-                                function_ref<SmallVector<Value>()> ifFalse) {
-  // The results' types are known only once both branches are built.
-  auto draft = scf::IfOp::create(b, condition, true);
-  std::array<SmallVector<Value>, 2> values;
-  inScope(draft.thenBlock(), [&] { values[0] = ifTrue(); });
-  inScope(draft.elseBlock(), [&] { values[1] = ifFalse(); });
-  for (auto [yield, own, other] :
-       {std::tuple(draft.thenYield(), values[0], values[1]),
-        std::tuple(draft.elseYield(), values[1], values[0])}) {
-    LaneBuilder inner(b.getLoc(), yield);
-    for (auto [value, like] : llvm::zip_equal(own, other))
-      yield.getResultsMutable().append(inner.spread(value, like.getType()));
-  }
-  auto branch =
-      scf::IfOp::create(b, draft.thenYield().getOperandTypes(), condition);
-  branch.getThenRegion().takeBody(draft.getThenRegion());
-  branch.getElseRegion().takeBody(draft.getElseRegion());
-  draft.erase();
-  return branch.getResults();
-}
-
 void Indexer::buildUnswitched(function_ref<void()> fill) {
   auto branch = scf::IfOp::create(b, b.integer(b.getI1Type(), 0), true);
   SmallVector<Bound> bounds;

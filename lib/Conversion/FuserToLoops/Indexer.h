@@ -72,11 +72,6 @@ public:
   /// Runs `fill` inside a branch on `condition`. If that is null, there is no
   /// branch.
   void buildIf(Value condition, function_ref<void()> fill);
-  /// Builds a branch with results. Both sides must give values of the same
-  /// element types.
-  ValueRange buildIfElse(Value condition,
-                         function_ref<SmallVector<Value>()> ifTrue,
-                         function_ref<SmallVector<Value>()> ifFalse);
   /// Builds `fill` twice behind one branch. One copy tests each of its bounds,
   /// and the other runs without tests if all of them are sure to hold.
   void buildUnswitched(function_ref<void()> fill);
@@ -165,7 +160,9 @@ private:
   std::pair<SmallVector<Value>, IntegerAttr> locate(const KernelBuffer &buffer,
                                                     const Run &run);
 
-  Value choose(Value condition, function_ref<Value()> ifTrue,
+  /// Builds a branch whose sides each give a vector of `element`, or a scalar
+  /// for all of its lanes. Without a condition, only `ifTrue` is built.
+  Value choose(Value condition, Type element, function_ref<Value()> ifTrue,
                function_ref<Value()> ifFalse);
   /// Reads the elements of `run`, where `condition` holds or is null.
   Value read(const KernelBuffer &buffer, const Run &run, Value condition);
