@@ -1,6 +1,8 @@
 fuser_add_library(FuserTransforms
-  SOURCES CanonicalizeSizes.cpp HoistRolls.cpp LegalizeTopk.cpp Normalize.cpp
+  SOURCES CanonicalizeSizes.cpp HoistRolls.cpp LegalizeTopk.cpp NarrowTopk.cpp
+          Normalize.cpp
           OnlineSoftmax.cpp ReduceStrength.cpp RelaxPrecision.cpp
           SizeChecks.cpp SplitCat.cpp
   DEPENDS FuserTransformsIncGen
-  LINK FuserAnalysis MLIRGPUDialect MLIRPass MLIRSCFDialect MLIRTransforms)
+  LINK FuserAnalysis FuserBuilders
+       MLIRGPUDialect MLIRPass MLIRSCFDialect MLIRTransforms)

@@ -3,6 +3,7 @@
 
 #include "fuser/Transforms/Passes.h"
 
+#include "NarrowTopk.h"
 #include "fuser/Analysis/Bucket.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
@@ -312,6 +313,9 @@ void LegalizeTopk::runOnOperation() {
     Block &body = function.front();
     if (llvm::none_of(body, llvm::IsaPred<SortOp, TopkOp>))
       continue;
+
+    if (failed(narrowTopks(function)))
+      return signalPassFailure();
 
     // Nothing is erased while the analysis, which knows values by address,
     // lives.

@@ -253,3 +253,22 @@ def test_wide_integers_that_agree_in_their_leading_bytes(device, n, descending):
     assert algorithms(device, fd, x[:1]) == {"radix"}
     for rows in (*x.split(1), x):
         assert_first(device.run(fd, rows), rows, n, descending=descending)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pattern", "largest", "shape", "dim"),
+    [
+        (torch.float32, "ties", True, (1, 1 << 20), 1),
+        (torch.bfloat16, "special", False, (1048583,), 0),
+        (torch.uint8, "bits", True, (350003, 3), 0),
+    ],
+    ids=["ties", "special", "columns"],
+)
+def test_a_large_k_sorts_only_the_best_groups(
+    device, dtype, pattern, largest, shape, dim
+):
+    x = make_values(pattern, shape, dtype)
+    fd = define(lambda ops, x: ops.topk(x, 4100, dim, largest), x, static=largest)
+    with fuser.Simulator(checks=False):
+        assert_first(device.run(fd, x), x, 4100, dim, largest)
+    assert fd.scheduled_fusion_ir_for([device.put(x)]).count("fuser.sort") == 3
