@@ -46,6 +46,24 @@ static Tensors scanWith(FusionBuilder &b, const Tensors &states,
   return results;
 }
 
+static Tensor logCumSumExp(Tensor x, int64_t dim) {
+  auto add = [](Element a, Element b) {
+    // Two equal infinities have no difference.
+    Element gap = select(a == b, a.like(0), abs(a - b));
+    return max(a, b) + math("log1p", math("exp", -gap));
+  };
+  auto combine = [&](ArrayRef<Operand> pair) -> SmallVector<Operand> {
+    return {map(add, pair[0], pair[1])};
+  };
+  FusionBuilder &b = x->builder;
+  return along(cast(x, getFloatType(x->dtype)), dim,
+               [&](Tensor x, int64_t axis) {
+                 Scalar identity = b.constant(-kInfinity);
+                 return scanWith(b, {x}, identity, combine, axis);
+               })
+      .front();
+}
+
 static void checkIndexType(FusionBuilder &b, DataType dtype) {
   b.require(dtype == I64 || dtype == I32,
             "indices are Int or Int32, and not {0}", dtype);
@@ -86,6 +104,7 @@ void addOrder(Table &table) {
             "The running maximum, without indices.");
   table.add("cummin(arg, dim)", scan<Combiner::Min>,
             "The running minimum, without indices.");
+  table.add("logcumsumexp(arg, dim)", logCumSumExp, "The running `logsumexp`.");
   table.add("scan(args, identities, combiner, dim)", scanWith,
             "The running form of `reduce`, along one axis. `combiner` takes "
             "the earlier tuple first, and need not be commutative.");

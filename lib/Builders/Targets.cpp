@@ -13,8 +13,8 @@ using E = Element;
 static constexpr uint64_t kFreeWork = 1 << 20;
 /// A thread compares each target with so few updates itself.
 static constexpr int64_t kFewUpdates = 4;
-/// The length of a chunk where the number of updates is unknown, and the least.
-static constexpr int64_t kChunk = 256, kLeastChunk = 64;
+/// One thread combines the terms of a chunk in turn, so there are 64 to 256.
+static constexpr int64_t kChunkBits = 8, kLeastChunkBits = 6;
 
 static bool isFree(const Shape &shape) {
   uint64_t work = 1;
@@ -184,7 +184,8 @@ Targets::Pair Targets::getRuns() {
 
 /// One place may get most of the updates. So the sorted updates are cut into
 /// chunks, and those that lie within one run are combined beforehand, side by
-/// side. No thread then takes more than three times the root of their number.
+/// side. Many chunks are in turn cut into chunks. A place then takes only the
+/// two ends of its run from each level.
 Tensors Targets::reduceSorted(Combiner combiner, Tensor updates) {
   auto reduceRanges = [&](Tensor x, Tensor begin, Tensor end) {
     Shape shape = x->shape.with(axis, begin->shape.at(axis));
@@ -194,33 +195,41 @@ Tensors Targets::reduceSorted(Combiner combiner, Tensor updates) {
   };
   auto [keys, order] = getSorted();
   auto [begin, end] = getRuns();
-  Tensor ordered = gather(updates, order, axis);
-  int64_t length = kChunk;
-  if (count.isStatic()) {
-    length = std::max(kLeastChunk,
-                      int64_t(1) << llvm::bit_width<uint64_t>(count.value) / 2);
-    if (count.value <= 2 * length)
-      return {reduceRanges(ordered, begin, end)};
-  }
+  // An unknown number of updates is planned as a few million.
+  int64_t bits = count.isStatic() ? llvm::Log2_64_Ceil(count.value) : 21;
+  int64_t levels =
+      std::max<int64_t>(llvm::divideCeilSigned(bits, kChunkBits), 1);
+  int64_t length = int64_t(1) << std::max(kLeastChunkBits, bits / levels);
 
-  Shape chunked = positions->shape.with(axis, count / length);
-  auto inChunks = [&](int64_t offset) -> Tensor {
-    return map([&](E i) { return i * length + offset; }, number(chunked, axis));
-  };
-  Tensor first = gather(keys, inChunks(0), axis);
-  Tensor last = gather(keys, inChunks(length - 1), axis), starts = inChunks(0);
-  Tensor stops = map(
-      [&](E i, E a, E b) { return select((a == b) & (a > 0), i + length, i); },
-      starts, first, last);
-  Tensor chunks = reduceRanges(ordered, starts, stops);
-  Tensor low = map([&](E i) { return (i + (length - 1)) / length; }, begin);
-  Tensor high = map([&](E i) { return i / length; }, end);
-  Tensor head = map([&](E a, E b, E e) { return select(a < b, a * length, e); },
-                    low, high, end);
-  Tensor tail = map([&](E a, E b, E e) { return select(a < b, b * length, e); },
-                    low, high, end);
-  return {reduceRanges(ordered, begin, head), reduceRanges(chunks, low, high),
-          reduceRanges(ordered, tail, end)};
+  Tensors parts;
+  Tensor terms = gather(updates, order, axis);
+  for (int64_t level = 1, span = length; level < levels;
+       ++level, span *= length) {
+    Tensor chunk = number(positions->shape.with(axis, count / span), axis);
+    auto getKey = [&, keys = keys](int64_t offset) {
+      return gather(keys, map([&](E i) { return i * span + offset; }, chunk),
+                    axis);
+    };
+    Tensor starts = map([&](E i) { return i * length; }, chunk);
+    Tensor stops =
+        map([&](E i, E a,
+                E b) { return select((a == b) & (a > 0), i + length, i); },
+            starts, getKey(0), getKey(span - 1));
+    Tensor low = map([&](E i) { return (i + (length - 1)) / length; }, begin);
+    Tensor high = map([&](E i) { return i / length; }, end);
+    auto getEdge = [&, end = end](Tensor inner) {
+      return map(
+          [&](E a, E b, E i, E e) { return select(a < b, i * length, e); }, low,
+          high, inner, end);
+    };
+    parts.push_back(reduceRanges(terms, begin, getEdge(low)));
+    parts.push_back(reduceRanges(terms, getEdge(high), end));
+    terms = reduceRanges(terms, starts, stops);
+    begin = low;
+    end = high;
+  }
+  parts.push_back(reduceRanges(terms, begin, end));
+  return parts;
 }
 
 Tensors Targets::reduce(Combiner combiner, Tensor updates) {

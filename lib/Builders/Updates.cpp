@@ -251,6 +251,13 @@ static Tensor putAt(Tensor x, ArrayRef<int64_t> dims, const Tensors &lists,
                      : replace(x, indices, updates, {});
 }
 
+static Tensor binCount(Tensor index, Size size, MaybeTensor weights) {
+  FusionBuilder &b = index->builder;
+  Tensor terms = weights ? *weights : broadcastTo(b.constant(1), index->shape);
+  Tensor zeros = broadcastTo(b.constant(0, terms->dtype), {size});
+  return apply("index_reduce", zeros, index, terms, 0);
+}
+
 void addUpdates(Table &table) {
   table.group = "Indexing";
   table.add("scatter(arg, index, src, dim)", scatter,
@@ -273,6 +280,9 @@ void addUpdates(Table &table) {
             "`amin`, with the same bits on every run.");
   table.add("index_put_accumulate(acc, index, value)", accumulateRows,
             "`acc`, with `value[i]` added to its row `index[i]`.");
+  table.add("bincount(index, size, weights=None)", binCount,
+            "How often each number below `size` is in `index`, or the sum of "
+            "its `weights`, with the same bits on every run.");
   table.group = "";
   table.add("put_at(arg, dims, lists, updates, accumulates)", putAt);
 }

@@ -97,3 +97,13 @@ def test_it_prints_as_python(sim):
 def test_mistakes(combiner, message):
     with pytest.raises(DefinitionError, match=message):
         define(lambda o, x, s: o.reduce([x], [0], combiner(x, s)), torch.ones(3), 2.0)
+
+
+def test_logcumsumexp_and_bincount(device):
+    def build(o, x, index):
+        return o.logcumsumexp(x, 0), o.bincount(index, 9), o.bincount(index, 9, x)
+
+    def oracle(x, index):
+        return x.logcumsumexp(0), index.bincount(None, 9), index.bincount(x, 9)
+
+    device.check(build, oracle, torch.randn(700), torch.randint(7, [700]), scale=20)

@@ -120,6 +120,15 @@ def test_a_sum_over_skewed_indices_is_right_and_repeats(device, static):
         assert torch.equal(device.run(fd, *inputs)[0], first)
 
 
+@pytest.mark.parametrize("static", [False, True])
+def test_long_runs_are_combined_in_several_levels(device, static):
+    index = torch.bucketize(torch.rand(70000), torch.tensor([0.001, 0.3, 0.31, 0.9]))
+    inputs = (torch.zeros(40), index * 3, torch.randint(9, [70000]).float())
+    fd = define(lambda ops, *a: ops.index_reduce(*a, 0), *inputs, static=static)
+    assert torch.equal(device.run(fd, *inputs)[0], inputs[0].index_add(0, *inputs[1:]))
+    assert fd.mlir().count("fuser.reduce_range") == 7
+
+
 def assign(index):
     def program(cache, k, *indices):
         cache[index(*indices)] = k

@@ -54,6 +54,8 @@ class Operators:
         """The result, the mean and the inverse deviation. In training it updates the running statistics in place."""
     def bernoulli(self, probability: _Operand, shape: Sequence[Scalar | int], *, rng_seed: _Operand | None = None, rng_offset: _Operand | None = None) -> Tensor:
         """Random bools, each true with that probability."""
+    def bincount(self, index: Tensor, size: Scalar | int, weights: Tensor | None = None) -> Tensor:
+        """How often each number below `size` is in `index`, or the sum of its `weights`, with the same bits on every run."""
     def bitcast(self, arg: Tensor, dtype: DataType) -> Tensor:
         """The same bits as another type, as by `Tensor.view(dtype)`. If the widths differ, the last axis grows or shrinks, and the low bits come first."""
     def bitwise_and(self, lhs: _Operand, rhs: _Operand) -> Any:
@@ -202,6 +204,8 @@ class Operators:
         """The logarithm to base 2."""
     def log_softmax(self, arg: Tensor, dim: int = -1) -> Tensor:
         """The logarithm of `softmax`."""
+    def logcumsumexp(self, arg: Tensor, dim: int) -> Tensor:
+        """The running `logsumexp`."""
     def logical_and(self, lhs: _Operand, rhs: _Operand) -> Any:
         """Whether both are nonzero."""
     def logical_not(self, arg: _Operand) -> Any:

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -60,12 +59,7 @@ _median("nanmedian", skips_nan=True)
 
 @lowers("logcumsumexp.default _logcumsumexp.default", REDUCTIONS)
 def _logcumsumexp(c: Context, x: Tensor, dim: int) -> Any:
-    def add(a: Any, b: Any) -> Any:
-        # Two equal infinities have no difference.
-        gap = c.ops.where(a == b, 0, c.ops.abs(a - b))
-        return c.ops.maximum(a, b) + c.ops.log1p(c.ops.exp(-gap))
-
-    return c.ops.scan([x], [-math.inf], add, dim)[0] if x.ndim else x
+    return c.ops.logcumsumexp(x, dim)
 
 
 @lowers("kthvalue.default", REDUCTIONS)
