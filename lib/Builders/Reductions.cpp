@@ -267,11 +267,10 @@ static Tensors varMean(Tensor x, const Dims &dims, Scalar correction,
   return {plan.finish(share(states[1], divisor)), plan.finish(states[0])};
 }
 
-template <bool IsMax>
-static Tensor locate(Tensor x, std::optional<int64_t> dim, bool keepsAxes) {
+Tensors findExtreme(Tensor x, const Axes &axes, bool isMax,
+                    bool needsElements) {
   FusionBuilder &b = x->builder;
-  Reduction plan(cast(x, getComputeType(x->dtype)), dim ? Axes{*dim} : Axes(),
-                 keepsAxes);
+  Reduction plan(x, axes, /*keepsAxes=*/false);
   const Shape &shape = plan.source->shape;
   Size count = plan.getCount();
   Tensor positions = plan.axes.size() == 1
@@ -281,9 +280,9 @@ static Tensor locate(Tensor x, std::optional<int64_t> dim, bool keepsAxes) {
   if (count.isStatic() && count.value <= INT32_MAX)
     positions = cast(positions, I32);
 
-  auto takeBetter = [](Elements x) -> Elements {
+  auto takeBetter = [&](Elements x) -> Elements {
     Element a = x[0], i = x[1], b = x[2], j = x[3];
-    Element isFirst = (IsMax ? a > b : a < b) | ((a == b) & (i < j));
+    Element isFirst = (isMax ? a > b : a < b) | ((a == b) & (i < j));
     if (isFloat(a.dtype))
       isFirst = isFirst | (isNaN(a) & (~isNaN(b) | (i < j)));
     return {select(isFirst, a, b), select(isFirst, i, j)};
@@ -291,10 +290,18 @@ static Tensor locate(Tensor x, std::optional<int64_t> dim, bool keepsAxes) {
   Tensors states{plan.source, positions};
   auto [low, high] = getRange(plan.source->dtype);
   ArrayAttr identities = getIdentities(
-      states, {{IsMax ? low : high, plan.source->dtype},
+      states, {{isMax ? low : high, plan.source->dtype},
                {getRange(positions->dtype).second, positions->dtype}});
-  states = reduceTuples(states, plan.axes, identities, asCombiner(takeBetter),
-                        /*needsElements=*/true);
+  return reduceTuples(states, plan.axes, identities, asCombiner(takeBetter),
+                      needsElements);
+}
+
+template <bool IsMax>
+static Tensor locate(Tensor x, std::optional<int64_t> dim, bool keepsAxes) {
+  Reduction plan(cast(x, getComputeType(x->dtype)), dim ? Axes{*dim} : Axes(),
+                 keepsAxes);
+  Tensors states =
+      findExtreme(plan.source, plan.axes, IsMax, /*needsElements=*/true);
   return plan.finish(cast(states[1], I64));
 }
 

@@ -148,6 +148,12 @@ static Tensor combine(Tensor x, const Indices &indices, Tensor updates,
   return cast(alongOneAxis(x, indices, write), dtype);
 }
 
+Tensor update(Tensor x, int64_t axis, Tensor index, Tensor updates,
+              StringRef how, MaybeTensor mask) {
+  return how.empty() ? replace(x, {{axis, index}}, updates, mask)
+                     : combine(x, {{axis, index}}, updates, how, true, mask);
+}
+
 /// Calls `write` with the corner of `x` that `index` covers, and the updates.
 static Tensor inCorner(Tensor x, Tensor index, Operand source, int64_t axis,
                        function_ref<Tensor(Tensor, Tensor)> write) {

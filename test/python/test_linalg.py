@@ -206,7 +206,6 @@ def test_upstream_runs_what_converts_to_linalg(sim, name):
 @pytest.mark.parametrize(
     ("name", "op"),
     [
-        ("indexed_writes", "fuser.put"),
         ("windows", "fuser.unfold"),
         ("bit_casts", "arith.bitcast"),
         ("indexing", "fuser.gather"),
@@ -223,6 +222,23 @@ def test_an_op_comes_back_from_linalg(sim, name, op):
     )
     assert op in text
     assert_all_match(fuser.compile(text)(*inputs), oracle(*map(widen, inputs)))
+
+
+def test_an_indexed_write_comes_back_from_linalg(sim):
+    text = """func.func @f(%x: tensor<?x3xi32>, %u: tensor<?x3xi32>, %i: tensor<?x3xi64>,
+                          %m: tensor<?x3xi1>) -> tensor<?x3xi32> {
+      %placed = fuser.place %u at [%i] axes [0] if %m
+          : (tensor<?x3xi32>, tensor<?x3xi64>, tensor<?x3xi1>) -> tensor<?x3xi32>
+      %y = fuser.put %placed into %x with add : tensor<?x3xi32> into tensor<?x3xi32>
+      return %y : tensor<?x3xi32>
+    }"""
+    back = "--convert-linalg-to-fuser=contractions"
+    text = fuser_opt(text, "--convert-fuser-to-linalg", back)
+    assert "fuser.put" in text and "scf." not in text
+    x, updates = torch.randint(9, (4, 3)).int(), torch.randint(9, (7, 3)).int()
+    index = torch.randint(6, (7, 3))
+    expected = x.scatter_add(0, index % 4, updates * (index < 4))
+    assert_all_match(fuser.compile(text)(x, updates, index, index < 4), expected)
 
 
 def test_a_range_reduction_comes_back_from_linalg(sim):

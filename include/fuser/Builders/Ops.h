@@ -83,6 +83,15 @@ Tensors sort(Tensor x, int64_t dim = -1, bool descends = false,
 Tensors topk(Tensor x, Operand k, int64_t dim = -1, bool takesLargest = true,
              bool sorts = true, DataType indexType = I64);
 
+/// The first greatest or least element along `axes`, and its position. A NaN
+/// comes before any number.
+Tensors findExtreme(Tensor x, const Axes &axes, bool isMax, bool needsElements);
+/// `x` with `updates` at `index` along `axis`, wherever `mask` holds. Those two
+/// are lists, or have size 1 on the axes along which all updates agree. `how`
+/// is the `reduce` of `scatter_reduce`, or empty to replace.
+Tensor update(Tensor x, int64_t axis, Tensor index, Tensor updates,
+              StringRef how, std::optional<Tensor> mask);
+
 /// The axes that a user's `dims` name, for a tensor of any rank.
 struct Reduction {
   /// An empty `dims` is every axis. A tensor without axes is lent one.

@@ -11,6 +11,8 @@
 
 #include "Importer.h"
 
+#include "fuser/Builders/Ops.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -163,10 +165,9 @@ static void recognizeVariance(TensorBuilder &b, ReduceOp squares,
   b.moveBefore(first);
   Type real = getWideType(getElementTypeOrSelf(x));
   x = b.castTo(x, real);
-  RankedTensorType type = b.getReducedType(x, axes);
-  auto welford = WelfordOp::create(b, type, type, type.clone(b.getI64Type()), x,
-                                   ValueRange(), axes);
-  Value mean = welford.getAverage();
+  build::FusionBuilder builder(b.getLoc(), b);
+  build::Tensors states = build::welford(builder.wrap(x), build::Axes(axes));
+  Value mean = states[0].getValue();
   if (Expr count = getCount(b, squares); !isAtMost(b.number(1), count)) {
     Value isEmpty = b.compare(arith::CmpIPredicate::eq, b.materialize(count),
                               b.integer(b.getIndexType(), 0));
@@ -177,10 +178,12 @@ static void recognizeVariance(TensorBuilder &b, ReduceOp squares,
   for (Value old : means)
     replace(b, old, mean);
   if (!variance)
-    return replace(b, squares.getResult(0), welford.getM2());
+    return replace(b, squares.getResult(0), states[1].getValue());
   b.moveBefore(result.getDefiningOp());
+  Value divisor = getDivisor(b, variance, real);
+  builder.ir.setInsertionPoint(result.getDefiningOp());
   replace(b, result,
-          b.castTo(b.share(welford.getM2(), getDivisor(b, variance, real)),
+          b.castTo(build::share(states[1], builder.wrap(divisor)).getValue(),
                    getElementTypeOrSelf(result)));
 }
 
@@ -207,7 +210,7 @@ static void recognizeSoftmax(TensorBuilder &b, MapOp map) {
           : matchMap<arith::SubFOp>(matchUnary<math::ExpOp>(quotient[0]));
   auto expand = terms.empty() ? nullptr : terms[1].getDefiningOp<ExpandOp>();
   // Other readers of the exponentials would have to compute them again.
-  if (!expand || !quotient[0].hasNUses(2))
+  if (!expand || expand.getAxes().size() != 1 || !quotient[0].hasNUses(2))
     return;
   ArrayRef<int64_t> axes = expand.getAxes();
   auto reduces = [&](Value result, Combiner kind, Value source) {
@@ -221,7 +224,7 @@ static void recognizeSoftmax(TensorBuilder &b, MapOp map) {
       !reduces(quotient[1], Combiner::Add, quotient[0]))
     return;
   b.moveBefore(map);
-  replace(b, map.getResult(0), b.softmax(terms[0], axes));
+  replace(b, map.getResult(0), b.softmax(terms[0], axes[0]));
 }
 
 void importer::recognizeComposites(func::FuncOp function) {

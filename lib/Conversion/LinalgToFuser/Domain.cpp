@@ -109,7 +109,11 @@ void Domain::liftDefinition(Value scalar) {
     result = liftIndex(cast<BlockArgument>(scalar).getArgNumber());
   } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
     Value tensor = importer.resolve(extract.getTensor());
-    if (Expr value = evaluate(scalar);
+    bool isOneElement = llvm::all_of(extract.getIndices(), [&](Value index) {
+      Expr place = evaluate(index);
+      return place && place.isInvariant();
+    });
+    if (Expr value = isOneElement ? evaluate(scalar) : Expr();
         value && value.isInvariant() && !tensor.getDefiningOp<FullOp>())
       result = {
           castScalar(b, b.materialize(value), getElementTypeOrSelf(tensor))};

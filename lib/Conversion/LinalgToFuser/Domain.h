@@ -183,6 +183,14 @@ struct Nest {
   function_ref<Results(Domain &, ValueRange, ValueRange)> step;
 };
 Results convertNest(Importer &importer, const Nest &nest);
+/// The best term and its position, or nothing if the two states are not those.
+Values findSearch(Domain &domain, Value best, Value place, Value newBest,
+                  Value newPlace, LoopSet reduced);
+bool isConstant(Domain &domain, Value scalar, TypedAttr value);
+/// The places of the loops `reduced` among `loops`.
+SmallVector<int64_t> getAxes(LoopSet reduced, LoopSet loops);
+/// The element of a tensor whose axes are `loops`.
+Value extractOver(Domain &domain, Value tensor, LoopSet loops);
 inline constexpr StringLiteral kIsContraction =
     "it reuses its inputs as a matmul does, and the option 'contractions' is "
     "off";
@@ -197,7 +205,7 @@ struct Write {
   /// Whether the indices are in range wherever the mask holds.
   bool isInRange = false;
 };
-Value scatter(Domain &domain, Value destination, Write write);
+FailureOr<Value> scatter(Domain &domain, Value destination, Write write);
 /// The same, with an update that `body` computes from `arguments`, of which one
 /// is the element's `old` value.
 Results scatterWith(Domain &domain, Value destination, Write write, Block &body,

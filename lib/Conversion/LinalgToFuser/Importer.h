@@ -20,6 +20,9 @@ namespace mlir::fuser::importer {
 
 /// What replaces each result of an op. One without uses may be null.
 using Results = FailureOr<Values>;
+inline Results toResults(FailureOr<Value> value) {
+  return failed(value) ? Results(failure()) : Results(Values{*value});
+}
 
 /// What the conversions of one function's ops share.
 class Importer {

@@ -18,26 +18,26 @@
 using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::importer;
-using arith::CmpFPredicate;
-using arith::CmpIPredicate;
 
 /// So many steps are written out, which covers a window of 7 x 7. More stay a
 /// loop on the host, with a launch for each.
 static constexpr int64_t kMaxUnrolledSteps = 64;
 
-static bool isConstant(Domain &domain, Value scalar, TypedAttr value) {
+/// A window of at most 5 x 5 is combined place by place. That is a pointwise
+/// kernel, whose threads share their loads between neighbouring windows.
+static constexpr int64_t kMaxUnrolledWindow = 25;
+
+bool importer::isConstant(Domain &domain, Value scalar, TypedAttr value) {
   return getAsOpFoldResult(domain.lift(scalar).value) == OpFoldResult(value);
 }
 
-/// The places of the loops `reduced` among `loops`.
-static SmallVector<int64_t> getAxes(LoopSet reduced, LoopSet loops) {
+SmallVector<int64_t> importer::getAxes(LoopSet reduced, LoopSet loops) {
   return llvm::map_to_vector(listLoops(reduced), [&](int64_t loop) -> int64_t {
     return llvm::popcount(loops & (only(loop) - 1));
   });
 }
 
-/// The element of a tensor whose axes are `loops`.
-static Value extractOver(Domain &domain, Value tensor, LoopSet loops) {
+Value importer::extractOver(Domain &domain, Value tensor, LoopSet loops) {
   return domain.extract(
       tensor, llvm::map_to_vector(listLoops(loops), [&](int64_t loop) {
         return domain.getIndices()[loop];
@@ -91,8 +91,32 @@ static Value findScan(Domain &domain, Accumulation sum, LoopSet reduced) {
   return domain.extract(b.flip(backwards, axis), indices);
 }
 
+/// Combines the slices of `terms` along `axes` in turn; null if there are many.
+static Value combineSlices(TensorBuilder &b, Value terms,
+                           ArrayRef<int64_t> axes, StringRef combiner) {
+  Shape shape = b.getShape(terms);
+  Shape window =
+      llvm::map_to_vector(axes, [&](int64_t axis) { return shape[axis]; });
+  int64_t count = b.multiply(window).getConstant().value_or(INT64_MAX);
+  Value total;
+  for (int64_t i = 0; i < count && count <= kMaxUnrolledWindow; ++i) {
+    Value part = terms;
+    for (auto [axis, place] :
+         llvm::zip_equal(axes, delinearize(b.number(i), window)))
+      part = b.slice(part, axis, place, b.number(1));
+    part = b.squeeze(part, axes);
+    total = !total
+                ? part
+                : b.map({total, part}, [&](LaneBuilder &lanes, ValueRange x) {
+                    return applyByName(lanes, combiner, x);
+                  });
+  }
+  return total;
+}
+
 /// Narrow floats are summed in f32, and a product is not rounded before that.
-static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced) {
+static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced,
+                    bool reusesInputs) {
   LaneBuilder &s = domain.scalars;
   Type wide = getWideType(sum.term.getType());
   Value term = castScalar(s, sum.term, wide);
@@ -104,9 +128,12 @@ static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced) {
   }
   Lifted terms = domain.liftResult(term);
   LoopSet loops = terms.loops | reduced;
+  Value all = domain.arrange(terms, listLoops(loops));
+  SmallVector<int64_t> axes = getAxes(reduced, loops);
+  Value total =
+      reusesInputs ? combineSlices(domain.b, all, axes, sum.combiner) : Value();
   return extractOver(domain,
-                     domain.b.reduce(domain.arrange(terms, listLoops(loops)),
-                                     getAxes(reduced, loops), sum.combiner),
+                     total ? total : domain.b.reduce(all, axes, sum.combiner),
                      loops & ~reduced);
 }
 
@@ -118,166 +145,6 @@ static Value finish(Domain &domain, StringRef combiner, Value start,
   if (!isConstant(domain, first, getIdentityOf(combiner, total.getType())))
     total = applyByName(s, combiner, {first, total});
   return castScalar(s, total, start.getType());
-}
-
-//===----------------------------------------------------------------------===//
-// Argmax
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// A search for the first greatest or least term.
-struct Search {
-  /// Whether the term, on the left, beats the best so far.
-  Comparison beats;
-  Value position;
-  bool skipsNaNs;
-  /// Whether a term that equals the first state can win.
-  bool winsTies;
-};
-} // namespace
-
-static std::optional<Comparison> matchAgainst(Value condition, Value best) {
-  std::optional<Comparison> test = matchComparison(condition);
-  if (test && test->lhs == best)
-    test = test->mirror();
-  return test && test->rhs == best && test->isStrict && test->isOrdered
-             ? test
-             : std::nullopt;
-}
-
-/// torch-mlir takes the position where a term beats the best.
-static std::optional<Search> matchTaking(Value best, Value place, Value newBest,
-                                         arith::SelectOp newPlace) {
-  std::optional<Comparison> beats = matchAgainst(newPlace.getCondition(), best);
-  Operation *step = newBest.getDefiningOp();
-  if (!beats || !step || newPlace.getFalseValue() != place)
-    return std::nullopt;
-  Search search{*beats, newPlace.getTrueValue(), true, false};
-  if (isa<arith::SelectOp>(step))
-    return llvm::equal(step->getOperands(),
-                       Values{newPlace.getCondition(), beats->lhs, best})
-               ? std::optional(search)
-               : std::nullopt;
-  Combiner wanted = beats->isUnsigned
-                        ? (beats->isGreater ? Combiner::UMax : Combiner::UMin)
-                        : (beats->isGreater ? Combiner::Max : Combiner::Min);
-  search.skipsNaNs = false;
-  return getBuiltIn(step->getName().getStringRef()) == wanted &&
-                 llvm::is_contained(step->getOperands(), best) &&
-                 llvm::is_contained(step->getOperands(), beats->lhs)
-             ? std::optional(search)
-             : std::nullopt;
-}
-
-/// JAX keeps the best where it beats the term, is NaN, or ties and is earlier.
-static std::optional<Search>
-matchKeeping(Value best, Value place, Value newBest, arith::SelectOp newPlace) {
-  auto choice = newBest.getDefiningOp<arith::SelectOp>();
-  auto either = newPlace.getCondition().getDefiningOp<arith::OrIOp>();
-  auto tie = either ? either.getRhs().getDefiningOp<arith::AndIOp>() : nullptr;
-  if (!choice || !tie || choice.getTrueValue() != best ||
-      newPlace.getTrueValue() != place ||
-      either.getLhs() != choice.getCondition())
-    return std::nullopt;
-  Value keeps = choice.getCondition(), term = choice.getFalseValue();
-  if (isa<FloatType>(best.getType())) {
-    auto orIsNaN = keeps.getDefiningOp<arith::OrIOp>();
-    if (!orIsNaN || matchNaNTest(orIsNaN.getRhs()) != best)
-      return std::nullopt;
-    keeps = orIsNaN.getLhs();
-  }
-  std::optional<Comparison> loses = matchAgainst(keeps, best);
-  std::optional<Comparison> isLater = matchAgainst(tie.getRhs(), place);
-  if (!loses || loses->lhs != term || !isLater || !isLater->isGreater ||
-      isLater->lhs != newPlace.getFalseValue() ||
-      matchEquality(tie.getLhs()) != std::pair(best, term))
-    return std::nullopt;
-  loses->isGreater = !loses->isGreater;
-  return Search{*loses, isLater->lhs, false, true};
-}
-
-/// Keeps the better of two pairs of a value and a position. A NaN is best.
-static Values keepBetter(LaneBuilder &b, Comparison beats, ValueRange x) {
-  Value lhs = x[0], rhs = x[2];
-  Value isEarlier = b.compare(CmpIPredicate::slt, x[1], x[3]);
-  if (!beats.isGreater)
-    std::swap(lhs, rhs);
-  auto either = [&](Value p, Value q) { return b.apply<arith::OrIOp>(p, q); };
-  Value keeps;
-  if (isa<FloatType>(lhs.getType())) {
-    Value wins = b.compare(CmpFPredicate::OGT, lhs, rhs);
-    Value ties = b.compare(CmpFPredicate::OEQ, lhs, rhs);
-    keeps = either(wins, b.both(ties, isEarlier));
-    Value isNaN = b.compare(CmpFPredicate::UNO, x[0], x[0]);
-    Value isFirst =
-        either(b.compare(CmpFPredicate::ORD, x[2], x[2]), isEarlier);
-    keeps = either(keeps, b.both(isNaN, isFirst));
-  } else {
-    Value wins = b.compare(
-        beats.isUnsigned ? CmpIPredicate::ugt : CmpIPredicate::sgt, lhs, rhs);
-    keeps =
-        either(wins, b.both(b.compare(CmpIPredicate::eq, lhs, rhs), isEarlier));
-  }
-  return {b.select(keeps, x[0], x[2]), b.select(keeps, x[1], x[3])};
-}
-
-/// The best term and its position, or nothing if the states are not those.
-static Values findSearch(Domain &domain, Value best, Value place, Value newBest,
-                         Value newPlace, LoopSet reduced) {
-  auto choice = newPlace.getDefiningOp<arith::SelectOp>();
-  if (!choice || !llvm::has_single_bit(reduced) || best.getType().isIndex())
-    return {};
-  std::optional<Search> search = matchTaking(best, place, newBest, choice);
-  if (!search)
-    search = matchKeeping(best, place, newBest, choice);
-  int64_t loop = listLoops(reduced)[0];
-  if (!search || domain.dependsOn(search->beats.lhs, {best, place}) ||
-      domain.dependsOn(search->position, {best, place}) ||
-      domain.evaluate(search->position) != domain.variables[loop])
-    return {};
-
-  TensorBuilder &b = domain.b;
-  LaneBuilder &s = domain.scalars;
-  Comparison beats = search->beats;
-  Type wide = getWideType(best.getType());
-  TypedAttr worst = getIdentity(
-      beats.isUnsigned ? (beats.isGreater ? Combiner::UMax : Combiner::UMin)
-                       : (beats.isGreater ? Combiner::Max : Combiner::Min),
-      wide);
-  bool startsAtZero = domain.evaluate(place) == b.number(0);
-  if (!isConstant(domain, castScalar(s, best, wide), worst) ||
-      (search->winsTies && !startsAtZero))
-    return {};
-
-  Value term = castScalar(s, beats.lhs, wide);
-  if (search->skipsNaNs && isa<FloatType>(wide))
-    term = s.select(s.compare(CmpFPredicate::UNO, term, term),
-                    s.constant(worst), term);
-  Lifted lifted = domain.liftResult(term);
-  LoopSet loops = lifted.loops | reduced;
-  Value terms = domain.arrange(lifted, listLoops(loops));
-  int64_t axis = getAxes(reduced, loops)[0];
-  // Narrower positions save a comparison and a choice for each element.
-  Type index = domain.extents[loop].getRange().max <= INT32_MAX ||
-                       place.getType().isInteger(32)
-                   ? b.getI32Type()
-                   : b.getI64Type();
-  // Where all terms are the worst, the first one wins, so 0 is an identity.
-  ValueRange found = b.reduce({terms, b.iota(index, axis, b.getShape(terms))},
-                              axis, {worst, b.getZeroAttr(index)},
-                              [&](LaneBuilder &lanes, ValueRange x) {
-                                return keepBetter(lanes, beats, x);
-                              });
-  Value value = extractOver(domain, found[0], loops & ~reduced);
-  Value position = castScalar(
-      s, extractOver(domain, found[1], loops & ~reduced), place.getType());
-  if (!startsAtZero)
-    position =
-        s.select(isa<FloatType>(wide)
-                     ? s.compare(CmpFPredicate::OEQ, value, s.constant(worst))
-                     : s.compare(CmpIPredicate::eq, value, s.constant(worst)),
-                 place, position);
-  return {castScalar(s, value, best.getType()), position};
 }
 
 //===----------------------------------------------------------------------===//
@@ -369,7 +236,8 @@ static Results findLastStates(Domain &domain, const Nest &nest,
     isMatched &= sum.has_value();
     if (sum)
       state = finish(domain, sum->combiner, start,
-                     total ? total : reduce(domain, *sum, reduced));
+                     total ? total
+                           : reduce(domain, *sum, reduced, nest.reusesInputs));
   }
   if (isMatched)
     return last;

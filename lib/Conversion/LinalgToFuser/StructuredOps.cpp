@@ -163,5 +163,5 @@ Results importer::convertLinalgOp(Importer &importer, Operation *op) {
           softmax.getOutputOperandType().getElementType())
     return failure();
   return Values{importer.b.softmax(importer.resolve(softmax.getInput()),
-                                   int64_t(softmax.getDimension()))};
+                                   softmax.getDimension())};
 }

@@ -6,100 +6,17 @@
 
 #include "TensorBuilder.h"
 
+#include "fuser/Builders/Table.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
 using namespace mlir::fuser::importer;
-
-bool importer::isSupportedType(Type type) {
-  if (auto tensor = dyn_cast<RankedTensorType>(type))
-    return !tensor.getEncoding() && !tensor.getElementType().isIndex() &&
-           isSupportedType(tensor.getElementType());
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
-                              type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float8E4M3FNType, Float8E5M2Type, Float16Type,
-             BFloat16Type, Float32Type, Float64Type>(type);
-}
-
-Type importer::getWideType(Type element) {
-  auto real = dyn_cast<FloatType>(element);
-  return real && real.getWidth() < 32 ? Float32Type::get(real.getContext())
-                                      : element;
-}
-
-//===----------------------------------------------------------------------===//
-// Scalars
-//===----------------------------------------------------------------------===//
-
-Values importer::foldNewOp(LaneBuilder &b, Operation *op) {
-  Values folded;
-  APFloat real(0.0);
-  // Upstream folds only the conversions that are exact.
-  if (auto round = dyn_cast<arith::TruncFOp>(op);
-      round && !round.getRoundingmode() &&
-      isa<Float32Type, Float16Type, BFloat16Type>(round.getType()) &&
-      matchPattern(round.getIn(), m_ConstantFloat(&real)))
-    folded = {b.constant(round.getType(), real.convertToDouble())};
-  else if (failed(b.tryFold(op, folded)) || folded.empty())
-    return op->getResults();
-  op->erase();
-  return folded;
-}
-
-Value importer::castScalar(LaneBuilder &b, Value value, Type type,
-                           bool isUnsigned) {
-  if (value.getType() == type)
-    return value;
-  Value converted =
-      value.getType().isIndex() || type.isIndex()
-          ? b.resize(value, type)
-          : convertScalarToDtype(b, b.getLoc(), value, type, isUnsigned);
-  return foldNewOp(b, converted.getDefiningOp())[0];
-}
-
-std::optional<Combiner> importer::getBuiltIn(StringRef combiner) {
-  return llvm::StringSwitch<std::optional<Combiner>>(combiner)
-      .Cases({"arith.addf", "arith.addi"}, Combiner::Add)
-      .Cases({"arith.mulf", "arith.muli"}, Combiner::Mul)
-      .Cases({"arith.maximumf", "arith.maxsi"}, Combiner::Max)
-      .Cases({"arith.minimumf", "arith.minsi"}, Combiner::Min)
-      .Case("arith.maxui", Combiner::UMax)
-      .Case("arith.minui", Combiner::UMin)
-      .Case("arith.andi", Combiner::And)
-      .Case("arith.ori", Combiner::Or)
-      .Default(std::nullopt);
-}
-
-TypedAttr importer::getIdentityOf(StringRef combiner, Type type) {
-  if (type.isIndex())
-    return {};
-  if (std::optional<Combiner> kind = getBuiltIn(combiner))
-    return getIdentity(*kind, type);
-  if (combiner == "arith.xori")
-    return IntegerAttr::get(type, 0);
-  if (combiner == "arith.maxnumf" || combiner == "arith.minnumf")
-    return FloatAttr::get(
-        type, APFloat::getNaN(cast<FloatType>(type).getFloatSemantics()));
-  return {};
-}
-
-Value importer::applyByName(LaneBuilder &b, StringRef name,
-                            ValueRange operands) {
-  return b
-      .OpBuilder::create(b.getLoc(), b.getStringAttr(name), operands,
-                         operands[0].getType())
-      ->getResult(0);
-}
 
 //===----------------------------------------------------------------------===//
 // Sources and views
@@ -416,10 +333,17 @@ Value TensorBuilder::reduce(Value source, ArrayRef<int64_t> axes,
                             StringRef combiner) {
   TypedAttr identity = getIdentityOf(combiner, getElementTypeOrSelf(source));
   std::optional<Combiner> kind = getBuiltIn(combiner);
-  if (!kind)
-    return reduce(source, axes, {identity}, [&](LaneBuilder &b, ValueRange x) {
-      return Values{applyByName(b, combiner, x)};
-    })[0];
+  if (!kind) {
+    auto op =
+        ReduceOp::create(*this, getReducedType(source, axes), CombinerAttr(),
+                         source, axes, getArrayAttr(identity));
+    InsertionGuard guard(*this);
+    Block *body = createBlock(&op.getCombiner(), {},
+                              {identity.getType(), identity.getType()},
+                              {getLoc(), getLoc()});
+    YieldOp::create(*this, applyByName(*this, combiner, body->getArguments()));
+    return op.getResult(0);
+  }
   // Without an identity the extrema reject an empty axis, which linalg allows.
   bool isExtremum = *kind >= Combiner::Max && *kind <= Combiner::UMin;
   return ReduceOp::create(*this, getReducedType(source, axes),
@@ -428,42 +352,8 @@ Value TensorBuilder::reduce(Value source, ArrayRef<int64_t> axes,
       .getResult(0);
 }
 
-ValueRange TensorBuilder::reduce(
-    ValueRange sources, ArrayRef<int64_t> axes, ArrayRef<Attribute> identities,
-    function_ref<Values(LaneBuilder &, ValueRange)> buildCombiner) {
-  auto types = llvm::map_to_vector(sources, [&](Value source) -> Type {
-    return getReducedType(source, axes);
-  });
-  auto op = ReduceOp::create(*this, types, CombinerAttr(), sources, axes,
-                             getArrayAttr(identities));
-  InsertionGuard guard(*this);
-  Block *body = createBlock(&op.getCombiner());
-  for (int side = 0; side < 2; ++side)
-    for (Value source : sources)
-      body->addArgument(getElementTypeOrSelf(source), getLoc());
-  YieldOp::create(*this, buildCombiner(*this, body->getArguments()));
-  return op.getResults();
-}
-
-Value TensorBuilder::share(Value total, Value count) {
-  return map({total, count}, [](LaneBuilder &b, ValueRange x) {
-    return arith::DivFOp::create(b, x[0], x[1], arith::FastMathFlags::arcp);
-  });
-}
-
-Value TensorBuilder::softmax(Value source, ArrayRef<int64_t> axes) {
-  Type element = getElementTypeOrSelf(source);
-  Shape shape = getShape(source);
-  auto apply = [&](StringRef name, ValueRange operands) {
-    return map(operands, [&](LaneBuilder &b, ValueRange x) {
-      return applyByName(b, name, x);
-    });
-  };
-  Value x = castTo(source, getWideType(element));
-  Value max = stretch(reduce(x, axes, "arith.maximumf"), axes, shape);
-  Value weights = apply("math.exp", apply("arith.subf", {x, max}));
-  Value scale =
-      share(constant(x.getType(), 1), reduce(weights, axes, "arith.addf"));
-  return castTo(apply("arith.mulf", {weights, stretch(scale, axes, shape)}),
-                element);
+Value TensorBuilder::softmax(Value source, int64_t axis) {
+  build::FusionBuilder builder(getLoc(), *this);
+  return castTo(build::apply("softmax", builder.wrap(source), axis).getValue(),
+                getElementTypeOrSelf(source));
 }

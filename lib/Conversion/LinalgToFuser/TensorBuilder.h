@@ -9,6 +9,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/SizeAnalysis.h"
+#include "fuser/Builders/DataType.h"
 #include "fuser/Dialect/FuserOps.h"
 
 namespace mlir::fuser::importer {
@@ -20,6 +21,9 @@ using Values = SmallVector<Value>;
 bool isSupportedType(Type type);
 /// The type that sums of such elements are computed in.
 Type getWideType(Type element);
+
+/// The builders' name for a supported element type.
+build::DataType getDataType(Type element, bool isUnsigned);
 
 /// Creates tensor ops, and works out their sizes. An op that would change
 /// nothing is not created.
@@ -97,13 +101,7 @@ public:
   Value scan(Combiner kind, Value source, int64_t axis);
   /// Reduces with the arith op of this name, which `getIdentityOf` must know.
   Value reduce(Value source, ArrayRef<int64_t> axes, StringRef combiner);
-  ValueRange
-  reduce(ValueRange sources, ArrayRef<int64_t> axes,
-         ArrayRef<Attribute> identities,
-         function_ref<Values(LaneBuilder &, ValueRange)> buildCombiner);
-  Value softmax(Value source, ArrayRef<int64_t> axes);
-  /// The quotient that ends a reduction. It is exact where it can be.
-  Value share(Value total, Value count);
+  Value softmax(Value source, int64_t axis);
 
   RankedTensorType getType(ArrayRef<Expr> shape, Type element);
   RankedTensorType getReducedType(Value source, ArrayRef<int64_t> axes);

@@ -295,9 +295,7 @@ Results importer::convertTensorOp(Importer &importer, Operation *op) {
                 tensor::PadOp, tensor::ReshapeOp, tensor::SplatOp>(
               [&](auto known) { return convert(importer, known); })
           .Default([](Operation *) { return failure(); });
-  if (failed(value))
-    return failure();
-  return Values{*value};
+  return toResults(value);
 }
 
 //===----------------------------------------------------------------------===//

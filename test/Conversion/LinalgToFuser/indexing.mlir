@@ -16,12 +16,12 @@ func.func @reversed(%x: tensor<8xf32>) -> tensor<4xf32> {
 }
 
 // CHECK-LABEL: @windows
-// CHECK-NEXT: fuser.unfold %arg0 axis 0 size 3 step 1
+// CHECK-NEXT: fuser.unfold %arg0 axis 0 size 30 step 1
 // CHECK: arith.mulf %{{.*}} fastmath<contract>
 // CHECK: fuser.reduce add %{{.*}} axes [1]
-func.func @windows(%x: tensor<8xf32>, %w: tensor<3xf32>, %start: tensor<6xf32>) -> tensor<6xf32> {
-  %y = linalg.conv_1d ins(%x, %w : tensor<8xf32>, tensor<3xf32>) outs(%start : tensor<6xf32>) -> tensor<6xf32>
-  return %y : tensor<6xf32>
+func.func @windows(%x: tensor<80xf32>, %w: tensor<30xf32>, %start: tensor<51xf32>) -> tensor<51xf32> {
+  %y = linalg.conv_1d ins(%x, %w : tensor<80xf32>, tensor<30xf32>) outs(%start : tensor<51xf32>) -> tensor<51xf32>
+  return %y : tensor<51xf32>
 }
 
 // A quotient and its remainder meet again.

@@ -147,6 +147,25 @@ static Results convertTopk(Importer &importer, Operation *op) {
                 top.getIndices()};
 }
 
+/// The functions of CHLO that need no expansion.
+static Results convertFunction(Importer &importer, Operation *op) {
+  StringRef name = op->getName().stripDialect();
+  if (!isWellFormed(op, 1, 1) ||
+      !isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) ||
+      !llvm::is_contained<StringRef>({"square", "erf", "erfc", "tan", "asin",
+                                      "acos", "atan", "sinh", "cosh", "asinh",
+                                      "acosh", "atanh"},
+                                     name))
+    return importer.refuse("run --chlo-legalize-to-stablehlo first");
+  Value source = importer.resolve(op->getOperand(0));
+  Domain domain(importer, importer.b.getShape(source));
+  LaneBuilder &s = domain.scalars;
+  Value x = domain.extract(source, domain.getIndices());
+  return Values{domain.generate(
+      name == "square" ? s.apply<arith::MulFOp>(x, x)
+                       : applyByName(s, ("math." + name).str(), x))};
+}
+
 static Results convertShapeAssertion(Importer &importer, Operation *op) {
   auto message = op->getAttrOfType<StringAttr>("error_message");
   if (!message || op->getNumOperands() == 0 || op->getNumResults() ||
@@ -193,6 +212,6 @@ Results importer::convertStableHLOOp(Importer &importer, Operation *op) {
   if (target)
     return importer.refuse("it calls '" + target.getValue() + "'");
   if (name.starts_with("chlo."))
-    return importer.refuse("run --chlo-legalize-to-stablehlo first");
+    return convertFunction(importer, op);
   return failure();
 }
