@@ -14,6 +14,11 @@ using namespace mlir::fuser;
 ArrayRef<PassDescription> fuser::getKnownPasses() {
   constexpr bool needed = true;
   static const PassDescription passes[] = {
+      {"InNestedModules", "fuser-in-nested-modules", 0, needed},
+      {"ClaimOps", "fuser-claim-ops", 0, needed},
+      {"ConvertLinalg", "convert-linalg-to-fuser", 0, needed},
+      {"Outline", "fuser-outline", 0, needed},
+      {"BufferizeCalls", "fuser-bufferize-calls", 0, needed},
       {"Normalize", "fuser-normalize", 0, needed},
       {"CanonicalizeSizes", "fuser-canonicalize-sizes", 0, needed},
       {"SetDevice", "fuser-set-device", 0, needed},
@@ -45,6 +50,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"ShareLaunches", "fuser-share-launches", 2},
       {"GpuToNvvm", "fuser-gpu-to-nvvm", 0, needed},
       {"EmitPtx", "fuser-emit-ptx", 0, needed},
+      {"LowerForeignCalls", "fuser-lower-foreign-calls", 0, needed},
       {"LowerHost", "fuser-lower-host", 0, needed},
       {"Canonicalize", "canonicalize", 1},
       {"Cse", "cse", 1},

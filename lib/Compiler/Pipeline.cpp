@@ -11,6 +11,8 @@
 #include "fuser/Conversion/FuserToGPU/Passes.h"
 #include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
+#include "fuser/Conversion/LinalgToFuser/Passes.h"
+#include "fuser/Conversion/Outline/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
 #include "fuser/Conversion/Sort/Passes.h"
 #include "fuser/Schedule/Passes.h"
@@ -56,6 +58,9 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserShareLaunches());
   if (options.stopAfter == Stage::Binary)
     buildKernelPipeline(pm, options.format);
+  // A function that the host links could not keep to the caller's stream.
+  if (options.standalone && !options.async)
+    pm.addPass(createFuserLowerForeignCalls());
   if (options.standalone)
     pm.addPass(createFuserLowerHost({options.async}));
 }
@@ -66,6 +71,9 @@ void fuser::buildKernelPipeline(OpPassManager &pm, KernelFormat format) {
 }
 
 void fuser::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(createConvertLinalgToFuser());
+  pm.addPass(createFuserOutline());
+  pm.addPass(createFuserBufferizeCalls());
   buildFrontPipeline(pm);
   buildBackPipeline(pm, options);
 }

@@ -12,6 +12,7 @@
 #include "fuser/Conversion/FuserToGPU/Passes.h"
 #include "fuser/Conversion/FuserToLoops/Passes.h"
 #include "fuser/Conversion/GPUToNVVM/Passes.h"
+#include "fuser/Conversion/LinalgToFuser/Passes.h"
 #include "fuser/Conversion/Outline/Passes.h"
 #include "fuser/Conversion/Reductions/Passes.h"
 #include "fuser/Conversion/Sort/Passes.h"
@@ -93,14 +94,25 @@ static void registerPassesOnce() {
   registerFuserGPUToNVVMPasses();
   registerFuserCompilerPasses();
   registerFuserOutlinePasses();
+  registerLinalgToFuserPasses();
   registerFuserExportPasses();
 
   PassPipelineRegistration<ToPTXOptions>(
       "fuser-to-ptx", "Compile tensor IR to a launch plan and PTX",
       [](OpPassManager &pm, const ToPTXOptions &options) {
         bool exports = options.standalone && options.stopAfter == Stage::Binary;
-        buildPipeline(pm, {options.chip, options.format, options.stopAfter,
-                           options.precise, exports, options.async});
+        PipelineOptions chosen{options.chip,      options.format,
+                               options.stopAfter, options.precise,
+                               exports,           options.async};
+        OpPassManager nested;
+        buildPipeline(nested, chosen);
+        std::string text;
+        llvm::raw_string_ostream os(text);
+        llvm::interleaveComma(nested.getPasses(), os, [&](Pass &pass) {
+          pass.printAsTextualPipeline(os);
+        });
+        pm.addPass(createFuserInNestedModules({text}));
+        buildPipeline(pm, chosen);
       });
 }
 
@@ -112,6 +124,7 @@ void fuser::registerPasses() {
 std::unique_ptr<MLIRContext> fuser::createContext() {
   DialectRegistry registry;
   registerDialects(registry);
+  registerLinalgDialect(registry);
   auto context =
       std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   enablePassVetoes(*context);

@@ -7,7 +7,6 @@
 #include "Parallel.h"
 #include "PlanTranslation.h"
 #include "fuser/Compiler/PassContext.h"
-#include "fuser/Compiler/Registration.h"
 #include "fuser/Conversion/LinalgToFuser/Passes.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
@@ -119,7 +118,6 @@ Expected<Signature> Compilation::parse(const Source &source) {
 
 Error Compilation::parseAnyProducer(const Source &source) {
   DialectRegistry registry;
-  registerLinalgDialect(registry);
   registerProducerDialects(registry);
   module.getContext()->appendDialectRegistry(registry);
   module.getContext()->allowUnregisteredDialects();

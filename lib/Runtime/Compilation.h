@@ -18,7 +18,7 @@ class Compilation {
 public:
   /// Parses and verifies the source, and keeps only the chosen function.
   llvm::Expected<Signature> parse(const Source &source);
-  /// The first half of that, for a module with linalg or unregistered ops.
+  /// The first half of that, for a module that may hold unregistered ops.
   llvm::Error parseAnyProducer(const Source &source);
   llvm::Expected<Signature> getSignature();
   /// Takes the places out of the module, so no step should follow.

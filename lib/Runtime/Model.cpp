@@ -24,11 +24,13 @@ Model::~Model() = default;
 
 /// Whether a function is written for Fuser, so that the import would only cost
 /// time, and hide from instruments what the user wrote.
-static bool isNative(func::FuncOp function) {
+static bool isNative(func::FuncOp function, ArrayRef<std::string> foreign) {
   if (function->hasAttr(FuserDialect::kReport) ||
       !function.getOps<KernelOp>().empty())
     return true;
-  auto isKnown = [](Operation &op) {
+  auto isKnown = [&](Operation &op) {
+    if (llvm::is_contained(foreign, op.getName().getStringRef()))
+      return false;
     return isa<func::ReturnOp>(op) ||
            isa_and_present<FuserDialect, arith::ArithDialect,
                            math::MathDialect>(op.getDialect());
@@ -79,7 +81,7 @@ Expected<std::unique_ptr<Model>> Model::create(Source source,
   Compilation compilation;
   if (Error error = compilation.parseAnyProducer(source))
     return error;
-  bool isUnchanged = isNative(compilation.getFunction());
+  bool isUnchanged = isNative(compilation.getFunction(), foreign);
   if (!isUnchanged)
     if (Error error =
             compilation.run(ErrorKind::Definition, [&](OpPassManager &pm) {
@@ -118,10 +120,11 @@ Expected<Model::Step>
 Model::start(ArrayRef<Argument> arguments, Executor &executor,
              const RunOptions &options,
              function_ref<Error(const Step &)> visit) const {
-  if (Error error = Call().bind(signature, arguments))
-    return error;
-  if (interpreter)
+  if (interpreter) {
+    if (Error error = Call().bind(signature, arguments))
+      return error;
     return interpreter->run(arguments, {programs, executor, options, visit});
+  }
   Step step{programs.front(), SmallVector<Argument>(arguments)};
   step.memory.resize(arguments.size());
   return step;

@@ -39,8 +39,7 @@ public:
     for (Operation &op : llvm::make_early_inc_range(body)) {
       b.setInsertionPoint(&op);
       auto dim = dyn_cast<DimOp>(op);
-      if (dim && (getProducer(dim.getSource()) ||
-                  dim.getSource().getDefiningOp<ForeignOp>())) {
+      if (dim && isDerived(dim)) {
         dim.replaceAllUsesWith(
             materializer.get(b, dim.getLoc(), sizes.get(dim.getResult())));
         continue;
@@ -87,6 +86,13 @@ public:
   }
 
 private:
+  /// Whether an extent is known without the tensor that it is asked of.
+  bool isDerived(DimOp dim) {
+    Operation *op = dim.getSource().getDefiningOp();
+    return op &&
+           (isa<TensorOpInterface, ForeignOp>(op) || analysis.isEarly(dim));
+  }
+
   void record(CheckOp op) {
     written.insert({sizes.get(op.getLhs()),
                     llvm::to_underlying(op.getRelation()),

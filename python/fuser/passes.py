@@ -20,9 +20,12 @@ from fuser._private.pass_info import PassInfo
 __all__ = [
     "AddFallback",
     "AutoSchedule",
+    "BufferizeCalls",
     "BuildLoops",
     "Canonicalize",
     "CanonicalizeSizes",
+    "ClaimOps",
+    "ConvertLinalg",
     "ConvertToGpu",
     "CopyAsync",
     "Cse",
@@ -30,8 +33,10 @@ __all__ = [
     "EmitPtx",
     "GpuToNvvm",
     "HoistRolls",
+    "InNestedModules",
     "LegalizeTopk",
     "LowerFaults",
+    "LowerForeignCalls",
     "LowerHost",
     "LowerPredicates",
     "LowerQuotients",
@@ -41,6 +46,7 @@ __all__ = [
     "LowerVectors",
     "Normalize",
     "OnlineSoftmax",
+    "Outline",
     "Pass",
     "PassInfo",
     "PlaceBarriers",
@@ -175,6 +181,26 @@ class AddFallback(_NativePass):
     """For export: adds a copy of each function that assumes nothing of its inputs."""
 
 
+class InNestedModules(_NativePass):
+    """Runs the passes in `pipeline` on each module inside this one."""
+
+
+class ClaimOps(_NativePass):
+    """Makes foreign ops of those whose names `ops` lists, between commas."""
+
+
+class ConvertLinalg(_NativePass):
+    """Imports linalg and the dialects that come with it."""
+
+
+class Outline(_NativePass):
+    """Moves what lies between control flow and other dialects' ops into functions."""
+
+
+class BufferizeCalls(_NativePass):
+    """Lets a host function give those functions all their memory."""
+
+
 class Normalize(_NativePass):
     """Turns elementwise ops into `fuser.map`, and states the size equalities."""
 
@@ -293,6 +319,10 @@ class SpreadRows(_NativePass):
 
 class CutBarriers(_NativePass):
     """For export: ends a launch at each barrier for the whole grid."""
+
+
+class LowerForeignCalls(_NativePass):
+    """For export: calls a function for each foreign op."""
 
 
 class LowerHost(_NativePass):

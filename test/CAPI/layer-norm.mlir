@@ -14,11 +14,15 @@
 // CHECK: refused: there is no program 1; the file holds 1
 // CHECK: result [3, 1025] matches
 // CHECK: refused: {{.*}}only saved kernels may run, and they hold this fusion only for other sizes
-// CHECK-NEXT: refused: sum: axis 2 is out of range
+// CHECK: refused: sum: axis 2 is out of range
 // CHECK-NEXT: refused: sum: {{.*}}axis
 // CHECK-NEXT: refused: add: {{.*}}missing
 // CHECK-NEXT: refused: frobnicate:
 // CHECK: result [3, 1025] matches
+// CHECK: refused: <source>:2: the foreign op 'count' failed: the caller gave no function
+// CHECK: refused: <source>:2: the foreign op 'count' failed: the count is negative
+// CHECK: count {"base":10}
+// CHECK: root 3
 func.func @layer_norm(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %n = fuser.dim %x, 1 : tensor<?x?xf32>
   %mean, %m2, %count = fuser.welford %x axes [1]

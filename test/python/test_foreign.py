@@ -97,6 +97,8 @@ func.func @f(%x: tensor<?x3xf32>) -> (tensor<?x3xf32>, tensor<3xf32>) {
   %b = arith.constant dense<[1.0, 2.0, 3.0]> : tensor<3xf32>
   %m = arith.constant dense<[true, false, true]> : tensor<3xi1>
   %c = arith.select %m, %w, %b : tensor<3xi1>, tensor<3xf32>
+  %three = fuser.dim %w, 0 : tensor<3xf32>
+  fuser.check %three le %n, "too few rows"
   %row = fuser.broadcast %c axes [0] : tensor<3xf32> -> tensor<1x3xf32>
   %all = fuser.expand %row axes [0] to [%n] : tensor<1x3xf32> -> tensor<?x3xf32>
   %y = arith.mulf %x, %all : tensor<?x3xf32>
@@ -124,4 +126,4 @@ def test_constants_are_in_device_memory(device):
 
 def test_a_resource_must_hold_its_elements():
     with pytest.raises(fuser.FuserError, match="'w' has 4 bytes, but .* takes 12"):
-        fuser.compile(CONSTANTS.replace("WEIGHTS", WEIGHTS[:8]))(torch.ones(1, 3))
+        fuser.compile(CONSTANTS.replace("WEIGHTS", WEIGHTS[:8]))(torch.ones(3, 3))

@@ -1,11 +1,15 @@
 # Whole functions from other producers: control flow, claimed ops and weights.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import copy
+import subprocess
+
 import fuser
 import numpy as np
 import pytest
 import torch
-from support import assert_matches, widen
+import whole_models
+from support import ROOT, assert_matches, widen
 
 
 def run(device, text, *inputs, **options):
@@ -169,6 +173,17 @@ def test_the_k_of_a_top_k_is_a_tensor(device):
         assert torch.equal(run(device, text, x, torch.tensor(k))[0], x.topk(k).values)
 
 
+def test_folding_makes_no_constant_of_unknown_extent(sim):
+    text = """
+    func.func @f(%x: tensor<?xi32>) -> (tensor<?xi32>, i32) {
+      %first = arith.constant 0 : index
+      %element = tensor.extract %x[%first] : tensor<?xi32>
+      %zeros = arith.xori %x, %x : tensor<?xi32>
+      return %zeros, %element : tensor<?xi32>, i32
+    }"""
+    assert run(sim, text, torch.ones(3, dtype=torch.int32))[0].tolist() == [0, 0, 0]
+
+
 def test_a_function_in_a_nested_module(sim):
     text = (
         f"!t = tensor<?x4xf32> module {{ module @a {{ module {{ {BRANCH[22:]} }} }} }}"
@@ -216,6 +231,34 @@ def test_python_computes_what_it_claims(device, claims_matmul):
     assert products == [(5, 4)] * claims_matmul
 
 
+def test_an_op_of_any_dialect_can_be_claimed(sim):
+    x = torch.ones(2, 4)
+    y, _, _ = run(sim, BRANCH, x, foreign={"math.exp": lambda x: x + 2})
+    assert y.tolist() == (2 * (x + 2)).tolist()
+
+
+def test_effects_keep_their_order(device):
+    text = """
+    func.func @f(%x: tensor<2xi64>, %n: index) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      fuser.foreign "note"(%n) effects : (index) -> ()
+      scf.for %i = %c0 to %n step %c1 {
+        fuser.foreign "note"(%i) effects : (index) -> ()
+      }
+      %twice = arith.addi %x, %x : tensor<2xi64>
+      fuser.foreign "note"(%twice) effects : (tensor<2xi64>) -> ()
+      return
+    }"""
+    notes = []
+
+    def note(x):
+        notes.append(x if isinstance(x, int) else x.tolist())
+
+    assert run(device, text, torch.tensor([3, 4]), 2, foreign={"note": note}) == []
+    assert notes == [2, 0, 1, [6, 8]]
+
+
 def test_an_op_that_nobody_computes_is_named():
     with pytest.raises(fuser.DefinitionError, match=r"<source>:9:\d+: .*'mine.scale'"):
         fuser.compile(CLAIMED, foreign={"largest": torch.max})
@@ -235,3 +278,22 @@ def test_a_foreign_function_that_fails(function, error, message):
     foreign = {"mine.scale": function, "largest": torch.max}
     with pytest.raises(error, match=message):
         fuser.compile(CLAIMED, foreign=foreign)(torch.ones(1, 4), torch.ones(4, 2))
+
+
+@pytest.mark.parametrize(
+    "make", [whole_models.transformer, whole_models.residual_network]
+)
+def test_fuser_run_takes_a_model_with_its_weights(device, make, tmp_path):
+    pytest.importorskip("torch_mlir")
+    program = ROOT / "build" / "bin" / "fuser-run"
+    if not program.exists():
+        pytest.skip("fuser-run is not built")
+    model, x = make()
+    text = whole_models.export(model, x)
+    assert "dense_resource" in text
+    (tmp_path / "model.mlir").write_text(text)
+    np.save(tmp_path / "x.npy", x.numpy())
+    options = [f"--device={device.name}", "--input=x.npy", "--output=y.npy"]
+    subprocess.run([program, "model.mlir", *options], cwd=tmp_path, check=True)
+    expected = copy.deepcopy(model).double()(widen(x) if x.is_floating_point() else x)
+    assert_matches(torch.from_numpy(np.load(tmp_path / "y.npy")), expected.detach(), 10)

@@ -66,7 +66,8 @@ void buildBackPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// Adds the passes that follow `Stage::GPU`, which touch only the kernels.
 void buildKernelPipeline(OpPassManager &pm, KernelFormat format);
 
-/// Adds both halves. This is `--fuser-to-ptx`.
+/// Imports linalg, outlines the fusions of each function that holds other ops
+/// too, and adds both halves. `--fuser-to-ptx` is this, on nested modules too.
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// Runs the passes that `build` adds on `module`, under the calling thread's

@@ -23,8 +23,8 @@ void registerDialects(DialectRegistry &registry);
 /// pass registry. Safe to call more than once and from any thread.
 void registerPasses();
 
-/// The same for linalg, and for the conversions to and from it. They stand
-/// apart so that a static program which never meets linalg need not link it.
+/// The same for linalg and the dialects that come with it, and for the
+/// conversions to and from it.
 void registerLinalgDialect(DialectRegistry &registry);
 void registerLinalgConversions();
 

@@ -17,6 +17,7 @@ using namespace mlir::fuser;
 static bool needsFallback(func::FuncOp function) {
   return !function.isExternal() && !function->hasAttr(kFallbackAttrName) &&
          !function->hasAttr(FuserDialect::kGeneric) &&
+         !function->hasAttr(FuserDialect::kReport) &&
          function.getOps<KernelOp>().empty() &&
          llvm::any_of(function.getOps(), [](Operation &op) {
            return llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>);

@@ -297,7 +297,9 @@ static bool isPlan(func::FuncOp function) {
 static WalkResult checkExportable(Operation *op) {
   if (auto call = dyn_cast<CallForeignOp>(op))
     return emitError(call.getLoc(), "cannot export the foreign op '")
-           << call.getCallee() << "': only Fuser's runtime calls back for one";
+           << call.getCallee()
+           << "': it needs --fuser-lower-foreign-calls, which has no "
+              "asynchronous form";
   if (isa_and_present<FuserDialect>(op->getDialect()) &&
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
     return op->emitOpError("is on tensors; run --convert-fuser-to-gpu first");

@@ -407,10 +407,11 @@ struct BuildLoops : fuser::impl::FuserBuildLoopsBase<BuildLoops> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       FunctionType type = function.getFunctionType();
-      if (function.isExternal() ||
-          llvm::none_of(
-              llvm::concat<const Type>(type.getInputs(), type.getResults()),
-              llvm::IsaPred<TensorType>))
+      if (function.isExternal() || function->hasAttr(FuserDialect::kReport) ||
+          (llvm::none_of(
+               llvm::concat<const Type>(type.getInputs(), type.getResults()),
+               llvm::IsaPred<TensorType>) &&
+           function.getOps<ForeignOp>().empty()))
         continue;
       if (failed(lower(function)))
         return signalPassFailure();

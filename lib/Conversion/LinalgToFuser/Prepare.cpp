@@ -277,6 +277,12 @@ SmallVector<func::FuncOp> importer::prepare(Operation *root) {
       expandAffineOp(op);
     if (function != root && !named.contains(function.getNameAttr()))
       dropSigns(function);
+    // Upstream folds `x ^ x` to a constant, even one of unknown extents.
+    function.walk([](arith::XOrIOp op) {
+      if (op.getLhs() == op.getRhs())
+        IRRewriter(op).replaceOpWithNewOp<arith::SubIOp>(op, op.getLhs(),
+                                                         op.getRhs());
+    });
     (void)applyPatternsGreedily(
         function.getBody(), onlyFolding,
         GreedyRewriteConfig()

@@ -114,8 +114,7 @@ static void lower(DimOp dim) {
 }
 
 static bool isHost(func::FuncOp function) {
-  auto report = function->getAttrOfType<ArrayAttr>(FuserDialect::kReport);
-  return report && report.empty();
+  return function->hasAttr(FuserDialect::kReport) && holdsTensors(function);
 }
 
 namespace {

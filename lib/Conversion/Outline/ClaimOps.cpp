@@ -2,10 +2,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Extents.h"
+#include "fuser/Analysis/Reads.h"
 #include "fuser/Conversion/Outline/Passes.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -28,6 +30,9 @@ static FailureOr<Value> buildExtent(OpBuilder &b, OpResult result,
   if (auto tied = dyn_cast<DestinationStyleOpInterface>(op))
     return b.createOrFold<tensor::DimOp>(
         op->getLoc(), tied.getTiedOpOperand(result)->get(), axis);
+  if (op->hasTrait<OpTrait::Elementwise>())
+    return b.createOrFold<tensor::DimOp>(
+        op->getLoc(), *llvm::find_if(op->getOperands(), isTensor), axis);
   ReifiedRankedShapedTypeDims shapes;
   if (failed(reifyResultShapes(b, op, shapes)))
     return op->emitOpError("does not say what extent axis ")
@@ -104,10 +109,12 @@ struct ClaimOps : fuser::impl::FuserClaimOpsBase<ClaimOps> {
   void runOnOperation() override {
     SmallVector<Operation *> claimed;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (!op->getParentOfType<func::FuncOp>() ||
-          !llvm::is_contained(ops, getCallee(op)))
+      if (isa<ModuleOp, func::FuncOp, RegionBranchOpInterface>(op))
         return WalkResult::advance();
-      claimed.push_back(op);
+      // The ops in any other region compute one element, inside a kernel.
+      if (op->getParentOfType<func::FuncOp>() &&
+          llvm::is_contained(ops, getCallee(op)))
+        claimed.push_back(op);
       return WalkResult::skip();
     });
     for (Operation *op : claimed)

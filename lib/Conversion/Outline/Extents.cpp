@@ -35,6 +35,16 @@ bool fuser::isFusible(Operation *op) {
   return isa<TensorOpInterface, PutOp, ForeignOp>(op) || isElementwise(op);
 }
 
+bool fuser::holdsTensors(Operation *root) {
+  auto visit = [](Operation *op) {
+    return llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+                   llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
+}
+
 void fuser::eraseDeadScalars(func::FuncOp function) {
   function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa_and_present<FuserDialect, arith::ArithDialect, math::MathDialect>(

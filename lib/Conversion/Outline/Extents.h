@@ -14,6 +14,9 @@ bool isFusible(Operation *op);
 /// Whether a kernel can take a scalar of this type.
 bool isKernelScalar(Type type);
 
+/// Whether an op, or any inside it, takes or gives a tensor.
+bool holdsTensors(Operation *root);
+
 /// Erases the ops on scalars that nothing uses, at any depth.
 void eraseDeadScalars(func::FuncOp function);
 

@@ -29,16 +29,11 @@ static bool isOurs(Operation *op) {
   return isa_and_present<FuserDialect>(op->getDialect());
 }
 
-static bool touchesTensors(Operation *op) {
-  return llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
-         llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
-}
-
 bool fuser::isOneFusion(func::FuncOp function) {
   return function.getBody().hasOneBlock() &&
          llvm::all_of(function.getOps(), [](Operation &op) {
            return isOurs(&op) || isFusible(&op) || isa<func::ReturnOp>(op) ||
-                  (!touchesTensors(&op) && op.getNumRegions() == 0);
+                  (op.getNumRegions() == 0 && !holdsTensors(&op));
          });
 }
 
@@ -387,13 +382,7 @@ struct OutlinePass : fuser::impl::FuserOutlineBase<OutlinePass> {
     });
     if (runtime)
       return !isCalled && !isOneFusion(function);
-    bool hasTensors = function
-                          .walk([](Operation *op) {
-                            return touchesTensors(op) ? WalkResult::interrupt()
-                                                      : WalkResult::advance();
-                          })
-                          .wasInterrupted();
-    return hasTensors && (isCalled || !isOneFusion(function));
+    return holdsTensors(function) && (isCalled || !isOneFusion(function));
   }
 
   void runOnOperation() override {

@@ -46,6 +46,7 @@ def load(
 ) -> Program | Model:
     """Imports a module of any producer. The keys of `foreign` are claimed first."""
 
+@final
 class Model:
     """A function that has control flow, or reads elements on the host."""
 
@@ -59,6 +60,7 @@ class Model:
         `with_earlier` puts the first call of each other program before it.
         """
 
+@final
 class Program:
     """One function of an MLIR module, compiled on demand for each kind of input.
 

@@ -191,6 +191,55 @@ static void checkBuilders(MlirFuserDevice device, MlirFuserValue input,
   mlirFuserProgramDestroy(program);
 }
 
+/// Computes the foreign op below, unless it is given a complaint.
+static const char *count(const MlirFuserForeignCall *call, void *device) {
+  if (call->operands[0].integer < 0)
+    return "the count is negative";
+  printf("%.*s %.*s\n", (int)call->callee.length, call->callee.data,
+         (int)call->options.length, call->options.data);
+  float value = (float)call->operands[0].integer;
+  check(mlirFuserDeviceCopyToDevice(*(MlirFuserDevice *)device, call->results[0].data,
+                                    &value, sizeof(value), call->stream));
+  return NULL;
+}
+
+/// The branch depends on what the foreign op gives.
+static void checkForeignOp(MlirFuserDevice device) {
+  const char *source =
+      "func.func @f(%n: i32) -> tensor<f32> {\n"
+      "  %x = fuser.foreign \"count\"(%n) with {base = 10} : (i32) -> tensor<f32>\n"
+      "  %value = tensor.extract %x[] : tensor<f32>\n"
+      "  %one = arith.constant 1.0 : f32\n"
+      "  %large = arith.cmpf ogt, %value, %one : f32\n"
+      "  %y = scf.if %large -> tensor<f32> {\n"
+      "    %root = math.sqrt %x : tensor<f32>\n"
+      "    scf.yield %root : tensor<f32>\n"
+      "  } else {\n"
+      "    scf.yield %x : tensor<f32>\n"
+      "  }\n"
+      "  return %y : tensor<f32>\n"
+      "}";
+  MlirFuserProgram program;
+  MlirFuserCall call;
+  MlirFuserValue n = {.kind = MlirFuserValueInteger, .integer = -1};
+  check(mlirFuserProgramCreateParse(string(source), string(""), &program));
+  expect(MlirFuserErrorInput, mlirFuserCallCreate(program, device, 1, &n, &call));
+  mlirFuserProgramSetForeignCallback(program, count, &device);
+  expect(MlirFuserErrorInput, mlirFuserCallCreate(program, device, 1, &n, &call));
+
+  n.integer = 9;
+  void *output;
+  float root;
+  check(mlirFuserCallCreate(program, device, 1, &n, &call));
+  check(mlirFuserDeviceAllocate(device, sizeof(root), NULL, &output));
+  check(mlirFuserCallRun(call, 1, &output, NULL, NULL));
+  check(mlirFuserDeviceCopyToHost(device, &root, output, sizeof(root), NULL));
+  printf("root %g\n", root);
+  mlirFuserDeviceDeallocate(device, output, NULL);
+  mlirFuserCallDestroy(call);
+  mlirFuserProgramDestroy(program);
+}
+
 int main(int argc, char **argv) {
   if (argc != 2)
     return EXIT_FAILURE;
@@ -238,6 +287,7 @@ int main(int argc, char **argv) {
   checkOverlaps(device);
   checkKernelFile(program, device, input, x);
   checkBuilders(device, input, x);
+  checkForeignOp(device);
   mlirFuserDeviceDeallocate(device, input.tensor.data, NULL);
   mlirFuserDeviceDestroy(device);
   mlirFuserProgramDestroy(program);

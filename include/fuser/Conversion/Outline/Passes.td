@@ -60,6 +60,20 @@ def FuserBufferizeCalls : Pass<"fuser-bufferize-calls", "::mlir::ModuleOp"> {
     "::mlir::memref::MemRefDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def FuserLowerForeignCalls
+    : Pass<"fuser-lower-foreign-calls", "::mlir::ModuleOp"> {
+  let summary = "Makes a func.call of each fuser.call_foreign";
+  let description = [{
+    The callee takes the inputs and then the outputs, and returns nothing. If the
+    module has no function of that name, one is declared for the host to link,
+    with memrefs of any sizes and strides and with a C interface. A fusion that
+    `--fuser-bufferize-calls` has prepared loses its results, which only repeat
+    its outputs. A host function loses its `fuser.report`, so that
+    `--fuser-lower-host` does not take it for a launch plan.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
 def FuserInNestedModules : Pass<"fuser-in-nested-modules", "::mlir::ModuleOp"> {
   let summary = "Runs a pipeline on each module inside this one, at any depth";
   let options = [
