@@ -12,8 +12,15 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// This extent is assumed for an argument that has no example.
-static constexpr int64_t kDefaultExtent = 4096;
+/// The extent that stands in where an argument has no example. A tensor with
+/// four axes of 4,096 would fit no launch, so there they share 2^24 elements.
+static int64_t getDefaultExtent(func::FuncOp function) {
+  size_t axes = 0;
+  for (Type type : function.getArgumentTypes())
+    if (auto tensor = dyn_cast<RankedTensorType>(type))
+      axes = std::max(axes, tensor.getNumDynamicDims());
+  return axes < 4 ? 4096 : int64_t{1} << (24 / axes);
+}
 
 Bucket::Bucket(const SizeAnalysis &sizes)
     : sizes(sizes),
@@ -109,7 +116,8 @@ std::optional<int64_t> Bucket::evaluate(const Atom &atom) {
       return std::nullopt;
     Interval range = atom.self.getRange();
     return std::min(
-        std::max(llvm::divideCeilSigned(kDefaultExtent, definition.divisor),
+        std::max(llvm::divideCeilSigned(getDefaultExtent(sizes.getFunction()),
+                                        definition.divisor),
                  range.min),
         range.max);
   }

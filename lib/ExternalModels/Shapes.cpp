@@ -5,6 +5,7 @@
 // operands. Those are translated to affine expressions, which serve both to
 // build a size and to bound one. So no op is named here that has the interface.
 
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
@@ -30,8 +31,7 @@ public:
   ArrayRef<Expr> getShape(Value tensor) const override;
   Expr get(OpFoldResult size) const override;
 
-  /// The shape that all of the op's results have.
-  SmallVector<Expr> getResultShape() const;
+  SmallVector<Expr> getResultShape(Value result) const;
   AffineExpr translate(Expr size, Read read) const;
 
 private:
@@ -74,7 +74,10 @@ Expr OperandSizes::get(OpFoldResult size) const {
   return symbol.front();
 }
 
-SmallVector<Expr> OperandSizes::getResultShape() const {
+SmallVector<Expr> OperandSizes::getResultShape(Value result) const {
+  if (auto foreign = dyn_cast<ForeignOp>(op))
+    return llvm::map_to_vector(foreign.getMixedSizes(result),
+                               [&](OpFoldResult size) { return get(size); });
   if (auto put = dyn_cast<PutOp>(op))
     return SmallVector<Expr>(getShape(put.getDestination()));
   if (auto whole = dyn_cast<AssembleOp>(op))
@@ -132,11 +135,11 @@ struct ReifiedShapes : ReifyRankedShapedTypeOpInterface::ExternalModel<
   LogicalResult reifyResultShapes(Operation *op, OpBuilder &b,
                                   ReifiedRankedShapedTypeDims &shapes) const {
     OperandSizes sizes(op);
-    SmallVector<Expr> extents = sizes.getResultShape();
-    for (Type type : op->getResultTypes()) {
+    for (Value result : op->getResults()) {
+      auto type = cast<ShapedType>(result.getType());
+      SmallVector<Expr> extents = sizes.getResultShape(result);
       SmallVector<OpFoldResult> &shape = shapes.emplace_back();
-      for (auto [size, extent] :
-           llvm::zip_equal(cast<ShapedType>(type).getShape(), extents))
+      for (auto [size, extent] : llvm::zip_equal(type.getShape(), extents))
         shape.push_back(ShapedType::isStatic(size)
                             ? OpFoldResult(b.getIndexAttr(size))
                             : buildSize(b, op->getLoc(), sizes, extent));
@@ -153,7 +156,7 @@ struct BoundedShapes
                                        ValueBoundsConstraintSet &set) const {
     OperandSizes sizes(op);
     AffineExpr extent =
-        sizes.translate(sizes.getResultShape()[axis],
+        sizes.translate(sizes.getResultShape(result)[axis],
                         [&](Value value, std::optional<int64_t> axis) {
                           return set.getExpr(value, axis);
                         });
@@ -178,10 +181,12 @@ void fuser::registerShapeModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, FuserDialect *) {
     context->loadDialect<affine::AffineDialect, tensor::TensorDialect>();
     DimOp::attachInterface<BoundedDim>(*context);
+    constexpr StringLiteral kOthers[] = {AssembleOp::getOperationName(),
+                                         ForeignOp::getOperationName(),
+                                         PutOp::getOperationName()};
     for (RegisteredOperationName name : context->getRegisteredOperations())
       if (name.hasInterface<TensorOpInterface>() ||
-          name.getStringRef() == PutOp::getOperationName() ||
-          name.getStringRef() == AssembleOp::getOperationName())
+          llvm::is_contained(kOthers, name.getStringRef()))
         name.attachInterface<ReifiedShapes, BoundedShapes>();
   });
 }

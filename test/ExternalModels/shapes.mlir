@@ -36,6 +36,15 @@ func.func @sizes_come_from_operands(%x: tensor<?x?xf32>, %k: index, %zero: f32)
   return %a, %b, %c : index, index, index
 }
 
+// CHECK-LABEL: func @a_foreign_op_states_its_sizes
+// CHECK-NEXT:    return %arg1
+func.func @a_foreign_op_states_its_sizes(%x: tensor<4xf32>, %n: index) -> index {
+  %c1 = arith.constant 1 : index
+  %y = fuser.foreign "any"(%x) sizes [%n] : (tensor<4xf32>) -> tensor<4x?xf32>
+  %width = tensor.dim %y, %c1 : tensor<4x?xf32>
+  return %width : index
+}
+
 // BOUNDS-LABEL: func @a_cat_is_no_shorter_than_its_piece
 // BOUNDS:         %[[N:.*]] = fuser.dim %arg0
 // BOUNDS-NOT:     affine.min

@@ -59,3 +59,8 @@ func.func @look_up(%indices: tensor<?xi64>) -> tensor<?xf32> {
   %y = fuser.gather %table, %indices axis 0 : (tensor<3xf32>, tensor<?xi64>) -> tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+func.func @many_axes(%x: tensor<?x?x?x?x?xf32>) -> tensor<?x?x?x?x?xf32> {
+  %y = math.exp %x : tensor<?x?x?x?x?xf32>
+  return %y : tensor<?x?x?x?x?xf32>
+}
