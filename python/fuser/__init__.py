@@ -2,6 +2,9 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 """Fuser compiles memory-bound tensor programs into fused GPU kernels."""
 
+import importlib as _importlib
+import typing as _typing
+
 from fuser import instruments, passes
 from fuser._private.compiled import (
     FusionCache,
@@ -72,3 +75,13 @@ __all__ = [
     "synchronize",
     "torch_op",
 ]
+
+
+# To a type checker this would make every misspelt name valid.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """`fuser.jax` imports JAX, so it is loaded only when it is asked for."""
+        if name != "jax":
+            raise AttributeError(f"module 'fuser' has no attribute '{name}'")
+        return _importlib.import_module("fuser.jax")

@@ -6,6 +6,8 @@ its own form of the jaxpr, and binds the primitive again."""
 
 from __future__ import annotations
 
+import functools
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -128,7 +130,17 @@ def _batch(
     return [results[i] for i in order], [0 if i in mapped else None for i in order]
 
 
+@functools.cache
+def _announce_simulator() -> None:
+    logging.getLogger("fuser").warning(
+        "fuser: JAX compiles for the CPU, so the kernels run on a GPU simulator, which "
+        "is slow; use jax.jit there, or JAX with CUDA"
+    )
+
+
 def _lower(context: Any, *operands: Any, jaxpr: Any, precise: bool) -> Any:
+    if "cpu" in (context.platforms or context.module_context.platforms):
+        _announce_simulator()
     devices = getattr(context.module_context.axis_context, "num_devices", None)
     rewritten = Rewriter(fused_p, devices == 1, precise).rewrite_closed(jaxpr)
     return mlir.lower_fun(core.jaxpr_as_fun(rewritten))(context, *operands)

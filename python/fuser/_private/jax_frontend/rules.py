@@ -389,8 +389,9 @@ def _sort(step: Step, keys: Any, *payloads: Any, dimension: int, num_keys: int) 
 
     def is_position(atom: Any) -> bool:
         maker = None if isinstance(atom, core.Literal) else step.makers.get(atom)
-        is_iota = maker is not None and maker.primitive.name == "iota"
-        return is_iota and maker.params["dimension"] == axis
+        if maker is None or maker.primitive.name != "iota":
+            return False
+        return maker.params["dimension"] == axis
 
     return [
         values,
