@@ -1,4 +1,4 @@
-# Generates dialect.md and passes.md from the TableGen definitions.
+# Generates the pages of the reference from the TableGen definitions.
 
 function(fuser_add_reference page generator pattern)
   fuser_include_all(${page}.td ${pattern})
