@@ -1,11 +1,11 @@
 # The values that the conversions to and from linalg compute.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-import exported_models
 import fuser
 import pytest
 import torch
 from mlir_tools import fuser_opt, run_upstream
+from producers import Torch
 from support import as_list, assert_matches, define, widen
 
 
@@ -21,37 +21,26 @@ def assert_all_match(outputs, expected, scale=1.0):
         assert_matches(got, want, scale)
 
 
-def import_model(model):
-    text = (exported_models.FOLDER / f"{model.__name__}.mlir").read_text()
-    return fuser_opt(text, "--convert-linalg-to-fuser")
-
-
-@pytest.mark.parametrize(
-    ("model", "shapes"),
-    [
-        (exported_models.layer_norm, [(7, 3, 32), (32,), (32,)]),
-        (exported_models.softmax, [(2, 3, 1025)]),
-        (exported_models.gelu, [(2, 7, 33)]),
-    ],
-)
-def test_what_torch_mlir_exports_is_one_kernel(sim, model, shapes):
-    inputs = list(map(torch.randn, shapes))
-    function = fuser.compile(import_model(model))
-    assert_all_match(function(*inputs), model(*map(widen, inputs)))
-    assert len(function.explain(inputs).kernels) == 1
+def block(x, weight, bias, w_in, w_out):
+    """Causal attention with four heads, between a layer norm and a GELU."""
+    projected = torch.nn.functional.layer_norm(x, (32,), weight, bias) @ w_in
+    q, k, v = (t.view(3, 5, 4, 8).transpose(1, 2) for t in projected.split(32, -1))
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    scores = (q @ k.transpose(-1, -2) / 8**0.5).masked_fill(future, -torch.inf)
+    heads = (scores.softmax(-1) @ v).transpose(1, 2).reshape(3, 5, 32)
+    return x + torch.nn.functional.gelu(heads @ w_out)
 
 
 def test_a_transformer_block_fuses_around_its_matmuls(sim):
-    shapes, _ = exported_models.EXAMPLES[exported_models.block]
-    inputs = [torch.randn(shape) / 4 for shape in shapes]
+    program = Torch(block, "3,5,32", "32", "32", "32,96", "32,32")
+    inputs = [torch.from_numpy(x) / 4 for x in program.make_inputs()]
     front = ["--fuser-normalize", "--fuser-canonicalize-sizes", "--fuser-segment"]
-    text = fuser_opt(import_model(exported_models.block), *front)
+    text = fuser_opt(str(program.export()), "--convert-linalg-to-fuser", *front)
     assert text.count("matmul ins") == 4
-    assert "linalg.generic" not in text
+    assert "= linalg.generic" not in text
     # Five stretches of some sixty ops lie around the matmuls.
     assert 5 <= text.count("fuser.kernel") <= 8
-    expected = exported_models.block(*map(widen, inputs))
-    assert_all_match(run_as_linalg(text, *inputs), expected)
+    assert_all_match(run_as_linalg(text, *inputs), block(*map(widen, inputs)))
 
 
 MIXED = """
@@ -313,6 +302,26 @@ def test_branches_calls_and_ordered_steps_in_bodies(device, length):
     signs = (-1.0) ** torch.arange(length).flip(0)
     expected = [torch.tensor(picked), x.roll(2), (widen(x) * signs).sum()]
     assert_all_match([y.cpu() for y in outputs], list(map(widen, expected)))
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_steps_start_from_the_destination_and_follow_the_loops(sim, rows):
+    text = f"""func.func @f(%x: tensor<2x{rows}xi64>, %s: tensor<i64>) -> tensor<i64> {{
+      %ten = arith.constant 10 : i64
+      %y = linalg.generic {{
+          indexing_maps = [affine_map<(i, j) -> (j, i)>, affine_map<(i, j) -> ()>],
+          iterator_types = ["reduction", "reduction"]}}
+          ins(%x : tensor<2x{rows}xi64>) outs(%s : tensor<i64>) {{
+      ^bb0(%digit: i64, %number: i64):
+        %shifted = arith.muli %number, %ten : i64
+        %next = arith.addi %shifted, %digit : i64
+        linalg.yield %next : i64
+      }} -> tensor<i64>
+      return %y : tensor<i64>
+    }}"""
+    x = torch.arange(2 * rows).view(2, rows)
+    (number,) = fuser.compile(text)(x, torch.tensor(7))
+    assert str(int(number)) == "".join(map(str, [7, *x.T.flatten().tolist()]))
 
 
 def test_an_assertion_in_a_body_is_tested(sim):

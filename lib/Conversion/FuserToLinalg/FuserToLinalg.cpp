@@ -12,6 +12,7 @@
 #include "LinalgBuilder.h"
 
 #include "fuser/Conversion/FuserToLinalg/Passes.h"
+#include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
@@ -340,6 +341,9 @@ static LogicalResult convertOp(Operation *op) {
   else if (auto check = dyn_cast<CheckOp>(op))
     b.emitCheck(check.getLhs(), check.getRelation(), check.getRhs(),
                 check.getMessage());
+  else if (auto foreign = dyn_cast<ForeignOp>(op))
+    return op->emitOpError("has no linalg form: only the caller knows what '")
+           << foreign.getCallee() << "' computes";
   else if (!isa<GuardOp, GuardLayoutOp, CheckContiguousOp>(op))
     return op->emitOpError(
         "has no linalg form; convert before lowering to loops");

@@ -36,7 +36,9 @@ bool importer::isProducerOp(Operation *op) {
 }
 
 static bool holdsIndices(Type type) {
-  return isa<RankedTensorType>(type) && getElementTypeOrSelf(type).isIndex();
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getElementType().isIndex() &&
+         tensor.getRank() <= kMaxRank;
 }
 
 Value Importer::resolve(Value tensor) {

@@ -211,14 +211,13 @@ static Results repeat(Domain &whole, const Nest &nest, ValueRange starts) {
 /// The states after all steps, as scalars that depend on no reduced loop.
 static Results findLastStates(Domain &domain, const Nest &nest,
                               ValueRange starts, ValueRange steps) {
+  if (llvm::is_contained(nest.extents, domain.b.number(0)))
+    return Values(starts);
   LoopSet reduced = 0;
-  for (int64_t loop : listLoops(nest.reduced)) {
-    if (nest.extents[loop].is(0))
-      return Values(starts);
+  for (int64_t loop : listLoops(nest.reduced))
     reduced |= nest.extents[loop].is(1) ? 0 : only(loop);
-  }
-  if (!reduced || llvm::is_contained(nest.extents, domain.b.number(0)))
-    return Values(reduced ? starts : steps);
+  if (!reduced)
+    return Values(steps);
 
   Importer &importer = domain.importer;
   bool isLeft = nest.reusesInputs && !importer.takesAll;
@@ -259,7 +258,11 @@ static Results findLastStates(Domain &domain, const Nest &nest,
 Results importer::convertNest(Importer &importer, const Nest &nest) {
   if (nest.extents.size() > kMaxRank)
     return importer.refuse("it has more than " + Twine(kMaxRank) + " loops");
-  Domain domain(importer, nest.extents);
+  // Without a step the results are the first states, which are still read.
+  Shape extents = nest.extents;
+  for (int64_t loop : listLoops(nest.reduced))
+    extents[loop] = extents[loop].is(0) ? importer.b.number(1) : extents[loop];
+  Domain domain(importer, extents);
   Values starts = nest.start(domain, domain.getIndices());
   Results states = nest.step(domain, domain.getIndices(), starts);
   if (succeeded(states) &&

@@ -16,7 +16,8 @@ using namespace mlir::fuser::importer;
 
 bool importer::isSupportedType(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))
-    return !tensor.getEncoding() && !tensor.getElementType().isIndex() &&
+    return !tensor.getEncoding() && tensor.getRank() <= kMaxRank &&
+           !tensor.getElementType().isIndex() &&
            isSupportedType(tensor.getElementType());
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U},

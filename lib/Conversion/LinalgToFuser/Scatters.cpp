@@ -209,9 +209,9 @@ Results importer::convertWritingLoops(Importer &importer, Operation *op) {
   auto insert = dyn_cast_if_present<tensor::InsertOp>(
       branch ? branch.thenYield().getOperand(0).getDefiningOp() : inner);
   Value destination = cast<scf::ForOp>(op).getInitArgs()[0];
-  if (!insert || insert.getDest() != versions.back() ||
-      !isSupportedType(destination.getType()) || extents.size() > kMaxRank ||
-      !llvm::all_of(extents, fuser::isNonNegative))
+  if (!insert || insert.getDest() != versions.back() || !insert->hasOneUse() ||
+      !inner->hasOneUse() || !isSupportedType(destination.getType()) ||
+      extents.size() > kMaxRank || !llvm::all_of(extents, fuser::isNonNegative))
     return failure();
 
   // A step may read only the element that it replaces.

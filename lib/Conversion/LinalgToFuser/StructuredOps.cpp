@@ -27,14 +27,22 @@ static Labels getPlainLoops(AffineMap map) {
 /// permutation stands between it and a reduction. A map follows its result.
 static Labels orderLoops(LinalgOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  AffineMap result = maps[op.getNumDpsInputs()];
-  maps.insert(maps.begin(), result);
+  Labels kept = getPlainLoops(maps[op.getNumDpsInputs()]), order = kept;
   for (AffineMap map : maps)
-    if (Labels loops = getPlainLoops(map); loops.size() == op.getNumLoops())
-      return loops;
-  SetVector<int64_t> loops(llvm::from_range, getPlainLoops(result));
-  loops.insert_range(llvm::seq<int64_t>(op.getNumLoops()));
-  return Labels(loops.getArrayRef());
+    if (Labels loops = getPlainLoops(map);
+        order.size() < loops.size() && loops.size() == op.getNumLoops())
+      order = loops;
+  order.resize(op.getNumLoops(), kNoLoop);
+  // The reduced loops keep their order, on which a step may rely.
+  int64_t next = 0;
+  for (int64_t &loop : order) {
+    if (llvm::is_contained(kept, loop))
+      continue;
+    while (llvm::is_contained(kept, next))
+      ++next;
+    loop = next++;
+  }
+  return order;
 }
 
 /// Each loop's extent. Linalg assumes that the operands agree; this checks it.
