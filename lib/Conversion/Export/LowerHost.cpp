@@ -329,6 +329,27 @@ static LogicalResult lowerPlan(func::FuncOp function, SymbolTable &symbols) {
   return success();
 }
 
+/// Upstream's runtime has the driver compile PTX at the level that its object
+/// names, and else without any optimization.
+static void askForOptimization(gpu::BinaryOp binary) {
+  // The driver's highest level, and its default.
+  constexpr int32_t kLevel = 4;
+  Builder b(binary);
+  SmallVector<Attribute> objects;
+  for (auto object : binary.getObjects().getAsRange<gpu::ObjectAttr>()) {
+    NamedAttrList properties(object.getProperties());
+    if (object.getFormat() == gpu::CompilationTarget::Assembly &&
+        !properties.get("O")) {
+      properties.set("O", b.getI32IntegerAttr(kLevel));
+      object = gpu::ObjectAttr::get(
+          object.getTarget(), object.getFormat(), object.getObject(),
+          properties.getDictionary(b.getContext()), object.getKernels());
+    }
+    objects.push_back(object);
+  }
+  binary.setObjectsAttr(b.getArrayAttr(objects));
+}
+
 namespace {
 struct LowerHostPass : fuser::impl::FuserLowerHostBase<LowerHostPass> {
   using Base::Base;
@@ -351,6 +372,7 @@ struct LowerHostPass : fuser::impl::FuserLowerHostBase<LowerHostPass> {
       if (failed(lowerPlan(function, symbols)))
         return failure();
     module.walk(dropAttributes);
+    llvm::for_each(module.getOps<gpu::BinaryOp>(), askForOptimization);
     return lowerConstants(module, symbols);
   }
 };
