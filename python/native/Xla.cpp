@@ -21,8 +21,8 @@ using llvm::Expected;
 
 /// Stands for the simulator among the GPUs' ordinals.
 static constexpr int kSimulator = -1;
-/// What CUDA's allocator gives.
-static constexpr size_t kWorkspaceAlignment = 256;
+/// All that a kernel needs, and the most that XLA lets a handler ask for.
+static constexpr size_t kWorkspaceAlignment = 16;
 
 /// Takes the GIL only for a device's first call.
 static Expected<Executor &> getExecutor(int ordinal) {

@@ -147,6 +147,25 @@ def test_what_only_looks_like_a_variance():
     check(function, normal(6, 6))
 
 
+def test_softmax_and_what_only_looks_like_one():
+    def function(x):
+        def softmax(peak):
+            weights = jnp.exp(x - peak)
+            return weights / weights.sum(1, keepdims=True)
+
+        peak = x.max(1, keepdims=True)
+        crosswise, floored = x.max(1)[None], jnp.maximum(0.5, peak)
+        shared = jax.nn.softmax(x * 2), jax.nn.log_softmax(x * 2)
+        return softmax(crosswise), softmax(floored), shared, jax.nn.softmax(-x, (0, 1))
+
+    check(function, normal(6, 6))
+
+
+def test_a_call_with_a_workspace():
+    function = lambda x: (x.sum(0), lax.top_k(x.reshape(-1), 5))
+    check(function, np.round(normal(20000, 4) * 99) + 0.5, exact=True)
+
+
 def test_order():
     def function(x, payload):
         pairs = lax.sort((x, payload), dimension=0, num_keys=1, is_stable=True)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import math
@@ -34,6 +35,14 @@ class _Translator:
     def __init__(self, fd: FusionDefinition, region: Region) -> None:
         self.fd = fd
         self.makers = {v: eqn for eqn in region.eqns for v in eqn.outvars}
+        #: For each variable, the first result of each reader. None is the caller.
+        self.readers: dict[Any, set[Any]] = collections.defaultdict(
+            set, {v: {None} for v in region.outputs}
+        )
+        for eqn in region.eqns:
+            for atom in eqn.invars:
+                if not isinstance(atom, core.Literal):
+                    self.readers[atom].add(eqn.outvars[0])
         self.values = {
             v: fd.define_tensor(v.aval.shape, True, v.aval.dtype) for v in region.inputs
         }
@@ -120,27 +129,39 @@ class _Translator:
             is_new = [axis in key[1] for axis in range(result.aval.ndim)]
             return ops.broadcast(self.welford(key)[0], is_new)
 
-        weights, total = self.operands(result, "div") or (None, None)
-        if weights and self.operands(weights, "exp"):
-            [exponent] = self.makers[weights].invars
-            key = self.summed(total, keeps_axes=True)
-            if key and key[0] is weights and self.is_below_peak(exponent, key[1]):
-                # The sum is at least 1, so its reciprocal cannot overflow.
-                return self.values[weights] * ops.reciprocal(self.values[total])
-        return None
+        return self.softmax(eqn)
 
-    def is_below_peak(self, atom: Any, axes: tuple[int, ...]) -> bool:
-        x, peak = self.operands(atom, "sub") or (None, None)
-        while x and (inner := self.operands(peak, *_AROUND_A_PEAK)):
-            peak = inner[-1]
-        return (
-            bool(x)
-            and self.operands(peak, "reduce_max") == [x]
-            and (tuple(self.makers[peak].params["axes"]) == axes)
-        )
+    def softmax(self, eqn: Any) -> Any:
+        weights, total = self.operands(eqn.outvars[0], "div") or (None, None)
+        key = self.summed(total, keeps_axes=True) if total else None
+        if not key or key[0] is not weights or not self.operands(weights, "exp"):
+            return None
+        [shifted], axes = self.operands(weights, "exp"), key[1]
+        x, peak = self.operands(shifted, "sub") or (None, None)
+        if not x or self.peak_of(peak, steps := [peak]) != (x, axes):
+            return None
 
+        steps += shifted, weights, total, *self.operands(total, "broadcast_in_dim")
+        inside = {eqn.outvars[0], *steps}
+        if len(axes) == 1 and all(self.readers[step] <= inside for step in steps):
+            return self.fd.ops.softmax(self.values[x], int(axes[0]))
+        # The sum is at least 1, so its reciprocal cannot overflow.
+        return self.values[weights] * self.fd.ops.reciprocal(self.values[total])
 
-_AROUND_A_PEAK = ("stop_gradient", "broadcast_in_dim", "max")
+    def peak_of(self, atom: Any, steps: list[Any]) -> Any:
+        """The same for a maximum that keeps its axes. Appends the values between."""
+        kept = []
+        while inner := self.operands(atom, "stop_gradient", "max", "broadcast_in_dim"):
+            if len(inner) > 1 and getattr(inner[0], "val", 0) != -math.inf:
+                return None
+            if axes := self.makers[atom].params.get("broadcast_dimensions"):
+                kept.append(list(axes))
+            steps.append(atom := inner[-1])
+        if not self.operands(atom, "reduce_max"):
+            return None
+        [x], axes = self.makers[atom].invars, tuple(self.makers[atom].params["axes"])
+        others = [axis for axis in range(x.aval.ndim) if axis not in axes]
+        return (x, axes) if kept == ([others] if others else []) else None
 
 
 @functools.cache
