@@ -18,7 +18,9 @@ Definition::Definition(Location loc)
 }
 
 Definition *needDefinition(FusionBuilder &b, StringRef what) {
-  b.require(b.getDefinition(), "{0} needs a whole definition", what);
+  if (b.require(b.getDefinition(), "{0} needs a whole definition", what))
+    b.require(isa<func::FuncOp>(b.ir.getBlock()->getParentOp()),
+              "{0} cannot be added inside a combiner", what);
   return b.hasFailed() ? nullptr : b.getDefinition();
 }
 

@@ -49,7 +49,7 @@ static Tensor matmul(Tensor x, Tensor y) {
 }
 
 static Tensor linear(Tensor x, Tensor weight, MaybeTensor bias) {
-  if (x->real || weight->real || (bias && (*bias)->real)) {
+  if (x->real || weight->real) {
     Tensor product = multiplyParts(
         x, weight, [](Tensor a, Tensor b) { return linear(a, b, {}); });
     return bias ? product + *bias : product;

@@ -251,6 +251,14 @@ static Argument callForEachPart(FusionBuilder &b, const Entry &entry,
   return b.hasFailed() ? Argument() : pairUp(results[0], results[1]);
 }
 
+static bool isInScope(Operand x) {
+  if (x->real)
+    return isInScope(x->real) && isInScope(x->imaginary);
+  Region *home = x->value ? x->value.getParentRegion() : nullptr;
+  Region *here = x->builder.ir.getBlock()->getParent();
+  return !home || !here || home->isAncestor(here);
+}
+
 Argument call(FusionBuilder &b, StringRef name, ArrayRef<Argument> positional,
               ArrayRef<Keyword> keywords) {
   auto found = Table::get().entries.find(name);
@@ -264,6 +272,7 @@ Argument call(FusionBuilder &b, StringRef name, ArrayRef<Argument> positional,
                   isComplex(getDataType(argument).value_or(F32));
     forEachOperand(argument, [&](Operand x) {
       b.require(&x->builder == &b, "{0} belongs to another fusion", x);
+      b.require(isInScope(x), "{0} exists only inside its combiner", x);
       hasComplex |= isComplex(x->dtype);
     });
   }

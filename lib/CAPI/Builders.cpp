@@ -69,6 +69,13 @@ static MlirFuserArgument wrap(CDefinition &owner, const Argument &result) {
   return wrapped;
 }
 
+/// The other builders serve our own front ends, and trust their arguments.
+static bool isPublic(StringRef name) {
+  auto found = Table::get().entries.find(name);
+  return name.starts_with("define_") || name == "add_output" ||
+         (found != Table::get().entries.end() && !found->second.group.empty());
+}
+
 MlirFuserDefinition mlirFuserDefinitionCreate(MlirLocation loc) {
   return {new CDefinition(unwrap(loc))};
 }
@@ -92,6 +99,7 @@ MlirFuserError mlirFuserDefinitionCall(MlirFuserDefinition definition,
       positional.push_back(unwrap(given));
   }
   b.ir.setLoc(unwrap(loc));
+  b.require(isPublic(unwrap(name)), "Fuser has no op `{0}`", unwrap(name));
   Argument built = call(b, unwrap(name), positional, keywords);
   if (result)
     *result = wrap(b, b.hasFailed() ? Argument() : built);

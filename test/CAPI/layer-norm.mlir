@@ -17,7 +17,7 @@
 // CHECK: refused: sum: axis 2 is out of range
 // CHECK-NEXT: refused: sum: {{.*}}axis
 // CHECK-NEXT: refused: add: {{.*}}missing
-// CHECK-NEXT: refused: frobnicate:
+// CHECK-NEXT: refused: deinterleave: Fuser has no op
 // CHECK: result [3, 1025] matches
 // CHECK: refused: <source>:2: the foreign op 'count' failed: the caller gave no function
 // CHECK: refused: <source>:2: the foreign op 'count' failed: the count is negative

@@ -47,6 +47,17 @@ def out_of_range(x, i):
     return at.add(1.0), at.min(0.0), at.get(mode="fill", fill_value=7.0), at.get()
 
 
+def long_writes(x, n, i, floats, counts):
+    wide, small = counts - 2, counts.astype(np.int8)
+    words, flags = n.at[i * i], (n > 4).at[i * i]
+    return (
+        (x.at[i].add(floats), x.at[i * i].min(floats), x.at[i * i].set(floats[0]))
+        + (words.add(wide), words.max(wide), words.min(wide))
+        + (n.astype(np.int8).at[i].multiply(small | 1),)
+        + (flags.max(counts > 7), flags.min(counts > 0))
+    )
+
+
 def with_nans(function):
     """Gives it ties, zeros of both signs, NaNs and infinities."""
 
@@ -99,6 +110,10 @@ JAX = {
         lambda x, i: jax.ops.segment_sum(x, i * i // 30, 30),
         "1500,3:i8<3",
         "1500:i32<30",
+    ),
+    # These have too many updates to compare each with every place.
+    "long_writes": Jax(
+        long_writes, "900,2", "900,2:u32<9", "700:i32<40", "700,2", "700,2:u32<9"
     ),
     "segment_max": Jax(lambda x, i: jax.ops.segment_max(x, i, 3), "600,2", "600:i32<3"),
     "bincount": Jax(lambda i: jnp.bincount(i, length=5), "20:i32<5"),

@@ -107,3 +107,20 @@ def test_logcumsumexp_and_bincount(device):
         return x.logcumsumexp(0), index.bincount(None, 9), index.bincount(x, 9)
 
     device.check(build, oracle, torch.randn(700), torch.randint(7, [700]), scale=20)
+
+
+def test_nothing_leaves_a_combiner(sim):
+    def leak(a, b):
+        leaked.append(a + b)
+        return leaked[0]
+
+    leaked, ones = [], torch.ones(3)
+    with FusionDefinition() as fd:
+        x = fd.from_pytorch(ones)
+        (total,) = fd.ops.reduce([x], [0], leak)
+        with pytest.raises(DefinitionError, match="only inside its combiner"):
+            total * leaked[0]
+        with pytest.raises(DefinitionError, match="inside a combiner"):
+            fd.ops.reduce([x], [0], lambda a, b: fd.add_output(x) or a)
+        fd.add_output(total)
+    assert sim.run(fd, ones) == [3]

@@ -127,7 +127,8 @@ struct Parameter {
 
 struct Entry {
   std::string name;
-  /// The heading in docs/ops.md. Without one, it only serves front ends.
+  /// The heading in docs/ops.md. Without one, it only serves front ends, and
+  /// may take its axes and types on trust.
   StringRef group;
   StringRef summary;
   SmallVector<Parameter, 0> parameters;

@@ -52,7 +52,7 @@ MlirModule buildLayerNorm(MlirContext context) {
   CALL("sum", x, integer(2));
   CALL("sum", x, named("axis", integer(0)));
   CALL("add", x);
-  CALL("frobnicate", x);
+  CALL("deinterleave", x, integer(3), integer(1));
 
   Argument moments = CALL("var_mean", x, integer(-1), integer(0));
   Argument mean = CALL("unsqueeze", moments.items[1], integer(1));
