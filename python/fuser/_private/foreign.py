@@ -112,11 +112,13 @@ def call(
             f"{subject} has {len(results)} results, but gave {len(values)}"
         )
     for result, value in zip(results, values):
+        if value is result:
+            continue
         if _describe(value) != _describe(result):
             raise InputError(
                 f"{subject} must give {_describe(result)}, but gave {_describe(value)}"
             )
-        if value is not result and adapter.mutable:
+        if adapter.mutable:
             result[...] = value
     return list(results) if adapter.mutable else values
 
