@@ -59,10 +59,13 @@ def test_the_trees_of_cuda_graphs_take_our_arguments(monkeypatch):
 
 
 @pytest.fixture
-def traced(tmp_path, monkeypatch):
+def traced(tmp_path, monkeypatch, caplog):
     """The kinds of the graphs that the backend has had to rewrite."""
     monkeypatch.setenv("FUSER_CACHE_DIR", str(tmp_path / "kernels"))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "graphs"))
+    # A failure then shows why a graph was not kept.
+    for logger in ("fuser", "torch._functorch._aot_autograd.autograd_cache"):
+        caplog.set_level("INFO", logger)
     kinds, rewrite = [], regions.rewrite
 
     def counting(module, kind, *args):
@@ -185,7 +188,6 @@ def test_autotuning_happens_once(device, traced, caplog):
 
     x = torch.randint(9, (8, 256), device=device.torch).float()
     total = torch.zeros(8, device=device.torch)
-    caplog.set_level("INFO", "fuser")
     for _ in range(2):
         compiled = start_again(device, function, autotune=2)
         compiled(x, total)
@@ -195,7 +197,6 @@ def test_autotuning_happens_once(device, traced, caplog):
 
 
 def test_max_autotune(cuda, traced, caplog):
-    caplog.set_level("INFO", "fuser")
     torch.compiler.reset()
     compiled = torch.compile(F.softmax, backend="fuser", mode="max-autotune")
     for _ in range(4):

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import torch
 from torch import fx
 from torch._functorch import config
 
@@ -97,6 +98,16 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+def _with_cuda_context(run: graph_cache.Boxed) -> graph_cache.Boxed:
+    """Autograd's thread starts without one, and cuBLAS warns if it is the first user."""
+
+    def backward(inputs: list[Any]) -> Any:
+        torch.cuda.set_device(torch.cuda.current_device())
+        return run(inputs)
+
+    return backward
+
+
 class Backend:
     __name__ = "fuser"
 
@@ -132,6 +143,8 @@ class Backend:
                 print(report, file=sys.stderr)
             if recorder:
                 run = recorder.wrap(run, kind, graph)
+            if kind == "backward" and any(getattr(x, "is_cuda", False) for x in inputs):
+                run = _with_cuda_context(run)
             return graph_cache.CompiledGraph(tangents.with_zeros(run, zeros))
 
         compiler = aot_autograd(

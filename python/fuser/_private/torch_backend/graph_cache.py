@@ -25,6 +25,7 @@ from torch._functorch import config
 from torch._functorch._aot_autograd import autograd_cache
 from torch._inductor import config as inductor_config
 from torch._inductor.output_code import OutputCode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fuser._private import _native, pass_context, torch_versions
 from fuser._private.torch_backend import pickling
@@ -197,8 +198,17 @@ def caching(
         text = repr((_installation(), _settings(), options, graphs, described))
         return "fuser" + hashlib.sha256(text.encode()).hexdigest(), []
 
+    cache = autograd_cache.AOTAutogradCache
+    store = cache.save
+
+    def save(*args: Any, **kwargs: Any) -> None:
+        # Pickling copies a constant from its GPU, which tracing's modes would fake.
+        with _disable_current_modes():
+            store(*args, **kwargs)
+
     with (
         mock.patch.object(autograd_cache, "autograd_cache_key", key),
+        mock.patch.object(cache, "save", staticmethod(save)),
         config.patch(
             force_autograd_cache=True,
             bundled_autograd_cache=True,
