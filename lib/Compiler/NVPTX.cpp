@@ -5,6 +5,7 @@
 
 #include "Assertions.h"
 #include "EarlyLoads.h"
+#include "LostCarries.h"
 #include "StreamedLoads.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
@@ -210,5 +211,5 @@ Expected<std::string> NVPTXCompiler::emit(Module &module) {
       return createStringError("this LLVM cannot emit PTX");
     passes.run(module);
   }
-  return std::string(ptx);
+  return avoidLostCarries(ptx);
 }

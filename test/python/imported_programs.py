@@ -210,6 +210,7 @@ TORCH = {
     ),
     "max_pool": Torch(lambda x: F.max_pool2d(x, 2, return_indices=True), IMAGES),
     "max_pool_gradient": TorchGradient(lambda x: F.max_pool2d(x, 2), IMAGES),
+    "adaptive_pool": Torch(lambda x: F.adaptive_avg_pool2d(x, 3), IMAGES),
     "bilinear": Torch(
         lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), "2,3,a,b"
     ),

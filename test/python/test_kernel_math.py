@@ -181,3 +181,19 @@ def test_float8(device, dtype, chip):
     with fuser.PassContext(config={"SetDevice.chip": chip}):
         got = apply(device, "arith.truncf", x, result=dtype)
     np.testing.assert_array_equal(got.float(), x.to(dtype).float())
+
+
+def test_a_difference_of_quotients_keeps_its_carry(device):
+    """NVIDIA's assembler loses it after a `mul.hi.u32`, where the second is 0."""
+    function = fuser.compile("""func.func @f(%x: tensor<5xi32>) -> tensor<5xi64> {
+      %three = arith.constant dense<3> : tensor<5xi32>
+      %five = arith.constant dense<5> : tensor<5xi32>
+      %third = arith.divui %x, %three : tensor<5xi32>
+      %rest = arith.remui %x, %five : tensor<5xi32>
+      %a = arith.extui %third : tensor<5xi32> to tensor<5xi64>
+      %b = arith.extui %rest : tensor<5xi32> to tensor<5xi64>
+      %y = arith.subi %a, %b : tensor<5xi64>
+      return %y : tensor<5xi64>
+    }""")
+    x = torch.tensor([0, 5, 7, 30, 1001], dtype=torch.int32)
+    assert torch.equal(function(device.put(x))[0].cpu(), (x // 3 - x % 5).long())
