@@ -1,7 +1,8 @@
 fuser_add_library(FuserSchedule
   SOURCES AutoSchedule.cpp Candidates.cpp Kernels.cpp NewStages.cpp Print.cpp
           Propagation.cpp Recomputation.cpp Results.cpp Schedule.cpp Segment.cpp
-          Segments.cpp SizeParser.cpp SplitReductions.cpp StandIns.cpp
+          SegmentPrices.cpp Segments.cpp SizeParser.cpp
+          SplitReductions.cpp StandIns.cpp
           Transposing.cpp UpdateInPlace.cpp
           Cost/Instructions.cpp Cost/Model.cpp Cost/Sweep.cpp Cost/TypicalSizes.cpp
           Cost/Work.cpp

@@ -14,6 +14,9 @@ using namespace mlir::fuser;
 
 /// Sizes that are up to four times apart are priced alike, and share a plan.
 static constexpr double kSizeRatio = 4;
+/// A later candidate must be this much cheaper than an earlier one. The errors
+/// of two prices for one kernel mostly cancel.
+static constexpr double kGain = 0.95;
 
 //===----------------------------------------------------------------------===//
 // Proposals
@@ -180,9 +183,14 @@ static bool tryOut(Schedule &schedule, KernelOp kernel,
                               candidate.heuristics)))
       return failure();
     std::unique_ptr<LoopNest> nest = LoopNest::build(copy, schedule.getSizes());
-    if (nest && inspect)
+    // A candidate that does not fit the device is no rival to the others.
+    // Parameters that a user chose get the lowering's diagnostic.
+    Bucket unguarded(schedule.getSizes());
+    if (!nest || (inspect && failed(nest->checkLimits(unguarded))))
+      return failure();
+    if (inspect)
       inspect(copy, *nest);
-    return success(nest != nullptr);
+    return success();
   }));
 }
 
@@ -220,9 +228,8 @@ static Candidate *findCheapest(Schedule &schedule, Proposal &proposal) {
       if (candidate.isAlternative != areAlternatives)
         continue;
       price(schedule, proposal.kernel, candidate);
-      if (candidate.price &&
-          (!best ||
-           isClearlyLess(candidate.price->getTotal(), best->price->getTotal())))
+      if (candidate.price && (!best || candidate.price->getTotal() <
+                                           kGain * best->price->getTotal()))
         best = &candidate;
     }
   }

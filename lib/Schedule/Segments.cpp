@@ -1,30 +1,14 @@
-// Decides which ops share a kernel, and which values are stored.
+// Places each root of a function in a segment.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
-// Only some ops have a place of their own: the *roots*, which are the
-// collectives and whatever the rest of the function uses. The other ops float.
-// Each root brings along the floating ops that it needs, its *cone*, and joins
-// the latest segment that it reads, or one that reads the same inputs.
-//
-// A join saves a launch and never adds bytes. But it may force a tensor across
-// the grain, or leave the chip idle. So where that can matter, the kernels are
-// built both ways, and the cost model prices them. A value that only kernels
-// read is stored in the order in which it is computed. `Recomputation` weighs
-// storing a floating value against computing it again.
-
-#include "Segments.h"
-
-#include "Candidates.h"
-#include "Kernels.h"
-#include "Recomputation.h"
 #include "Results.h"
-#include "Schedulers/Common.h"
+#include "Segmenter.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "fuser/Schedule/Scheduler.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -38,67 +22,6 @@ static constexpr size_t kMaxTensors = 96;
 static constexpr size_t kMaxCone = kMaxOps / 2;
 /// How many segments with the same inputs a root tries to join.
 static constexpr size_t kMaxSiblings = 8;
-
-namespace {
-
-/// The floating ops behind a value, and the tensors that they start from.
-struct Cone {
-  llvm::SetVector<Operation *> ops;
-  llvm::SetVector<Value> leaves;
-};
-
-class Segmenter {
-public:
-  Segmenter(func::FuncOp function, bool whole)
-      : schedule(function), trials(function), recomputation(schedule),
-        whole(whole) {}
-  SmallVector<Segment, 0> run(Block &body);
-
-private:
-  /// Pricing commits guards, after which there is a new analysis.
-  const SizeAnalysis &getSizes() const { return schedule.getSizes(); }
-  bool floats(Value tensor) const {
-    return tensor.getDefiningOp<TensorOpInterface>() &&
-           !homes.contains(tensor.getDefiningOp());
-  }
-  void addToCone(Operation *op, Cone &cone,
-                 function_ref<bool(Value)> isLoaded = nullptr) const;
-  Cone getCone(Operation *op) const;
-  bool isTooLarge(TensorOpInterface op);
-  bool isCheaperToStore(Value tensor);
-  void storeSharedValues(Operation *root, size_t joined);
-  std::string getObjection(const Segment &segment);
-  void chooseStrideOrder(Operation *op);
-  bool isWorthPricing(const Segment &segment);
-  std::optional<Price> appraise(Segment segment);
-  double getTime(const Segment &segment);
-  std::string weighJoin(size_t number, const Segment &joined, Operation *root,
-                        ArrayRef<Value> outputs);
-  bool storeOperandIfCheaper(Operation *root);
-  std::string join(size_t number, Operation *root, ArrayRef<Value> outputs);
-  llvm::SetVector<size_t> findRelated(Operation *root, const Cone &cone) const;
-  size_t isolate(PlaceOp write);
-  void place(Operation *root, ArrayRef<Value> outputs);
-  void require(Value tensor);
-  void finishBefore(Operation *effect);
-  void visitOutsider(Operation *op);
-
-  Schedule schedule;
-  KernelBuilder trials;
-  Recomputation recomputation;
-  bool whole;
-  SmallVector<Segment, 0> segments;
-  /// The segments from this one on can still grow.
-  size_t firstOpen = 0;
-  /// The segment of each root, and the first one to compute each floating op.
-  DenseMap<Operation *, size_t> homes, firstComputed;
-  /// The segments that load or compute each tensor.
-  DenseMap<Value, llvm::SmallSetVector<size_t, 2>> holders;
-  /// For each floating op, no less than the ops of its cone.
-  DenseMap<Operation *, size_t> coneBounds;
-};
-
-} // namespace
 
 void Segmenter::addToCone(Operation *op, Cone &cone,
                           function_ref<bool(Value)> isLoaded) const {
@@ -193,143 +116,6 @@ std::string Segmenter::getObjection(const Segment &segment) {
              ? ""
              : objection;
 }
-
-//===----------------------------------------------------------------------===//
-// Prices
-//===----------------------------------------------------------------------===//
-
-/// Whether no one but kernels sees how a tensor lies in memory.
-static bool isInternal(Value tensor) {
-  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-    return user->getBlock() == tensor.getParentBlock() &&
-           isa<TensorOpInterface, DimOp, KernelOp>(user) &&
-           (!user->hasTrait<View>() || isInternal(user->getResult(0)));
-  });
-}
-
-/// Lays an op's results out as its widest input lies.
-void Segmenter::chooseStrideOrder(Operation *op) {
-  Fusion fusion(getCone(op).ops.getArrayRef(), {}, getSizes());
-  if (whole || !permutes(fusion))
-    return;
-  Probe probe(fusion, op);
-  // An axis of extent 1 keeps its place.
-  auto axes = llvm::to_vector(llvm::seq<int64_t>(probe.extents.size()));
-  const int64_t *next = probe.order.begin();
-  for (int64_t &axis : axes)
-    axis = probe.extents[axis].is(1) ? axis : *next++;
-  SmallVector<int64_t> kept, order;
-  for (auto [axis, kind] : llvm::enumerate(Fusion::getOp(op).getIterKinds()))
-    if (kind != IterKind::Reduction)
-      kept.push_back(static_cast<int64_t>(axis));
-  for (int64_t axis : axes)
-    if (const int64_t *found = llvm::find(kept, axis); found != kept.end())
-      order.push_back(found - kept.begin());
-  for (OpResult result : op->getResults())
-    if (isInternal(result))
-      setStrideOrder(result, order);
-}
-
-bool Segmenter::isWorthPricing(const Segment &segment) {
-  Fusion fusion(segment.ops.getArrayRef(), segment.outputs.getArrayRef(),
-                getSizes());
-  // Streams that lie alike lose nothing by a join. An indexed write has no
-  // place in memory yet.
-  return !whole && llvm::none_of(segment.ops, llvm::IsaPred<PlaceOp>) &&
-         (fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered) ||
-          isIrregular(fusion)) &&
-         fuser::isWorthPricing(fusion, schedule.getBucket());
-}
-
-/// Prices a segment as a kernel that also stores the results of its
-/// collectives, where something else reads them.
-std::optional<Price> Segmenter::appraise(Segment segment) {
-  for (Operation *op : segment.ops)
-    for (Value result : op->getResults())
-      if (isCollective(cast<TensorOpInterface>(op)) &&
-          llvm::any_of(result.getUsers(), [&](Operation *user) {
-            return !isa<DimOp>(user) && !segment.ops.contains(user);
-          }))
-        segment.outputs.insert(result);
-  if (segment.outputs.empty())
-    return Price();
-  segment.position = schedule.getFunction().front().getTerminator();
-  KernelOp kernel = trials.build(segment);
-  for (auto [output, result] : llvm::zip(segment.outputs, kernel.getResults()))
-    setStrideOrder(result, getStorage(output, getSizes()).order);
-  std::optional<Candidate> best = fuser::appraise(schedule, kernel);
-  trials.discard(schedule, kernel);
-  return best ? best->price : std::nullopt;
-}
-
-double Segmenter::getTime(const Segment &segment) {
-  std::optional<Price> price = appraise(segment);
-  return price ? price->getTotal() : kNever;
-}
-
-/// Why a root had better have a kernel of its own; empty if it had not.
-std::string Segmenter::weighJoin(size_t number, const Segment &joined,
-                                 Operation *root, ArrayRef<Value> outputs) {
-  if (!isWorthPricing(joined))
-    return "";
-  std::optional<Price> together = appraise(joined);
-  if (together && together->isNearFloor())
-    return "";
-  Segment first = segments[number], second;
-  Cone cone;
-  addToCone(root, cone, [&](Value tensor) {
-    Operation *op = tensor.getDefiningOp();
-    if (!first.ops.contains(op) || !isCheaperToStore(tensor))
-      return false;
-    chooseStrideOrder(op);
-    return true;
-  });
-  for (Value leaf : cone.leaves)
-    if (first.ops.contains(leaf.getDefiningOp()))
-      first.outputs.insert(leaf);
-  second.ops = std::move(cone.ops);
-  second.outputs.insert_range(outputs);
-  double apart = getTime(first) + getTime(second);
-  if (!together)
-    return apart < kNever ? "no schedule could be proved for both" : "";
-  if (!isClearlyLess(apart, together->getTotal()))
-    return "";
-  return llvm::formatv(
-      "they would take {0:f1} us together, and {1:f1} us apart",
-      together->getTotal(), apart);
-}
-
-/// Gives what a collective reads a kernel of its own, if both are then faster.
-bool Segmenter::storeOperandIfCheaper(Operation *root) {
-  Value operand = root->getOperand(0);
-  while (floats(operand) && operand.getDefiningOp()->hasTrait<View>())
-    operand = operand.getDefiningOp()->getOperand(0);
-  if (!floats(operand))
-    return false;
-  Operation *op = operand.getDefiningOp();
-  Segment fused, first, second;
-  fused.ops = getCone(root).ops;
-  if (!isWorthPricing(fused))
-    return false;
-  std::optional<Price> together = appraise(fused);
-  if (!together || together->isNearFloor())
-    return false;
-  chooseStrideOrder(op);
-  first.ops = getCone(op).ops;
-  first.outputs.insert(operand);
-  Cone cone;
-  addToCone(root, cone, [&](Value tensor) { return tensor == operand; });
-  second.ops = std::move(cone.ops);
-  if (!isClearlyLess(getTime(first) + getTime(second), together->getTotal()))
-    return false;
-  recomputation.store(op);
-  require(operand);
-  return true;
-}
-
-//===----------------------------------------------------------------------===//
-// Placement
-//===----------------------------------------------------------------------===//
 
 /// Adds a root to a segment. Returns why not, if it cannot be done.
 std::string Segmenter::join(size_t number, Operation *root,

@@ -85,3 +85,27 @@ def test_a_matrix_that_is_filled_by_elements_is_one_small_kernel(sim):
     (fusion,) = reports[0].fusions
     inputs = [x if y.rank == 2 else x[:, 0] for y in fusion._graph.inputs]
     assert count_instructions(fusion, *inputs) < 3000
+
+
+def test_the_code_of_an_unrolled_recurrence_grows_linearly():
+    def recurrence(steps):
+        def build(ops, a, b):
+            states = []
+            for t in range(steps):
+                gate, new = (ops.slice(x, [0, t], [2**62, t + 1]) for x in (a, b))
+                states.append(gate * states[-1] + new if states else new)
+            return ops.cat(states, 1)
+
+        return build
+
+    x = torch.empty(65536, 64)
+    short, long = (
+        count_instructions(define(recurrence(n), x, x), x, x) for n in (16, 64)
+    )
+    assert long < 6 * short
+
+
+def test_a_chain_of_stencils_stores_no_padding():
+    x = torch.empty(4096, 4096)
+    plan = define(stencil(12), x, static=True).explain([x])
+    assert plan.workspace_bytes % x.nbytes == 0

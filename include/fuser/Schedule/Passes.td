@@ -15,7 +15,8 @@ def FuserSplitReductions : Fuser_SchedulePass<"fuser-split-reductions"> {
   let description = [{
     Where only a few consecutive elements in memory belong to one result, as in
     a channels-last group norm, the other reduced axes go first. That step reads
-    whole cache lines, and a second one reduces the runs.
+    whole cache lines, and a second one reduces the runs. Odd columns and odd
+    planes are reduced in two steps too, so that vectors are aligned.
   }];
 }
 
@@ -23,9 +24,11 @@ def FuserSegment : Fuser_SchedulePass<"fuser-segment"> {
   let summary = "Group the ops on tensors into kernels";
   let description = [{
     Each reduction and each result joins the latest kernel that it can, which is
-    one that some tuned scheduler still accepts. Pointwise and shape ops are
-    recomputed in every kernel that needs them, unless storing them moves fewer
-    bytes. A result that is only a view stays outside, and launches nothing.
+    one that some tuned scheduler still accepts, unless the cost model finds two
+    kernels cheaper. Pointwise and shape ops are recomputed in every kernel that
+    needs them, unless storing them is cheaper. A kernel may also get others
+    around it that transpose its tensors. A result that is only a view stays
+    outside, and launches nothing.
 
     The pass also guards the arguments' layouts, and which extents are zero.
   }];
@@ -38,9 +41,10 @@ def FuserSegment : Fuser_SchedulePass<"fuser-segment"> {
 def FuserAutoSchedule : Fuser_SchedulePass<"fuser-auto-schedule"> {
   let summary = "Schedule each kernel that has no schedule yet";
   let description = [{
-    The first scheduler that accepts a kernel chooses its parameters, guards what
-    it assumed, and applies schedule primitives. A function's `fuser.heuristics`
-    dictionary overrides parameters by name.
+    The schedulers that accept a kernel propose parameters, and guard what they
+    assumed. The cheapest candidate is applied with schedule primitives. A kernel
+    that has none is cut. A function's `fuser.heuristics` overrides parameters by
+    name.
   }];
 }
 

@@ -23,11 +23,13 @@ static constexpr double kUsableCache = 0.5;
 /// much more if L2 has lost it.
 static constexpr double kRefetched = 0.4, kMissed = 0.55;
 /// An SM's cycles for each line and sector of a request.
-static constexpr double kLoadedLine = 0.45;
+static constexpr double kLoadedLine = 0.55;
 static constexpr double kStoredLine = 3.4, kStoredSector = 0.15;
 /// The microseconds of a load from busy memory, of a launch, and of blocks that
 /// meet through global memory.
 static constexpr double kLatency = 0.9, kLaunch = 2.5, kMeeting = 3;
+/// An SM starts a block in so many microseconds at best.
+static constexpr double kBlockStart = 0.08;
 /// What one SM holds.
 static constexpr double kRegisters = 65536, kThreads = 2048, kBlocks = 32;
 /// A thread's registers beside its loads and states, and the most it may have.
@@ -106,7 +108,8 @@ double CostModel::getLatencyTime(const Work &work) const {
       {kRegisters / registers / work.blockThreads, kThreads / work.blockThreads,
        kBlocks, sharedBytes / std::max(work.sharedBytes, 1.0)}));
   double waves = work.blocks / (multiprocessors * std::max(resident, 1.0));
-  return std::max(waves, 1.0) * work.waits * kLatency;
+  return std::max(std::max(waves, 1.0) * work.waits * kLatency,
+                  work.blocks / multiprocessors * kBlockStart);
 }
 
 double CostModel::getUsableCache() const { return cacheBytes * kUsableCache; }
@@ -130,6 +133,10 @@ Price CostModel::price(const Work &work) const {
                getLatencyTime(work)});
   price.cache = getCacheTime(work.traffic) * crowding;
   price.instructions = getInstructionTime(work.instructions) * crowding;
+  // Registers that do not fit are spilled through L1.
+  double room =
+      std::min(kRegisters / work.blockThreads / work.minBlocks, kMaxRegisters);
+  price.cache *= std::max((kOtherRegisters + work.words) / room, 1.0);
   price.overhead = kLaunch + work.meetings * kMeeting;
   price.floor = getMemoryTime(work.bytes);
   return price;

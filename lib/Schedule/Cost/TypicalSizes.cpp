@@ -28,8 +28,11 @@ int64_t TypicalSizes::choose(const Atom &symbol) {
   // Without an example, the size is as likely to be large as a stride is.
   int64_t middle = kStride;
   if (bucket.knows(symbol.self)) {
-    int64_t step = std::min(bucket.roundUp(symbol.self, steps), kLongest);
-    middle = std::llround(static_cast<double>(step) / std::sqrt(ratio)) | 1;
+    auto step = static_cast<double>(
+        std::min(bucket.roundUp(symbol.self, steps), kLongest));
+    double least = std::max(step / ratio, static_cast<double>(range.min));
+    double most = std::min(step, static_cast<double>(range.max));
+    middle = std::llround(std::sqrt(std::max(least * most, 0.0))) | 1;
   }
   return std::min(std::max(middle, range.min), range.max);
 }

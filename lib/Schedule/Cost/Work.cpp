@@ -19,7 +19,7 @@ using namespace mlir::fuser;
 
 static constexpr double kWarp = 32;
 /// A load or a store, with its address and its predicate.
-static constexpr double kAccessInstructions = 4;
+static constexpr double kAccessInstructions = 5;
 /// A division by an invariant is a multiplication, a shift and a correction.
 static constexpr double kDivisionInstructions = 3;
 /// A shuffle and the step that takes in its value.
@@ -48,7 +48,7 @@ private:
   /// What a thread does between two long reductions. It loads nothing twice.
   struct Pass {
     double turns = 0, words = 0;
-    bool readsData = false;
+    bool readsData = false, readsTile = false;
     /// The sectors that each tensor's accesses fetch: all, and the largest's.
     llvm::MapVector<Value, std::pair<double, double>> sectors;
     /// The elements, accesses and divisions that are paid for already.
@@ -92,15 +92,18 @@ Requests Counter::countAccess(const Sweep &sweep, Expr offset, int64_t bytes,
   Requests requests = sweep.measure(offset, bytes, isStore);
   work.traffic.add(requests, isStore);
   work.instructions += requests.count * kAccessInstructions;
-  pass->words += isStore ? 0 : requests.words;
+  bool readsData = false;
   offset.walk([&](const Atom &atom) {
-    pass->readsData |= atom.kind == Atom::Element;
+    readsData |= atom.kind == Atom::Element;
     if ((atom.kind == Atom::Quotient || atom.kind == Atom::Remainder) &&
         !atom.self.isInvariant() &&
         pass->counted.insert({&atom, nullptr}).second)
       work.instructions +=
           sweep.countEvaluations(atom.self) * kDivisionInstructions;
   });
+  // An address that comes from data takes two registers of its own.
+  pass->words += isStore ? 0 : requests.words * (readsData ? 3 : 1);
+  pass->readsData |= readsData;
   return requests;
 }
 
@@ -189,6 +192,7 @@ void Counter::countReads(const Sweep &sweep, ArrayRef<Expr> point) {
     } else if (!producer->isBuffered) {
       countOp(getProducer(tensor), index);
     } else if (producer->memory != MemoryType::Local) {
+      pass->readsTile |= !isCollective(getProducer(tensor));
       work.instructions += kSharedInstructions * sweep.countEvaluations(index);
     }
     return producer && !producer->isBuffered;
@@ -323,6 +327,7 @@ Work Counter::run() {
     (isBlockCoordinate(type) ? work.blockThreads : work.blocks) *=
         std::max(numbers.count(nest.getExtent(type)), 1.0);
   }
+  work.minBlocks = static_cast<double>(kernel.getMinBlocks().value_or(1));
   DenseMap<const StagePlan *, size_t> passOf;
   for (const StagePlan &plan : nest.getStages()) {
     if (!plan.isComputed())
@@ -334,9 +339,11 @@ Work Counter::run() {
     pass = &passes[passOf[&plan] = number];
     countStage(plan);
   }
-  // A load whose address is data waits for another load first.
+  // A load whose address is data waits for another load first. A loop over
+  // tiles waits for its barriers too.
   for (const Pass &each : passes) {
-    work.waits += each.turns * (each.readsData ? 2 : 1);
+    work.waits +=
+        each.turns * (1 + each.readsData + (each.readsTile && each.turns > 1));
     work.words = std::max(work.words, each.words);
   }
   countDeviceMemory();

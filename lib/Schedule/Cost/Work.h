@@ -45,6 +45,8 @@ struct Work {
   double instructions = 0;
 
   double blocks = 1, blockThreads = 1, sharedBytes = 0;
+  /// The blocks that the kernel asks to fit one SM, which caps its registers.
+  double minBlocks = 1;
   /// The registers that a thread's loads and states occupy together.
   double words = 0;
   /// How often a thread waits for memory or for its block, one after another.

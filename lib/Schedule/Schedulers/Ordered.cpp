@@ -347,6 +347,9 @@ std::string OrderedScheduler::getObjection(const Fusion &fusion,
     TensorOpInterface op = Fusion::getOp(member.node);
     std::string name = describeNode(member.node);
     int64_t width = member.width.getRange().max;
+    if (!member.groups.empty() &&
+        (plan.blocks > 1 || plan.threads > kWarp || !rows.isInner))
+      return name + " has groups, which only a warp's contiguous rows can hold";
     if (plan.blocks > 1 && (!getBound(leader, fusion.sizes) ||
                             !member.followsLeader || width > kMaxFollowerWidth))
       return name + " needs a whole row, and " + describeNode(rows.leader) +
@@ -434,8 +437,8 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
     Recipe recipe(schedule, member.node);
     recipe.flatten(
         {rows.order.apply(member.rows, getDomain(member.node, fusion.sizes)),
-         member.columns});
-    int64_t axis = member.rows.empty() ? 0 : 1;
+         member.groups, member.columns});
+    int64_t axis = !member.rows.empty() + !member.groups.empty();
     TensorOpInterface op = recipe.stage.getOp();
     if (member.node == rows.leader) {
       applyOrdered(recipe, axis, shape, heuristics.blocks);
@@ -444,6 +447,11 @@ LogicalResult OrderedScheduler::apply(Schedule &schedule, const Fusion &fusion,
     } else if (!member.columns.empty()) {
       applyColumns(recipe, axis, member.width, shape);
     }
+    // Any thread of the row may read a group's result.
+    if (!member.groups.empty() && !getOrderedAxis(op))
+      recipe.then([&] {
+        return schedule.setMemoryType(recipe.stage, MemoryType::Shared);
+      });
     if (!member.rows.empty())
       recipe
           .peel(0, heuristics.rows,

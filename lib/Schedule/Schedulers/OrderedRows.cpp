@@ -11,6 +11,10 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
+/// The threads of a row take its groups one after another, so there must be
+/// few.
+static constexpr int64_t kMaxGroups = 16;
+
 static SmallVector<Expr> pick(ArrayRef<Expr> extents, ArrayRef<int64_t> axes) {
   return llvm::map_to_vector(axes, [&](int64_t axis) { return extents[axis]; });
 }
@@ -24,6 +28,19 @@ OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
     if (getOrderedAxis(Fusion::getOp(node)) &&
         (!leader || (sorts(node) && !sorts(leader))))
       leader = node;
+  // Where some sorts are of groups within the others' rows, the longest of
+  // those others leads.
+  auto getRank = [&](Operation *node) {
+    return std::pair(getAxes(node, IterKind::Iteration, sizes).size(),
+                     -getRowLength(Fusion::getOp(node), sizes).getRange().max);
+  };
+  auto all = llvm::filter_to_vector(fusion.getNodes(), sorts);
+  if (llvm::any_of(all, [&](Operation *node) {
+        return getRank(node).first != getRank(leader).first;
+      }))
+    leader = *llvm::min_element(all, [&](Operation *lhs, Operation *rhs) {
+      return getRank(lhs) < getRank(rhs);
+    });
   rowAxes = getAxes(leader, IterKind::Iteration, sizes);
   rowExtents = pick(getDomain(leader, sizes), rowAxes);
   count = sizes.getContext().getProduct(rowExtents);
@@ -92,15 +109,20 @@ void OrderedRows::addCollective(Operation *node,
   TensorOpInterface op = Fusion::getOp(node);
   SmallVector<Expr> domain = getDomain(node, sizes);
   Axes own = getAxes(node, IterKind::Iteration, sizes);
+  Member member{node};
+  if (own.size() == rowAxes.size() + 1 && !rowAxes.empty() &&
+      domain[own.back()].getRange().max <= kMaxGroups &&
+      op.getIterKinds().back() != IterKind::Iteration)
+    member.groups.push_back(own.pop_back_val());
   if (pick(domain, own) != rowExtents || (carried && own != *carried))
     return refuse(node, "has other rows than " + describeNode(leader));
 
-  Member member{node};
   Axes &place = places[node];
   int64_t resultAxis = 0;
   for (auto [axis, kind] : llvm::enumerate(op.getIterKinds())) {
-    (kind == IterKind::Iteration ? member.rows : member.columns)
-        .push_back(int64_t(axis));
+    if (!llvm::is_contained(member.groups, int64_t(axis)))
+      (kind == IterKind::Iteration ? member.rows : member.columns)
+          .push_back(int64_t(axis));
     if (llvm::is_contained(own, int64_t(axis)))
       place.push_back(resultAxis);
     resultAxis += kind != IterKind::Reduction;

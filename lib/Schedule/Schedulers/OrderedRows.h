@@ -7,6 +7,7 @@
 // Such a fusion can be one kernel if whatever reads a collective's results
 // stays in the same row. Unlike those of a normalization, the rows change their
 // length on the way: a router has 128 scores before its top-k, and 8 after.
+// A collective may also work on each of a few groups within a row.
 
 #include "Common.h"
 
@@ -18,8 +19,8 @@ public:
   struct Member {
     Operation *node;
     /// The axes of its domain. Each is in one list.
-    SmallVector<int64_t> rows, columns;
-    /// The most elements that it reads or writes in one row.
+    SmallVector<int64_t> rows, groups, columns;
+    /// The most elements that it reads or writes in one row, or in one group.
     Expr width;
     bool followsLeader = false;
   };

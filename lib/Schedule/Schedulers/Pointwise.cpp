@@ -196,6 +196,16 @@ struct PointwiseScheduler final : Scheduler {
       for (int64_t rows : {4, 8})
         all.emplace_back(heuristics).rows = rows;
     }
+    // A block that gathers from all of a long row finds most of it in L1.
+    if (llvm::any_of(fusion.getNodes(), [](Operation *node) {
+          return isa<GatherOp>(Fusion::getOp(node));
+        })) {
+      Heuristics &wide =
+          all.emplace_back(getHeuristics(fusion, bucket, device));
+      wide.threads = 2 * kBlock;
+      wide.unroll = 2;
+      wide.rows = wide.columns = 1;
+    }
     llvm::append_range(all, withShorterVectors(*this, fusion, bucket, device));
     return all;
   }

@@ -295,10 +295,13 @@ struct TransposeScheduler final : Scheduler {
     }
     while (tile[0] * tile[1] * bytes > kMaxTileBytes)
       tile[tile[0] > tile[1] ? 0 : 1] /= 2;
-    // What a short side cannot use goes to the other.
+    // What a short side cannot use goes to the other, but a reduction's threads
+    // must still cover its side.
+    bool isPlain = tiling.reduced.empty() && !tiling.group;
     for (unsigned side : {Tiling::kWritten, Tiling::kRead}) {
-      int64_t needed = bucket.roundUp(tiling.getExtent(side),
-                                      getPowersOfTwo(2, tile[side] / 2));
+      int64_t needed = bucket.roundUp(
+          tiling.getExtent(side),
+          getPowersOfTwo(isPlain ? 2 : kMinExtent, tile[side] / 2));
       if (needed == Bucket::kUnbounded)
         continue;
       if (side == Tiling::kWritten ||
@@ -306,10 +309,7 @@ struct TransposeScheduler final : Scheduler {
         tile[1 - side] *= tile[side] / needed;
       // The rows of a tile that holds a short side whole follow one another.
       std::optional<int64_t> exact = tiling.getExtent(side).getConstant();
-      tile[side] = needed <= kMinExtent && exact && tiling.reduced.empty() &&
-                           !tiling.group
-                       ? *exact
-                       : needed;
+      tile[side] = needed <= kMinExtent && exact && isPlain ? *exact : needed;
     }
     int64_t area = tile[0] * tile[1];
     // Each result that a thread holds has addresses and states of its own,

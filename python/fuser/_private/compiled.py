@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fuser._private import _native
 from fuser._private.autotune import Tuning, autotune
 from fuser._private.errors import DefinitionError
-from fuser._private.explanation import Explanation
+from fuser._private.explanation import Explanation, without_meta
 from fuser._private.module import source_of
 
 
@@ -40,13 +40,14 @@ class Function:
     def ptx(self, inputs: Sequence[Any] | None = None, chip: str | None = None) -> str:
         """The PTX for `inputs`, or for the examples in the IR."""
         if inputs is not None:
-            return "".join(p.emit("ptx", x, chip) for p, x in self._calls(inputs))
+            calls = self._calls(without_meta(inputs))
+            return "".join(p.emit("ptx", x, chip) for p, x in calls)
         programs = getattr(self._program, "programs", [self._program])
         return "".join(program.emit("ptx", None, chip) for program in programs)
 
     def explain(self, inputs: Sequence[Any], chip: str | None = None) -> Explanation:
         """The segments, schedules, guards and launches for `inputs`, and why."""
-        return Explanation(self._calls(inputs), chip)
+        return Explanation(self._calls(without_meta(inputs)), chip)
 
     def autotune(
         self, inputs: Sequence[Any], max_candidates: int = 64, progress: bool = True

@@ -21,7 +21,7 @@ from fuser._private.autotune import Tuning, autotune
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
 from fuser._private.executable import Executable
-from fuser._private.explanation import Explanation
+from fuser._private.explanation import Explanation, without_meta
 from fuser._private.graph import Graph
 from fuser._private.identities import BY_ID
 from fuser._private.location import Location
@@ -315,7 +315,7 @@ class FusionDefinition:
 
     def ptx(self, inputs: Sequence[Any], chip: str | None = None) -> str:
         """The PTX that runs `inputs`, by default for their device's chip."""
-        programs = self._programs(inputs)
+        programs = self._programs(without_meta(inputs))
         return "\n".join(p.emit("ptx", arguments, chip) for p, arguments in programs)
 
     def scheduled_fusion_ir_for(
@@ -335,7 +335,8 @@ class FusionDefinition:
         override_user_schedule: bool = False,
     ) -> Explanation:
         """The segments, schedules, guards and launches for `inputs`, and why."""
-        return Explanation(self._programs(inputs, override_user_schedule), chip)
+        programs = self._programs(without_meta(inputs), override_user_schedule)
+        return Explanation(programs, chip)
 
     def profile(self, inputs: Sequence[Any]) -> Any:
         """Each kernel's time, bytes, share of the roofline and resources."""

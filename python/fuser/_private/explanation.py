@@ -4,10 +4,15 @@
 from __future__ import annotations
 
 import dataclasses
+import mmap
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuser._private import _native, schedule
+
+# Linux's MAP_NORESERVE, which lets a mapping be larger than the machine's memory.
+_NO_RESERVE = 0x4000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +39,24 @@ def _kernel(launch: Mapping[str, Any]) -> Kernel:
     fields = (launch[field.name] for field in dataclasses.fields(Kernel))
     values: list[Any] = [tuple(v) if isinstance(v, list) else v for v in fields]
     return Kernel(*values)
+
+
+def _untouched(x: Any) -> Any:
+    """A host tensor for a meta one. It costs no memory while nothing touches it."""
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(x, torch.Tensor) and x.is_meta):
+        return x
+    size = max(x.untyped_storage().nbytes(), x.element_size())
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE)
+    flat = torch.frombuffer(pages, dtype=x.dtype, count=size // x.element_size())
+    return flat.as_strided(x.shape, x.stride(), x.storage_offset())
+
+
+def without_meta(inputs: Any) -> Any:
+    """The inputs of a call that is planned and not run, which may be meta tensors."""
+    return (
+        [_untouched(x) for x in inputs] if isinstance(inputs, list | tuple) else inputs
+    )
 
 
 class Explanation:

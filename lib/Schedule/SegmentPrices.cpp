@@ -1,0 +1,143 @@
+// Prices the segmenter's choices, by building the kernels both ways.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "Candidates.h"
+#include "Schedulers/Common.h"
+#include "Segmenter.h"
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fuser;
+
+/// Whether no one but kernels sees how a tensor lies in memory.
+static bool isInternal(Value tensor) {
+  return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+    return user->getBlock() == tensor.getParentBlock() &&
+           isa<TensorOpInterface, DimOp, KernelOp>(user) &&
+           (!user->hasTrait<View>() || isInternal(user->getResult(0)));
+  });
+}
+
+/// Lays an op's results out as its widest input lies.
+void Segmenter::chooseStrideOrder(Operation *op) {
+  Fusion fusion(getCone(op).ops.getArrayRef(), {}, getSizes());
+  if (whole || !permutes(fusion))
+    return;
+  Probe probe(fusion, op);
+  // An axis of extent 1 keeps its place.
+  auto axes = llvm::to_vector(llvm::seq<int64_t>(probe.extents.size()));
+  const int64_t *next = probe.order.begin();
+  for (int64_t &axis : axes)
+    axis = probe.extents[axis].is(1) ? axis : *next++;
+  SmallVector<int64_t> kept, order;
+  for (auto [axis, kind] : llvm::enumerate(Fusion::getOp(op).getIterKinds()))
+    if (kind != IterKind::Reduction)
+      kept.push_back(static_cast<int64_t>(axis));
+  for (int64_t axis : axes)
+    if (const int64_t *found = llvm::find(kept, axis); found != kept.end())
+      order.push_back(found - kept.begin());
+  for (OpResult result : op->getResults())
+    if (isInternal(result))
+      setStrideOrder(result, order);
+}
+
+bool Segmenter::isWorthPricing(const Segment &segment) {
+  Fusion fusion(segment.ops.getArrayRef(), segment.outputs.getArrayRef(),
+                getSizes());
+  // Streams that lie alike lose nothing by a join. An indexed write has no
+  // place in memory yet.
+  return !whole && llvm::none_of(segment.ops, llvm::IsaPred<PlaceOp>) &&
+         (fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered) ||
+          isIrregular(fusion)) &&
+         fuser::isWorthPricing(fusion, schedule.getBucket());
+}
+
+/// Prices a segment as a kernel that also stores the results of its
+/// collectives, where something else reads them.
+std::optional<Price> Segmenter::appraise(Segment segment) {
+  for (Operation *op : segment.ops)
+    for (Value result : op->getResults())
+      if (isCollective(cast<TensorOpInterface>(op)) &&
+          llvm::any_of(result.getUsers(), [&](Operation *user) {
+            return !isa<DimOp>(user) && !segment.ops.contains(user);
+          }))
+        segment.outputs.insert(result);
+  if (segment.outputs.empty())
+    return Price();
+  segment.position = schedule.getFunction().front().getTerminator();
+  KernelOp kernel = trials.build(segment);
+  for (auto [output, result] : llvm::zip(segment.outputs, kernel.getResults()))
+    setStrideOrder(result, getStorage(output, getSizes()).order);
+  std::optional<Candidate> best = fuser::appraise(schedule, kernel);
+  trials.discard(schedule, kernel);
+  return best ? best->price : std::nullopt;
+}
+
+double Segmenter::getTime(const Segment &segment) {
+  std::optional<Price> price = appraise(segment);
+  return price ? price->getTotal() : kNever;
+}
+
+/// Why a root had better have a kernel of its own; empty if it had not.
+std::string Segmenter::weighJoin(size_t number, const Segment &joined,
+                                 Operation *root, ArrayRef<Value> outputs) {
+  if (!isWorthPricing(joined))
+    return "";
+  std::optional<Price> together = appraise(joined);
+  if (together && together->isNearFloor())
+    return "";
+  Segment first = segments[number], second;
+  Cone cone;
+  addToCone(root, cone, [&](Value tensor) {
+    Operation *op = tensor.getDefiningOp();
+    if (!first.ops.contains(op) || !isCheaperToStore(tensor))
+      return false;
+    chooseStrideOrder(op);
+    return true;
+  });
+  for (Value leaf : cone.leaves)
+    if (first.ops.contains(leaf.getDefiningOp()))
+      first.outputs.insert(leaf);
+  second.ops = std::move(cone.ops);
+  second.outputs.insert_range(outputs);
+  double apart = getTime(first) + getTime(second);
+  if (!together)
+    return apart < kNever ? "no schedule could be proved for both" : "";
+  if (!isClearlyLess(apart, together->getTotal()))
+    return "";
+  return llvm::formatv(
+      "they would take {0:f1} us together, and {1:f1} us apart",
+      together->getTotal(), apart);
+}
+
+/// Gives what a collective reads a kernel of its own, if both are then faster.
+bool Segmenter::storeOperandIfCheaper(Operation *root) {
+  Value operand = root->getOperand(0);
+  while (floats(operand) && operand.getDefiningOp()->hasTrait<View>())
+    operand = operand.getDefiningOp()->getOperand(0);
+  if (!floats(operand))
+    return false;
+  Operation *op = operand.getDefiningOp();
+  Segment fused, first, second;
+  fused.ops = getCone(root).ops;
+  if (!isWorthPricing(fused))
+    return false;
+  std::optional<Price> together = appraise(fused);
+  if (!together || together->isNearFloor())
+    return false;
+  chooseStrideOrder(op);
+  first.ops = getCone(op).ops;
+  first.outputs.insert(operand);
+  Cone cone;
+  addToCone(root, cone, [&](Value tensor) { return tensor == operand; });
+  second.ops = std::move(cone.ops);
+  if (!isClearlyLess(getTime(first) + getTime(second), together->getTotal()))
+    return false;
+  recomputation.store(op);
+  require(operand);
+  return true;
+}
