@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fuser._private.torch_backend import masked_attention, matmuls
-from support import assert_matches, needs_torch, widen
+from support import assert_matches, define, needs_torch, widen
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -282,3 +282,16 @@ def test_attention_with_an_awkward_mask_is_fused(device, kind):
     )
     assert (got_grad.cpu() - want_grad).norm() < 2**-5 * want_grad.norm()
     assert not any(op is aten.bmm.default for r in reports for op, _ in r.left)
+
+
+@pytest.mark.parametrize("has_sum", [False, True])
+def test_a_widened_result_is_stored_in_whole_sectors(has_sum):
+    """Two stores of half a sector each take 1.6 times as long as two of whole ones."""
+
+    def build(ops, x):
+        wide = ops.cast(x, fuser.DataType.Float)
+        return (wide, ops.sum(wide, [0])) if has_sum else wide
+
+    x = torch.empty(32000, 1024, dtype=torch.bfloat16)
+    plan = define(build, x, static=True).explain([x], chip="sm_90")
+    assert "lanes=4" in plan.segments[0]["heuristics"]

@@ -14,9 +14,9 @@ using Is = arith::CmpIPredicate;
 
 /// Returns how many elements of a range a thread loads before it needs the
 /// first. Each turn of the loop waits for memory, so one turn should cover a
-/// typical range, as far as 64 registers allow.
+/// typical range. But a turn costs as much for the elements that it lacks.
 static int64_t getRangeUnroll(Expr terms, Expr numRanges, int64_t lanes) {
-  constexpr int64_t kUnknown = 4, kLeast = 2, kMost = 8, kRegisters = 64;
+  constexpr int64_t kUnknown = 4, kLeast = 2, kMost = 4, kRegisters = 32;
   std::optional<int64_t> count = terms.getConstant(),
                          ranges = numRanges.getConstant();
   int64_t typical = count && ranges > 0 ? *count / *ranges : kUnknown;

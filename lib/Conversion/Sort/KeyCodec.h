@@ -23,7 +23,10 @@ public:
   unsigned getBits() const { return element.getIntOrFloatBitWidth(); }
   /// The width of a key's type.
   unsigned getWidth() const { return std::max(getBits(), 32U); }
-  bool isWideInteger() const { return element.isInteger(64); }
+  /// Whether the keys are likely to be indices, with zeros in their top bytes.
+  bool isWideInteger() const {
+    return element.isInteger(64) || (isUnsigned && element.isInteger(32));
+  }
 
   /// The key that no other follows.
   Val getLast(DeviceBuilder &b) const;

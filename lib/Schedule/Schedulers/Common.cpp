@@ -89,6 +89,14 @@ int64_t fuser::getLanes(ArrayRef<Value> tensors) {
   return std::min(lanes, limit);
 }
 
+int64_t fuser::getStoredLanes(ArrayRef<Value> tensors) {
+  int64_t lanes = kMaxAccessBytes;
+  for (Value tensor : tensors)
+    lanes =
+        std::min(lanes, kMaxAccessBytes / getElementBytes(tensor.getType()));
+  return lanes;
+}
+
 bool fuser::permutes(const Fusion &fusion) {
   auto isPermuted = [&](Value tensor) {
     return !llvm::is_sorted(getStorage(tensor, fusion.sizes).order);

@@ -52,6 +52,9 @@ struct Probe {
 /// The elements in a vector: 16 bytes of the narrowest of these tensors, but no
 /// more than 32 of the widest. A mask takes a word.
 int64_t getLanes(ArrayRef<Value> tensors);
+/// The most lanes that one store holds of each of these tensors. L1 merges the
+/// halves of a sector for two loads, but sends those of two stores to L2 apart.
+int64_t getStoredLanes(ArrayRef<Value> tensors);
 
 /// The tensor outside the kernel that an output is stored to.
 Value getStoredTensor(Value output);

@@ -75,7 +75,7 @@ static std::optional<int64_t> findRepeatingAxis(const Fusion &fusion) {
 /// each element has a range of its own, lanes would only wait for the longest.
 static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
                                             Bucket &bucket) {
-  constexpr int64_t kRangeLanes = 8, kManyElements = 1 << 22;
+  constexpr int64_t kRangeLanes = 8, kManyElements = 1 << 17;
   std::optional<int64_t> lanes;
   for (Operation *node : fusion.getNodes()) {
     auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
@@ -88,17 +88,23 @@ static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
         isa_and_present<ExpandOp>(getProducer(range.getBegin()).getOperation());
     if (!isShared || width.is(1))
       return 1;
-    // Where most ranges are empty or of one element, as in an embedding's
-    // gradient, only a wider vector keeps enough bytes in flight.
-    const SizeAnalysis &sizes = fusion.sizes;
-    Expr count = sizes.getElementCount(range.getResult());
-    bool isSparse =
-        bucket.isAtLeast(count, kManyElements) &&
-        isAtMost(sizes.getElementCount(range.getSource()), count * 2);
-    int64_t own = bucket.getFactor(width, kRangeLanes * (isSparse ? 2 : 1));
+    // A few long ranges need every thread that they can have.
+    Expr count = fusion.sizes.getElementCount(range.getResult());
+    bool isMany = bucket.isAtLeast(count, kManyElements);
+    int64_t own = isMany ? bucket.getFactor(width, kRangeLanes) : 1;
     lanes = std::min(lanes.value_or(own), own);
   }
   return lanes;
+}
+
+/// Whether most ranges are empty or of one element, as in an embedding's
+/// gradient. The kernel then mostly stores.
+static bool areRangesSparse(const Fusion &fusion) {
+  return llvm::all_of(fusion.getNodes(), [&](Operation *node) {
+    auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
+    return !range || isAtMost(fusion.sizes.getElementCount(range.getSource()),
+                              fusion.sizes.getElementCount(range) * 2);
+  });
 }
 
 namespace {
@@ -151,6 +157,9 @@ struct PointwiseScheduler final : Scheduler {
     std::optional<int64_t> rangeLanes = getRangeLanes(fusion, bucket);
     int64_t lanes =
         std::min(rangeLanes.value_or(getLanes(streams)), fusion.maxLanes);
+    bool isSparse = rangeLanes > 1 && areRangesSparse(fusion);
+    if (!rangeLanes || isSparse)
+      lanes = std::min(lanes, getStoredLanes(fusion.getOutputs()));
     bool isRound = true;
     for (auto &[probe, inner] : probes) {
       if (inner == kNoAxis)
@@ -177,6 +186,9 @@ struct PointwiseScheduler final : Scheduler {
     heuristics.lanes = lanes;
     heuristics.threads = kBlock / 2;
     (repeatsRows ? heuristics.rows : heuristics.unroll) = unroll;
+    // The vectors of one row wait only once for their range.
+    if (isSparse && isRound && hasManyWaves())
+      heuristics.unroll = 4;
     findWindows(fusion).adjust(heuristics, hasManyWaves, bucket);
     // Shorter vectors have questions of their own.
     if (int64_t fewer = heuristics.lanes; fewer < lanes)

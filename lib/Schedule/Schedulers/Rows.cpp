@@ -333,11 +333,13 @@ SmallVector<Value> Rows::getStreams() {
 }
 
 int64_t Rows::getLanes() {
-  SmallVector<Value> tensors = getStreams();
+  SmallVector<Value> stored, tensors = getStreams();
   for (const Member &member : members)
     if (!member.isReduction && !member.isColumnwise && member.hasColumns())
-      llvm::append_range(tensors, member.node->getResults());
-  return std::min(fuser::getLanes(tensors), fusion.maxLanes);
+      llvm::append_range(stored, member.node->getResults());
+  llvm::append_range(tensors, stored);
+  return std::min(
+      {fuser::getLanes(tensors), getStoredLanes(stored), fusion.maxLanes});
 }
 
 size_t Rows::countWeights() const {

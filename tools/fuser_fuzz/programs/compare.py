@@ -185,6 +185,10 @@ class Expectation:
         return tally
 
 
+def _without_gradients(call: Call) -> Call:
+    return lambda device: (call(device)[0], [])
+
+
 def _aot_eager_as_on_cuda(graph: Any, inputs: Any) -> Any:
     from torch._dynamo.backends.debugging import aot_eager
 
@@ -254,7 +258,7 @@ class Comparison:
         backend = "aot_eager" if self._device == "cuda" else _aot_eager_as_on_cuda
         faults = self._faults(self._calls, backend=backend)
         if any(kind == "error" for _, kind, _ in faults):
-            calls = [lambda device, c=c: (c(device)[0], []) for c in self._calls]
+            calls = list(map(_without_gradients, self._calls))
             forward = self._faults(calls, backend=backend).items()
             faults |= {key: x for key, x in forward if "gradient" not in key[2]}
         return faults
