@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -58,6 +59,15 @@ LogicalResult LoopNest::checkLoops(const StagePlan &plan) const {
                     stringifyParallelType(type) + " is on " + axis() +
                         " and on a later axis",
                     {"merge the two axes, or give one another parallel type"});
+    if (isa<SearchOp>(*plan.stage.getOp()) && !isCoordinate(type) &&
+        loop.kind == IterKind::Iteration && !loop.extent.is(1) &&
+        (type == ParallelType::Vectorize ||
+         llvm::any_of(loops.take_front(position), [](auto &outer) {
+           return outer.kind == IterKind::Reduction &&
+                  !isCoordinate(outer.type) && !outer.extent.is(1);
+         })))
+      return refuse(plan, "cannot search several rows at once along " + axis(),
+                    {"reorder it to be outside the loops that reduce"});
     if (type == ParallelType::Cluster && !loop.extent.getConstant())
       return refuse(plan, "cannot spread " + axis() + " over a cluster",
                     {"a cluster's size is a constant; split the axis first"});

@@ -6,6 +6,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 using namespace mlir;
@@ -16,6 +17,10 @@ static constexpr int64_t kMaxImplicitUnroll = 32;
 /// Results that are reduced across threads in one batch all wait in registers,
 /// which limits the size of a batch.
 static constexpr int64_t kMaxBatchedVectors = 8, kMaxBatchedScalars = 16;
+
+static bool isSearch(const StagePlan &plan) {
+  return isa<SearchOp>(*plan.stage.getOp());
+}
 
 bool StagePlan::isPure() const {
   return producers.empty() && !isCollective(stage.getOp());
@@ -90,7 +95,8 @@ private:
 /// Returns whether the stage's value at an index can be computed from scratch
 /// by the thread that needs it.
 static bool canRecompute(const StagePlan &plan) {
-  return plan.over.empty() && plan.stage.getPartials().empty() &&
+  return plan.over.empty() && !isSearch(plan) &&
+         plan.stage.getPartials().empty() &&
          !llvm::is_contained(plan.stage.getOp().getIterKinds(),
                              IterKind::Ordered);
 }
@@ -179,7 +185,7 @@ void LoopNestBuilder::batchReductions() {
   for (const StagePlan &plan : nest.stages)
     deepest = std::max(deepest, plan.depth);
   for (StagePlan &plan : nest.stages) {
-    if (plan.over.empty() || plan.reductionDepth <= deepest)
+    if (plan.over.empty() || plan.reductionDepth <= deepest || isSearch(plan))
       continue;
     const LoopDomain::Loop &loop =
         plan.domain.getLoops()[plan.serialLoops[plan.reductionDepth - 1]];
@@ -372,6 +378,13 @@ auto LoopNestBuilder::arrange(LoopNode &node, ArrayRef<StagePlan *> members,
     }
   }
 
+  // A search repeats its step, and so has one to itself.
+  for (auto &[key, group] : groups)
+    if (isSearch(*group.back()) && group.back()->reductionDepth == depth)
+      for (LoopRef other : groups.keys())
+        if (size_t own = levels[key]; other != key && levels[other] >= own)
+          ++levels[other];
+
   for (auto &[key, group] : groups)
     node.steps.resize(std::max(node.steps.size(), levels[key] + 1));
   for (auto &[key, group] : groups) {
@@ -493,6 +506,8 @@ void LoopNestBuilder::chooseLastBlocks() {
             return sibling->over == plan->over;
           });
       from.insert(first);
+      if (isSearch(*plan))
+        needsBarrier.insert(first);
       for (auto [position, node] : llvm::drop_begin(
                llvm::zip(plan->serialLoops, plan->path), plan->reductionDepth))
         if (!node->isUnrolled &&

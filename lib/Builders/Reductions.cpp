@@ -3,6 +3,7 @@
 
 #include "Builders.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "fuser/Dialect/FuserSoftmaxOps.h"
 
 namespace mlir::fuser::build {
@@ -63,6 +64,19 @@ Tensors welford(Tensor x, const Axes &axes, const Tensors &initial) {
   return x->builder.inferAll<WelfordOp>({x->dtype, x->dtype, I64},
                                         getRankAfter(x, axes), getValues({x}),
                                         getValues(initial), axes);
+}
+
+/// Along the last axis.
+static Tensors search(FusionBuilder &b, Tensor keys, Tensor weights,
+                      Tensor limit, int64_t bits) {
+  int64_t axis = b.getAxis(-1, keys->getRank());
+  b.require(
+      keys->dtype == I32 && weights->dtype == F32 && limit->dtype == F32 &&
+          weights->getRank() == axis + 1 && limit->getRank() == axis &&
+          bits > 0 && bits <= 32,
+      "expected keys of up to 32 bits, weights, and a limit for each row");
+  return b.inferAll<SearchOp>({I32, F32}, axis, keys.getValue(),
+                              weights.getValue(), limit.getValue(), axis, bits);
 }
 
 /// Takes scores and values, or the three states of earlier sums.
@@ -355,6 +369,7 @@ void addReductions(Table &table) {
             "`fd.ops`. It must be associative and commutative, and "
             "`identities` must leave a tuple as it is.");
   table.group = "";
+  table.add("search(keys, weights, limit, bits)", search);
   table.add("softmax_sum(args, dim)", softmaxSum);
 }
 

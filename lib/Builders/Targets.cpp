@@ -13,6 +13,8 @@ using E = Element;
 static constexpr uint64_t kFreeWork = 1 << 20;
 /// A thread compares each target with so few updates itself.
 static constexpr int64_t kFewUpdates = 4;
+/// A thread looks through so many for a later one sooner than a kernel starts.
+static constexpr int64_t kShortList = 64;
 /// One thread combines the terms of a chunk in turn, so there are 64 to 256.
 static constexpr int64_t kChunkBits = 8, kLeastChunkBits = 6;
 
@@ -139,7 +141,20 @@ Tensor Targets::replaceInPlace(Tensor x, Indices indices, Tensor updates) {
           {unsqueeze(positions, {added}), unsqueeze(numbers, {added})});
     Tensor isHidden = mapAll(
         pairs, [](ArrayRef<E> x) { return (x[0] == x[2]) & (x[1] < x[3]); });
-    Tensor isLost = apply("any", isHidden, axis + 1);
+    auto findInThread = [&] {
+      Shape shape = isHidden->shape.with(axis + 1, 1);
+      auto fill = [&](int64_t n) {
+        return broadcastTo(b.constant(n, I32), shape).getValue();
+      };
+      Value begin = fill(0), end = fill(count.value);
+      return squeeze(b.create<ReduceRangeOp>(isHidden->dtype, shape,
+                                             Combiner::Or, isHidden.getValue(),
+                                             begin, end, axis + 1),
+                     {axis + 1});
+    };
+    Tensor isLost = count.value <= kShortList
+                        ? findInThread()
+                        : Tensor(apply("any", isHidden, axis + 1));
     mask = map([](E a, E b) { return a & ~b; }, getWanted(), isLost);
   } else if (isFree(places)) {
     Tensor safe = map([](E position) { return max(position, 0); }, positions);

@@ -5,7 +5,8 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
 fuser_add_library(FuserCompiler
   SOURCES Assertions.cpp
           DependentLaunch.cpp EarlyLoads.cpp EmitPTX.cpp Files.cpp Instruments.cpp KnownPasses.cpp
-          LostCarries.cpp NVPTX.cpp OwnedModule.cpp PassContext.cpp Pipeline.cpp Registration.cpp
+          LostCarries.cpp MarkBatchInvariant.cpp
+          NVPTX.cpp OwnedModule.cpp PassContext.cpp Pipeline.cpp Registration.cpp
           RunPasses.cpp SetDevice.cpp StreamedLoads.cpp
           LinalgRegistration.cpp ${CMAKE_CURRENT_BINARY_DIR}/Libdevice.cpp
   DEPENDS FuserCompilerPassIncGen

@@ -22,6 +22,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"Normalize", "fuser-normalize", 0, needed},
       {"CanonicalizeSizes", "fuser-canonicalize-sizes", 0, needed},
       {"SetDevice", "fuser-set-device", 0, needed},
+      {"MarkBatchInvariant", "fuser-mark-batch-invariant", 0, needed},
       {"AddFallback", "fuser-add-fallback", 0, needed},
       {"RelaxPrecision", "fuser-relax-precision", 2},
       {"HoistRolls", "fuser-hoist-rolls", 2},

@@ -72,6 +72,9 @@ struct ToPTXOptions : PassPipelineOptions<ToPTXOptions> {
   Option<bool> precise{
       *this, "precise",
       llvm::cl::desc("Use the precise functions, also for 16-bit results")};
+  Option<bool> batchInvariant{
+      *this, "batch-invariant",
+      llvm::cl::desc("Give a row's result the same bits in any batch")};
   Option<Stage> stopAfter{
       *this, "stop-after", llvm::cl::desc("Where to stop"),
       llvm::cl::init(Stage::Binary),
@@ -100,6 +103,8 @@ static void registerPassesOnce() {
   PassPipelineRegistration<ToPTXOptions>(
       "fuser-to-ptx", "Compile tensor IR to a launch plan and PTX",
       [](OpPassManager &pm, const ToPTXOptions &options) {
+        if (options.batchInvariant)
+          pm.addPass(createFuserMarkBatchInvariant());
         bool exports = options.standalone && options.stopAfter == Stage::Binary;
         PipelineOptions chosen{options.chip,      options.format,
                                options.stopAfter, options.precise,

@@ -7,6 +7,7 @@
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserLoopOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "fuser/Dialect/FuserSoftmaxOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -44,7 +45,7 @@ void fuser::printParallelTypes(OpAsmPrinter &printer, Operation * /*op*/,
 
 void FuserDialect::registerKernelOps() {
   addOperations<AssembleOp, CallForeignOp, DeviceConstantOp, ForeignOp,
-                SoftmaxSumOp>();
+                SearchOp, SoftmaxSumOp>();
   addOperations<
 #define GET_OP_LIST
 #include "fuser/Dialect/FuserKernelOps.cpp.inc"

@@ -2,6 +2,7 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "OpSupport.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Dialect/Heuristics.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -69,6 +70,7 @@ static constexpr KnownAttribute kKnownAttributes[] = {
     {FuserDialect::kGeneric, kUnit, kFunction},
     {FuserDialect::kPrecise, kUnit, kFunction},
     {FuserDialect::kAsserts, kUnit, kFunction},
+    {kBatchInvariantAttrName, kUnit, kFunction},
     {"fuser.heuristics",
      {"a #fuser.heuristics, a dictionary or an array",
       isOneOf<HeuristicsAttr, DictionaryAttr, ArrayAttr>},

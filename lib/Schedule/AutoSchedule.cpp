@@ -4,6 +4,7 @@
 #include "Candidates.h"
 #include "Kernels.h"
 #include "Schedulers/Common.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Schedule/Passes.h"
 
 namespace mlir::fuser {
@@ -38,11 +39,11 @@ const Scheduler *fuser::findScheduler(const Fusion &fusion, Bucket &bucket,
       fusion.has(IterKind::Ordered)     ? getTunedSchedulers().back()
       : fusion.has(IterKind::Reduction) ? &getInnerPersistentScheduler()
                                         : &getPointwiseScheduler();
-  for (const Scheduler *scheduler : getTunedSchedulers()) {
+  for (const Scheduler *scheduler : getSchedulersFor(fusion)) {
     std::string own = scheduler->getObjection(fusion, bucket);
     if (own.empty())
       return scheduler;
-    if (scheduler == closest)
+    if (scheduler->getName() == closest->getName() || objection.empty())
       objection = own;
   }
   return nullptr;
@@ -111,7 +112,8 @@ static int64_t getOverride(DictionaryAttr overrides,
 static Candidate *decide(Schedule &schedule, Proposal &proposal,
                          DictionaryAttr overrides) {
   Candidate *chosen = choose(schedule, proposal);
-  if (!chosen || !overrides)
+  // Parameters that were tuned for one batch would give it another order.
+  if (!chosen || !overrides || isBatchInvariant(proposal.kernel))
     return chosen;
   if (auto number = static_cast<size_t>(
           getOverride(overrides, &Heuristics::candidate, 0));

@@ -12,6 +12,7 @@ fuser_add_library(FuserSchedule
           Schedulers/NamedLoops.cpp Schedulers/Ordered.cpp
           Schedulers/OrderedRows.cpp Schedulers/Outer.cpp
           Schedulers/Pointwise.cpp Schedulers/Product.cpp
+          Schedulers/Invariant.cpp Schedulers/ProductLoops.cpp
           Schedulers/Products.cpp Schedulers/Rows.cpp Schedulers/Tiling.cpp
           Schedulers/Transpose.cpp Schedulers/Windows.cpp
   DEPENDS FuserScheduleIncGen

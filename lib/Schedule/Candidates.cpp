@@ -5,6 +5,7 @@
 
 #include "Schedulers/Common.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
@@ -42,7 +43,9 @@ bool fuser::isIrregular(const Fusion &fusion) {
 
 bool fuser::isWorthPricing(const Fusion &fusion, Bucket &bucket) {
   const SizeAnalysis &sizes = fusion.sizes;
-  if (sizes.getFunction()->hasAttr(FuserDialect::kGeneric))
+  // The model knows nothing of a search's rounds.
+  if (sizes.getFunction()->hasAttr(FuserDialect::kGeneric) ||
+      isBatchInvariant(sizes.getFunction()) || hasSearch(fusion))
     return false;
   llvm::SmallSetVector<Expr, 4> counts;
   for (Operation *node : fusion.getNodes())
@@ -88,7 +91,7 @@ static Proposal proposeFor(Schedule &schedule, KernelOp kernel) {
   bool writesPieces = llvm::all_of(kernel.getResults(), AssembleOp::ofPiece);
   Proposal proposal{kernel};
   bool isPriced = !writesPieces && isWorthPricing(fusion, bucket);
-  for (const Scheduler *scheduler : getTunedSchedulers()) {
+  for (const Scheduler *scheduler : getSchedulersFor(fusion)) {
     if (!scheduler->getObjection(fusion, bucket).empty())
       continue;
     auto &candidates = proposal.candidates;
@@ -159,7 +162,7 @@ SmallVector<Proposal, 1> fuser::propose(Schedule &schedule,
 static bool needsProof(const Fusion &fusion, const Scheduler &scheduler) {
   bool hasRows =
       fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered);
-  return &scheduler == &getTransposeScheduler() ||
+  return &scheduler == &getTransposeScheduler() || hasSearch(fusion) ||
          llvm::any_of(fusion.getNodes(), [&](Operation *node) {
            Operation *op = Fusion::getOp(node);
            auto differs = [&](Value operand) {

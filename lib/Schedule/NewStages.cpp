@@ -4,6 +4,7 @@
 #include "LoopEditor.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -100,6 +101,8 @@ FailureOr<StageOp> Schedule::rfactor(StageOp stage, ArrayRef<int64_t> axes) {
     return emitError(getLocation(stage), "cannot rfactor ")
            << stage.getName() << ": ";
   };
+  if (isa<SearchOp>(*stage.getOp()))
+    return refuse() << "a search has no partial results";
   SmallVector<size_t> first;
   for (int64_t axis : axes) {
     FailureOr<size_t> position = getAxis(stage, axis);

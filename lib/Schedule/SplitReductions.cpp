@@ -13,7 +13,9 @@
 
 #include "Schedulers/Common.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "fuser/Schedule/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -67,7 +69,8 @@ static Split findSplit(Operation *op, const Fusion &all, Bucket &bucket) {
   ExprContext &context = all.sizes.getContext();
   SmallVector<int64_t> reduced = getAxes(op, IterKind::Reduction, all.sizes);
   auto welford = dyn_cast<WelfordOp>(op);
-  if (reduced.empty() || (welford && !welford.getInit().empty()))
+  if (reduced.empty() || isa<SearchOp>(op) || isBatchInvariant(op) ||
+      (welford && !welford.getInit().empty()))
     return {};
   // In memory come a reduced run, kept columns, and the outer reduced axes.
   Probe probe(all, op);

@@ -44,6 +44,7 @@ __all__ = [
     "LowerSort",
     "LowerToLoops",
     "LowerVectors",
+    "MarkBatchInvariant",
     "Normalize",
     "OnlineSoftmax",
     "Outline",
@@ -211,6 +212,10 @@ class CanonicalizeSizes(_NativePass):
 
 class SetDevice(_NativePass):
     """Records the `chip` to compile for."""
+
+
+class MarkBatchInvariant(_NativePass):
+    """Asks that a row's result have the same bits in any batch."""
 
 
 class LegalizeTopk(_NativePass):

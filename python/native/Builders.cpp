@@ -7,6 +7,7 @@
 #include "fuser/Builders/Definition.h"
 #include "fuser/Builders/Ops.h"
 #include "fuser/Builders/Table.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Runtime/Error.h"
 #include "mlir/IR/Verifier.h"
@@ -281,12 +282,16 @@ static nb::list listArguments(PyDefinition &self) {
   return all;
 }
 
-static nb::str print(PyDefinition &self, bool isPrecise, bool asserts) {
+static nb::str print(PyDefinition &self, bool isPrecise, bool asserts,
+                     bool isInvariant) {
   OwningOpRef<func::FuncOp> function = self.state->createFunction();
   if (asserts)
     (*function)->setAttr(FuserDialect::kAsserts, self.state->ir.getUnitAttr());
   if (isPrecise)
     (*function)->setAttr(FuserDialect::kPrecise, self.state->ir.getUnitAttr());
+  if (isInvariant)
+    (*function)->setAttr(mlir::fuser::kBatchInvariantAttrName,
+                         self.state->ir.getUnitAttr());
   // Whoever parses the text verifies it.
   std::string text;
   llvm::raw_string_ostream os(text);

@@ -17,7 +17,9 @@ class Compiled:
     def __call__(self, *inputs):
         def record(fusion):
             def call(*arguments):
-                self._calls.append((fusion.definition, arguments))
+                # A seed that follows the arguments is no input of the definition.
+                inputs = arguments[: len(fusion.arguments)]
+                self._calls.append((fusion.definition, inputs))
                 return fusion.program(arguments)
 
             return call

@@ -8,6 +8,7 @@ import pytest
 import torch
 from fuser import DataType, FusionDefinition, PassContext
 from fuser._private.torch_backend import batches
+from recording import Compiled
 from support import assert_matches, define
 
 SHAPES = [(40, 48), (7,), (1,), (0, 3), (130,), (9, 5), (), (2048,), (513,)]
@@ -237,3 +238,20 @@ def test_the_casts_of_a_step_are_gathered(device):
 def test_a_batch_holds_little_memory(sim, monkeypatch):
     monkeypatch.setattr(batches, "_MAX_HELD_BYTES", 3 * 8 * 8 * 2)
     assert train(sim, 6)[1] == 2
+
+
+@pytest.mark.parametrize("tokens", [1, 5])
+def test_small_kernels_of_any_shape_share_a_launch_with_writes(device, tokens):
+    def step(q, k, slots, cache, count):
+        cache[slots] = k - k.amax(-1, keepdim=True)
+        count += 1
+        return q.softmax(-1)
+
+    slots = torch.tensor([7, 2, 7, 0, 4])[:tokens]
+    inputs = torch.randn(9, 40), torch.randn(tokens, 16), slots
+    states = [torch.zeros(8, 16), torch.tensor(3)]
+    ours = [device.put(x.clone()) for x in states]
+    compiled = Compiled(device, step)
+    torch.testing.assert_close(compiled(*inputs, *ours)[0], step(*inputs, *states))
+    torch.testing.assert_close([x.cpu() for x in ours], states, rtol=0, atol=0)
+    assert compiled.launches == 1

@@ -22,6 +22,17 @@ def FuserSetDevice : Pass<"fuser-set-device", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::fuser::FuserDialect"];
 }
 
+def FuserMarkBatchInvariant
+    : Pass<"fuser-mark-batch-invariant", "::mlir::ModuleOp"> {
+  let summary = "Ask that a row's result have the same bits in any batch";
+  let description = [{
+    Gives every function the attribute `fuser.batch_invariant`. The order in
+    which a reduction or a product takes its terms then follows from their
+    number and layout alone.
+  }];
+  let dependentDialects = ["::mlir::fuser::FuserDialect"];
+}
+
 def FuserEmitPTX : Pass<"fuser-emit-ptx", "::mlir::ModuleOp"> {
   let summary = "Compile each gpu.module to a gpu.binary that holds PTX";
   let description = [{

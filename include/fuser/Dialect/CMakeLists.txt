@@ -14,7 +14,7 @@ mlir_tablegen(FuserInterfaces.cpp.inc -gen-op-interface-defs)
 
 foreach(ops FuserOps FuserOrderOps FuserScheduleOps FuserKernelOps FuserRowOps
             FuserForeignOps FuserIndexOps FuserLoopOps FuserPieceOps
-            FuserSoftmaxOps)
+            FuserSearchOps FuserSoftmaxOps)
   set(LLVM_TARGET_DEFINITIONS ${ops}.td)
   mlir_tablegen(${ops}.h.inc -gen-op-decls)
   mlir_tablegen(${ops}.cpp.inc -gen-op-defs)

@@ -2,6 +2,7 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "fuser/Conversion/Export/Passes.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -49,6 +50,9 @@ static LogicalResult addChain(func::FuncOp function, SymbolTable &symbols) {
     if (failed(verify(last, /*verifyRecursively=*/false)))
       return failure();
   }
+  // A variant without guards would sum in another order.
+  if (isBatchInvariant(function))
+    return success();
   extendChain(last, function.getName() + "_fallback", symbols)
       ->setAttr(FuserDialect::kGeneric, UnitAttr::get(function.getContext()));
   return success();

@@ -72,6 +72,7 @@ void LaunchGraph::addAccess(Value buffer, bool writes, bool isPiece) {
       ++nodes[self].numPredecessors;
     }
   };
+  updatesArgument |= writes && isa<BlockArgument>(buffer);
   History &history = histories[buffer];
   waitFor(history.writers);
   if (writes)

@@ -35,6 +35,9 @@ public:
 
   /// In the order of the function.
   std::vector<Node> nodes;
+  /// Whether one of them writes an argument, as a step of a loop does its
+  /// state.
+  bool updatesArgument = false;
 
 private:
   /// The launches that have used a buffer since all of it was last written.

@@ -25,7 +25,8 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 /// A pair saves one launch, and loses its two lines in a profile. That pays
-/// only if both are small, and there are more launches than these.
+/// only if both are small, among more launches or in a step that updates its
+/// state.
 static constexpr size_t kMinProblems = 3;
 /// A launch has 32,764 bytes of parameters, and each takes at most 8.
 static constexpr size_t kMaxParameters = 4000;
@@ -220,7 +221,8 @@ void Planner::joinSmall(SmallVectorImpl<Group> &groups) {
 
 SmallVector<Group> Planner::group(ArrayRef<unsigned> independent) {
   SmallVector<Group> groups;
-  if (independent.size() > 1 && graph.nodes.size() >= kMinProblems) {
+  if (independent.size() > 1 &&
+      (graph.nodes.size() >= kMinProblems || graph.updatesArgument)) {
     llvm::MapVector<unsigned, Group> byKind;
     for (unsigned number : independent)
       byKind[getKind(number)].push_back(number);

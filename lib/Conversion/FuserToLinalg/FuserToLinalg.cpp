@@ -16,6 +16,7 @@
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 #include "fuser/Dialect/FuserScheduleOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -325,6 +326,8 @@ static LogicalResult eraseStride(StrideOp stride) {
 }
 
 static LogicalResult convertOp(Operation *op) {
+  if (isa<SearchOp>(op))
+    return op->emitOpError("has no linalg form; sort the keys instead");
   LinalgBuilder b(op);
   // It is converted with the op that reads it.
   if (isa<PlaceOp>(op))

@@ -2,7 +2,7 @@
 fuser_add_library(FuserToLoops
   SOURCES Accesses.cpp BuildLoops.cpp Elements.cpp Indexed.cpp Indexer.cpp
           KernelEmitter.cpp Ordered.cpp Pieces.cpp Prefetches.cpp
-          Reductions.cpp TensorCores.cpp Turns.cpp
+          Reductions.cpp Rounds.cpp TensorCores.cpp Turns.cpp
           KernelPlans.cpp
           Passes/AsyncCopies.cpp Passes/Barriers.cpp Passes/Faults.cpp
           Passes/Pipeline.cpp Passes/Predicates.cpp Passes/Quotients.cpp

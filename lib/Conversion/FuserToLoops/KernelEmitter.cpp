@@ -211,6 +211,8 @@ void KernelEmitter::emitBody(const LoopNode &node) {
     // steps, where they would only occupy registers.
     if (!node.isUnrolled && !isTurn(node) && &step != node.steps.begin())
       indexer.fenceLoads();
+    if (emitRounds(step))
+      continue;
     startStep(step);
     finishStep(step);
   }

@@ -167,6 +167,10 @@ private:
   /// an earlier call took them along, and nothing if the tensor cores cannot.
   std::optional<Item> sumOnTensorCores(const StagePlan &plan);
 
+  // Rounds.cpp.
+  /// Builds the step if it is a search's, and returns whether it is.
+  bool emitRounds(const LoopNode::Step &step);
+
   // Turns.cpp.
   /// Whether each run of the node's body computes scores, and weighs values.
   bool isTurn(const LoopNode &node) const;
@@ -199,6 +203,8 @@ private:
   DenseMap<std::pair<const StagePlan *, unsigned>, Allocation> allocations;
   llvm::MapVector<const StagePlan *, Accumulator> accumulators;
   SmallVector<Partial> partials;
+  /// The pivots of the search whose round is in hand.
+  Values pivots;
   /// By length, the lanes of the vectors that go to the tensor cores.
   DenseMap<int64_t, Expr> termLanes;
   /// This holds, for each grid reduction, the condition that this block

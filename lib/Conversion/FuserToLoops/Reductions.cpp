@@ -205,7 +205,8 @@ void KernelEmitter::startReduction(const StagePlan &plan) {
       }
     }
     indexer.lane = plan.lane;
-    accumulator.hasLanes.assign(op->getNumResults(), false);
+    accumulator.hasLanes.assign(op.getIdentity(indexer.indexType).size(),
+                                false);
     if (plan.lane && !reducesLanes(plan))
       accumulator.hasLanes = findLaneStates(plan, indexer, sizes);
     for (auto [identity, hasLanes] :
@@ -230,6 +231,7 @@ void KernelEmitter::accumulate(const StagePlan &plan,
       sums ? Addend{*sums, {}, 1}
            : Addend{getItem(plan.stage.getOp(), point.domain), bounds,
                     reducesLanes(plan) ? indexer.getLaneCount() : 1};
+  llvm::append_range(addend.item.inputs, pivots);
   accumulators[&plan]
       .pending[getResultIndices(plan, getIndices(plan), context)]
       .push_back(addend);

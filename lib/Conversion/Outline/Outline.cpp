@@ -9,6 +9,7 @@
 #include "Extents.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Conversion/Outline/Passes.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
@@ -213,8 +214,8 @@ func::CallOp Outliner::createCall(const Stretch &stretch, Operation *before) {
       loc, (function.getName() + "_fusion" + Twine(count++)).str(),
       builder.getFunctionType(inputs, ValueRange(stretch.outputs)));
   fusion.setPrivate();
-  for (StringRef name :
-       {FuserDialect::kAsserts, FuserDialect::kGeneric, FuserDialect::kPrecise})
+  for (StringRef name : {FuserDialect::kAsserts, FuserDialect::kGeneric,
+                         FuserDialect::kPrecise, kBatchInvariantAttrName})
     if (Attribute flag = function->getAttr(name))
       fusion->setAttr(name, flag);
   symbols.insert(fusion, function->getIterator());

@@ -10,6 +10,7 @@
 #include "Levels.h"
 
 #include "../Collectives/Cluster.h"
+#include "fuser/Dialect/BatchInvariance.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::fuser {
@@ -127,14 +128,22 @@ Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
     readers = 1;
   bool full = holder.bound % readers == 0 &&
               matchPattern(Value(holder.extent), m_Constant());
+  // A tree adds neighbours, and so must this where the two are to agree.
+  bool isPairwise = readers == 1 && isBatchInvariant(b.getLaunch());
+  SmallVector<Vals> runs;
   for (int64_t first = 0; first < holder.bound; first += readers) {
     Val part = (lane.index & (readers - 1)) + first;
     Vals partial = partials.load(
         getSlot(full ? part : umin(part, holder.extent - 1), holder.extent));
     if (!full)
       partial = choose(part < holder.extent, partial, reduction.getIdentity());
-    state = first == 0 ? partial : reduction.combine(state, partial);
+    bool isLast = first + readers >= holder.bound;
+    for (int64_t bits = first;
+         !runs.empty() && (!isPairwise || isLast || bits % 2); bits /= 2)
+      partial = reduction.combine(runs.pop_back_val(), partial);
+    runs.push_back(partial);
   }
+  state = runs.front();
   return reduceLanes(state, readers, /*broadcast=*/true);
 }
 

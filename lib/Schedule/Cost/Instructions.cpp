@@ -45,7 +45,13 @@ int64_t fuser::countInstructions(Operation *op) {
       .Case<PadOp, CatOp>([](auto op) { return op->getNumOperands(); })
       .Case([](GatherOp) { return 4; })
       .Case([](RandomOp) { return 24; })
-      .Case([](ReduceRangeOp) { return kLoopInstructions; })
+      // Along a short axis, each step takes a load, its test and a few more.
+      .Case([](ReduceRangeOp range) {
+        int64_t steps = range.getSource().getType().getDimSize(range.getAxis());
+        return ShapedType::isStatic(steps) && steps < kLoopInstructions / 8
+                   ? 8 * steps
+                   : kLoopInstructions;
+      })
       // One state takes an instruction. Several depend on one another.
       .Case([](ReductionOpInterface reduction) {
         return reduction->getNumResults() == 1 ? 1 : 6;

@@ -6,6 +6,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -27,6 +28,12 @@ bool Fusion::has(IterKind kind) const {
     return kind == IterKind::Reduction
                ? isa<ReductionOpInterface>(*op)
                : llvm::is_contained(op.getIterKinds(), kind);
+  });
+}
+
+bool fuser::hasSearch(const Fusion &fusion) {
+  return llvm::any_of(fusion.getNodes(), [](Operation *node) {
+    return isa<SearchOp>(*Fusion::getOp(node));
   });
 }
 

@@ -17,6 +17,10 @@ const Scheduler &getOuterPersistentScheduler();
 const Scheduler &getInnerOuterScheduler();
 const Scheduler &getOrderedScheduler();
 const Scheduler &getProductScheduler();
+/// The tuned schedulers, or what stands for them in a batch-invariant function.
+ArrayRef<const Scheduler *> getSchedulersFor(const Fusion &fusion);
+/// Whether one of the fusion's reductions runs in rounds.
+bool hasSearch(const Fusion &fusion);
 
 inline constexpr int64_t kWarp = 32;
 /// Eight warps: enough to hide a barrier, and eight such blocks fill an SM.

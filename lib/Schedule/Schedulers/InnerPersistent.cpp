@@ -223,7 +223,11 @@ struct InnerPersistentScheduler final : Scheduler {
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
-    return Planner(fusion, bucket, device).plan();
+    Heuristics heuristics = Planner(fusion, bucket, device).plan();
+    // A search keeps a key and a weight beside each element.
+    if (hasSearch(fusion))
+      heuristics.minBlocks = std::max<int64_t>(heuristics.minBlocks / 2, 1);
+    return heuristics;
   }
 
   SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,

@@ -6,6 +6,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -184,6 +185,9 @@ void Products::addProduct(Operation *node, const Product &product) {
   if (!isAtMost(own, columns))
     columns = own;
   suitsTensorCores &= product.suitsTensorCores;
+  hasUnitRow &=
+      rows.is(1) && llvm::any_of(pick(domain, product.columns),
+                                 [](Expr extent) { return extent.is(1); });
   MatrixLayout layout = inspectMatrix(fusion, node, product);
   if (count > 0 && (isInner != layout.isInner || isSoftmax))
     return refuse(node, "is of another kind than the product before it");
@@ -268,7 +272,7 @@ void Products::addScoreProduct(Operation *node, ArrayRef<Expr> index,
 
 void Products::addRowReduction(Operation *node) {
   const SizeAnalysis &sizes = fusion.sizes;
-  if (!rowReductions.contains(node))
+  if (!rowReductions.contains(node) || isa<SearchOp>(*Fusion::getOp(node)))
     return refuse(node, "does not prepare the rows of a product");
   Member member{node, Role::RowReduction,
                 getAxes(node, IterKind::Iteration, sizes, /*all=*/true),
@@ -346,15 +350,24 @@ void Products::addOutput(Operation *node) {
   members.push_back(member);
 }
 
-Recipe Products::flatten(Schedule &schedule, const Member &member) const {
+Recipe Products::flatten(Schedule &schedule, const Member &member,
+                         bool keepsUnitRow) const {
   SmallVector<Expr> wanted;
   for (Expr extent : {batch, rows, member.columns})
     if (extent && !extent.is(1))
       wanted.push_back(extent);
   Recipe recipe(schedule, member.node);
 
-  // Axes that make up the wanted loops need no division.
   SmallVector<Expr> domain = getDomain(member.node, fusion.sizes);
+  if (keepsUnitRow) {
+    const Product &product = products.find(member.node)->second;
+    SmallVector<int64_t> units, others;
+    for (int64_t axis : product.columns)
+      (domain[axis].is(1) ? units : others).push_back(axis);
+    return recipe.flatten({product.batch, units, others, product.inner});
+  }
+
+  // Axes that make up the wanted loops need no division.
   SmallVector<ArrayRef<int64_t>> groups;
   ArrayRef<int64_t> left = member.kept;
   for (Expr extent : wanted) {

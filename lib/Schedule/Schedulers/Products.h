@@ -20,6 +20,13 @@ namespace mlir::fuser {
 
 class Products {
 public:
+  /// Two tiles of rows. With more, the sums no longer wait for memory.
+  static constexpr int64_t kMaxRows = 2 * kMmaGroups;
+  /// Four loads of 16 bytes from each thread keep HBM busy at half occupancy.
+  static constexpr int64_t kLoads = 4;
+  /// Larger sizes than this change no choice.
+  static constexpr int64_t kLarge = 1 << 16;
+
   enum class Role : uint8_t {
     RowReduction,
     /// A product that scores follow from, and the op that finishes them.
@@ -55,11 +62,15 @@ public:
   int64_t lanes = 1;
   /// Whether the one product is that of a softmax.
   bool isSoftmax = false;
+  /// Whether there is one row, and each product has an axis for it.
+  bool hasUnitRow = true;
 
   bool reducesRows() const { return !rowReductions.empty(); }
   /// Starts a member's schedule with a loop for each of the batch, the rows,
-  /// the columns and what is reduced. Those of extent 1 may be missing.
-  Recipe flatten(Schedule &schedule, const Member &member) const;
+  /// the columns and what is reduced. Those of extent 1 may be missing, but for
+  /// a product's row if it `keepsUnitRow`.
+  Recipe flatten(Schedule &schedule, const Member &member,
+                 bool keepsUnitRow) const;
 
 private:
   void addProduct(Operation *node, const Product &product);
@@ -78,6 +89,9 @@ private:
   DenseMap<Operation *, Product> products;
   DenseSet<Operation *> rowReductions;
 };
+
+LogicalResult applyProducts(Schedule &schedule, const Fusion &fusion,
+                            const Heuristics &heuristics);
 
 } // namespace mlir::fuser
 

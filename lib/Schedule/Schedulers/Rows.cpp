@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserSearchOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -198,7 +199,7 @@ void Rows::visitReduction(Operation *node, const std::optional<Place> &place) {
   } else if (getProduct(extents, kept, sizes) == count &&
              getProduct(extents, reduced, sizes) == width && hasRows(kept) &&
              (place || extents != domain || kept == rowAxes)) {
-    isPersistent |= place.has_value();
+    isPersistent |= place || isa<SearchOp>(*Fusion::getOp(node));
     Place &result = places[node];
     result.repeat = sizes.getContext().getConstant(1);
     for (auto [position, axis] : llvm::enumerate(member.rows))

@@ -43,7 +43,7 @@ class FusionDefinition:
     """
 
     # Defaults, since subclasses often have an `__init__` that skips this one.
-    _precise = False
+    _precise = _batch_invariant = False
     _is_entered = False
     _graph: Graph | None = None
     _executable: Executable | None = None
@@ -61,12 +61,14 @@ class FusionDefinition:
         max_length: int | None = None,
         *,
         precise: bool = False,
+        batch_invariant: bool = False,
     ) -> None:
         """`precise` keeps the precise functions in ops that feed only 16-bit floats.
+        `batch_invariant` gives a row's result the same bits in any batch.
 
         nvFuser's arguments are accepted, and have no effect.
         """
-        self._precise = precise
+        self._precise, self._batch_invariant = precise, batch_invariant
 
     def __enter__(self) -> Self:
         """Begins the definition, or goes on with a copy of an unfinished one."""
@@ -74,7 +76,9 @@ class FusionDefinition:
             raise DefinitionError(
                 f"{Location.of_caller()}: error: this fusion is already defined"
             )
-        self._graph = self._graph or Graph(self._precise, self._has_schedule())
+        self._graph = self._graph or Graph(
+            self._precise, self._has_schedule(), self._batch_invariant
+        )
         self._is_entered = True
         return self
 

@@ -35,10 +35,17 @@ class Traced:
 
 
 class Graph:
-    def __init__(self, precise: bool = False, is_scheduled: bool = False) -> None:
+    def __init__(
+        self,
+        precise: bool = False,
+        is_scheduled: bool = False,
+        batch_invariant: bool = False,
+    ) -> None:
         self.native = _native.Definition(weakref.ref(self), is_scheduled)
         #: Whether the compiler may not choose coarse maths for any op.
         self.precise = precise
+        #: Whether a row's result must have the same bits in any batch.
+        self.batch_invariant = batch_invariant
         #: Whether the user schedules it, by default as one kernel.
         self.is_scheduled = is_scheduled
         #: Whether the ops that are built now ask for coarse maths themselves.
@@ -60,7 +67,7 @@ class Graph:
         return self.native.inputs()
 
     def text(self) -> str:
-        return self.native.print(self.precise, self.asserts)
+        return self.native.print(self.precise, self.asserts, self.batch_invariant)
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """Calls `make` the first time only, so that equal values are one object."""
@@ -138,8 +145,8 @@ class Graph:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.origin:
             raise TypeError("cannot pickle a fusion that torch.compile has defined")
-        flags = self.precise, self.is_scheduled, self.closed
-        return _replay, (*flags, _freeze(self.calls))
+        flags = self.precise, self.is_scheduled, self.batch_invariant
+        return _replay, (flags, self.closed, _freeze(self.calls))
 
     def __deepcopy__(self, memo: object) -> Graph:
         return self if self.closed else _replay(*self.__reduce__()[1])
@@ -162,8 +169,8 @@ def _freeze(x: Any) -> Any:
     return list(map(_freeze, x)) if isinstance(x, list) else x
 
 
-def _replay(precise: bool, is_scheduled: bool, closed: bool, log: list[Call]) -> Graph:
-    graph = Graph(precise, is_scheduled)
+def _replay(flags: tuple[bool, ...], closed: bool, log: list[Call]) -> Graph:
+    graph = Graph(*flags)
 
     def thaw(x: Any) -> Any:
         if isinstance(x, Traced):

@@ -99,7 +99,8 @@ def reproducer(graph: Graph, inputs: Sequence[Any] | None) -> str:
         device = "cpu" if like is None or frameworks.is_on_host(like) else "cuda"
         view = _TORCH_VIEW.format(device=device) if use_torch else _NUMPY_VIEW
         lines += [_NUMPY_MAKER + view]
-    options = "precise=True" if graph.precise else ""
+    flags = {"precise": graph.precise, "batch_invariant": graph.batch_invariant}
+    options = ", ".join(f"{name}=True" for name, is_set in flags.items() if is_set)
     lines += ["", f"with FusionDefinition({options}) as fd:", "    define(fd)"]
     if inputs is not None:
         lines += ["", "rng = np.random.default_rng(0)", "inputs = ["]

@@ -47,8 +47,8 @@ def FuserShareLaunches : Pass<"fuser-share-launches", "::mlir::ModuleOp"> {
     uses, and their blocks and clusters have one shape. Each block searches for
     its problem, and runs that problem's code with the coordinates that it would
     have had alone. Kernels that differ only in their sizes share their code.
-    Among three launches or more, even two become one if each has few blocks,
-    whatever their shapes.
+    Among three launches or more, or where an argument is updated, even two
+    become one if each has few blocks, whatever their shapes.
 
     Launches move to meet each other, as far as the temporaries that are then
     live together stay small. None crosses an op with unknown effects, and a

@@ -54,6 +54,7 @@ _log = logging.getLogger("fuser")
 class Options:
     device: str = "cuda"
     autotune: bool | int = False
+    batch_invariant: bool = False
     cuda_graphs: bool = False
     precise: bool = False
     report: bool | Callable[[Report], Any] = False
@@ -133,7 +134,7 @@ class Backend:
         def compile_graph(kind: str, graph: fx.GraphModule, inputs: list[Any]) -> Any:
             zeros = tangents.find_zeros(graph.graph, device_type)
             run, report = regions.compile_graph(
-                graph, kind, device_type, chosen.precise
+                graph, kind, device_type, chosen.precise, chosen.batch_invariant
             )
             for fusion in report.called if chosen.autotune else ():
                 fusion.program.candidates_for_next_call = chosen.autotune

@@ -294,7 +294,7 @@ def _as_boolean(bias: fx.Node, masked: tuple[float, ...]) -> fx.Node | None:
     return None
 
 
-def _replace_kernel(node: fx.Node) -> fx.Node | None:
+def _replace_kernel(node: fx.Node, is_invariant: bool) -> fx.Node | None:
     names = [argument.name for argument in node.target._schema.arguments]
     given: dict[str, Any] = {**dict(zip(names, node.args)), **node.kwargs}
     query, key, value = given["query"], given["key"], given["value"]
@@ -316,7 +316,7 @@ def _replace_kernel(node: fx.Node) -> fx.Node | None:
         return None
 
     call = functools.partial(insert_before, node)
-    heads = group, repeats, _count_parts(q, v, group)
+    heads = group, repeats, 1 if is_invariant else _count_parts(q, v, group)
     key = products.transposed(node, key)
     product = call(SCORES, query, key, *heads, torch.float32)
     scale = given.get("scale")
@@ -383,7 +383,7 @@ def _find_mask(place: fx.Node, scores: fx.Node) -> fx.Node | None:
     return None
 
 
-def _replace_written_out(node: fx.Node) -> None:
+def _replace_written_out(node: fx.Node, is_invariant: bool) -> None:
     """`bmm(softmax(... bmm(queries, keys) ...), values)`, with any views between."""
     weights, value = node.args
     softmax = _skip_views(weights)
@@ -400,7 +400,8 @@ def _replace_written_out(node: fx.Node) -> None:
     if not _suits(value_of(query), group, key, value):
         return
 
-    heads = group, group, _count_parts(value_of(query), value_of(value), group)
+    parts = 1 if is_invariant else _count_parts(value_of(query), value_of(value), group)
+    heads = group, group, parts
     mask = _find_mask(node, scores)
     result = insert_before(
         node, ATTEND, scores, value, mask, *heads, False, value_of(node).dtype
@@ -412,10 +413,10 @@ def _replace_written_out(node: fx.Node) -> None:
         _store_source(reader, x)
 
 
-def take_few_queries(graph: fx.Graph, device_type: str) -> None:
+def take_few_queries(graph: fx.Graph, device_type: str, is_invariant: bool) -> None:
     for node in graph.find_nodes(op="call_function", target=aten.bmm.default):
         if not node._erased and value_of(node).device.type == device_type:
-            _replace_written_out(node)
+            _replace_written_out(node, is_invariant)
     for kernel in _KERNELS:
         for node in graph.find_nodes(op="call_function", target=kernel):
             # A backward pass would read the kernel's other results.
@@ -423,7 +424,7 @@ def take_few_queries(graph: fx.Graph, device_type: str) -> None:
             if (
                 value_of(node)[0].device.type == device_type
                 and [user.args[1:] for user in users] == [(0,)]
-                and (result := _replace_kernel(node))
+                and (result := _replace_kernel(node, is_invariant))
             ):
                 operands = node.all_input_nodes
                 users[0].replace_all_uses_with(result)

@@ -47,7 +47,11 @@ class Fusion:
     """`arguments` are the nodes that it reads, and `outputs` those that it gives."""
 
     def __init__(
-        self, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node], precise: bool
+        self,
+        nodes: Sequence[fx.Node],
+        outputs: Sequence[fx.Node],
+        precise: bool,
+        is_invariant: bool = False,
     ) -> None:
         self._read = outside_inputs(nodes)
         self.outputs = outputs
@@ -57,7 +61,7 @@ class Fusion:
         self._values: dict[fx.Node, Any] = {}
         # The first axis that has each symbolic size.
         self._sizes: dict[Any, Any] = {}
-        self.definition = FusionDefinition(precise=True)
+        self.definition = FusionDefinition(precise=True, batch_invariant=is_invariant)
         with self.definition:
             self._graph = self.definition._open()
             self._graph.asserts = True

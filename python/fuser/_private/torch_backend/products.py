@@ -14,11 +14,13 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from fuser._private import builder, dtypes, elements
+from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import (
     insert_before,
     is_narrow,
     is_plain,
+    location_of,
     replace,
     tensors_of,
     value_of,
@@ -129,15 +131,21 @@ def transposed(place: fx.Node, x: fx.Node) -> fx.Node:
     return insert_before(place, aten.permute.default, x, order)
 
 
+def _are_alike(node: fx.Node) -> bool:
+    """Whether the operands are plain tensors of the result's type and device."""
+    result = value_of(node)
+    return all(
+        is_plain(x) and x.dtype is result.dtype and x.device == result.device
+        for x in map(value_of, node.args)
+    )
+
+
 def _take(node: fx.Node) -> fx.Node | None:
     """The same result from a product of ours, if that is quicker."""
     *biases, left, right = node.args
     bias = biases[0] if biases else None
     a, b, dtype = value_of(left), value_of(right), value_of(node).dtype
-    if node.kwargs or any(
-        not is_plain(x) or x.dtype is not dtype or x.device != a.device
-        for x in map(value_of, node.args)
-    ):
+    if node.kwargs or not _are_alike(node):
         return None
     if b.ndim > 1 and _pays(a.shape[-2], b):
         return insert_before(node, PRODUCT, left, right, bias, dtype)
@@ -160,6 +168,29 @@ def take_few_rows(graph: fx.Graph, device_type: str) -> None:
         for node in graph.find_nodes(op="call_function", target=op.default):
             if value_of(node).device.type == device_type and (ours := _take(node)):
                 replace(node, ours)
+
+
+def take_all(graph: fx.Graph, device_type: str) -> None:
+    """cuBLAS picks its kernel by the number of rows, so none may go there."""
+    for op in (aten.mm, aten.addmm, aten.bmm, aten.baddbmm):
+        for node in graph.find_nodes(op="call_function", target=op.default):
+            result, (*biases, left, right) = value_of(node), node.args
+            if result.device.type != device_type or not result.is_floating_point():
+                continue
+            batches = math.prod(result.shape[:-2])
+            if (
+                node.kwargs
+                or not _are_alike(node)
+                or result.dtype not in TYPES
+                or not is_at_most(batches, MOST_BATCHES)
+            ):
+                raise DefinitionError(
+                    f"{location_of(node)}: error: this {op.__name__} would go to cuBLAS, "
+                    f"which is not batch-invariant; Fuser takes up to {MOST_BATCHES} dense "
+                    "matrices of float32, float16 or bfloat16, without `alpha` or `beta`"
+                )
+            bias = biases[0] if biases else None
+            replace(node, insert_before(node, PRODUCT, left, right, bias, result.dtype))
 
 
 def stored(place: fx.Node, x: fx.Node) -> fx.Node:

@@ -116,7 +116,7 @@ def _hand_to_inductor(module: fx.GraphModule, node: fx.Node) -> Callable[..., An
 
 
 def compile_graph(
-    module: fx.GraphModule, kind: str, device_type: str, precise: bool
+    module: fx.GraphModule, kind: str, device_type: str, *options: bool
 ) -> tuple[Boxed, Report]:
     """`rewrite`, for a graph and the graphs inside it, with one report for all."""
     constants.inline(module, device_type)
@@ -125,7 +125,7 @@ def compile_graph(
         for x in node.all_input_nodes:
             if _is_graph(module, x):
                 body = module.get_submodule(x.target)
-                run, report = compile_graph(body, "inference", device_type, precise)
+                run, report = compile_graph(body, "inference", device_type, *options)
                 module.add_submodule(x.target, _Fused(body, run))
                 inner.append(report)
 
@@ -136,7 +136,7 @@ def compile_graph(
         except Exception as error:  # noqa: BLE001
             _log.warning("%s runs unfused, as Inductor failed: %s", node.target, error)
 
-    run, report = rewrite(module, kind, device_type, precise)
+    run, report = rewrite(module, kind, device_type, *options)
     report.left = [handed.get(op, (op, why)) for op, why in report.left]
     for part in inner:
         report.called += part.called

@@ -28,6 +28,7 @@ from fuser._private.torch_backend import (
     products,
     repeats,
     simplify,
+    thresholds,
 )
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
 from fuser._private.torch_backend.nodes import UPDATE, tensors_of
@@ -93,8 +94,8 @@ def _draw_seeds(count: int, device: torch.device) -> Sequence[torch.Tensor]:
 class _Caller:
     """Builds the graph that calls the fusions."""
 
-    def __init__(self, old: fx.Graph, precise: bool) -> None:
-        self._precise = precise
+    def __init__(self, old: fx.Graph, precise: bool, is_invariant: bool) -> None:
+        self._options = precise, is_invariant
         self.graph = fx.Graph()
         #: The fusion of each structure, and that of each call.
         self.distinct: dict[Hashable, Fusion] = {}
@@ -130,7 +131,7 @@ class _Caller:
         outputs, views = _boundary(group)
         key = structure(group, outputs)
         if key not in self.distinct:
-            self.distinct[key] = Fusion(group, outputs, self._precise)
+            self.distinct[key] = Fusion(group, outputs, *self._options)
         fusion = self.distinct[key]
         self.called.append(fusion)
 
@@ -145,7 +146,9 @@ class _Caller:
         copies.update((n, copies[n.args[0]]) for n in group if n.target is UPDATE)
 
 
-def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
+def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) -> None:
+    if kind != "backward":
+        thresholds.replace_sorts(graph, device_type)
     effects.restore_updates(graph)
     if kind == "inference":
         biases.split_from_convolutions(graph, device_type)
@@ -154,8 +157,9 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
     simplify.skip_one_hot_sums(graph)
     if kind != "backward":
         # These may add guards, for which a backward graph is too late.
-        attention.take_few_queries(graph, device_type)
-        products.take_few_rows(graph, device_type)
+        attention.take_few_queries(graph, device_type, is_invariant)
+        take = products.take_all if is_invariant else products.take_few_rows
+        take(graph, device_type)
         products.separate(graph)
     matmuls.pad_to_alignment(graph, device_type)
     biases.sum_padded_gradients(graph)
@@ -167,11 +171,15 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str) -> None:
 
 
 def rewrite(
-    module: fx.GraphModule, kind: str, device_type: str, precise: bool
+    module: fx.GraphModule,
+    kind: str,
+    device_type: str,
+    precise: bool,
+    is_invariant: bool,
 ) -> tuple[Callable[[list[Any]], Any], Report]:
     """A function that empties its list of inputs, so that each is freed early."""
     graph = module.graph
-    _simplify(graph, kind, device_type)
+    _simplify(graph, kind, device_type, is_invariant)
 
     known: dict[Hashable, str | None] = {}
     obstacles = {
@@ -190,7 +198,7 @@ def rewrite(
         groups = partition.find_groups(graph, supported, before)
     groups = batches.gather(graph, groups, before, frees_inputs=kind == "backward")
 
-    caller = _Caller(graph, precise)
+    caller = _Caller(graph, precise, is_invariant)
     for unit in partition.in_order(graph, groups, before):
         if not isinstance(unit, fx.Node):
             caller.call(unit)
