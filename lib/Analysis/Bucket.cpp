@@ -12,14 +12,25 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// The extent that stands in where an argument has no example. A tensor with
-/// four axes of 4,096 would fit no launch, so there they share 2^24 elements.
+/// This extent is assumed for an argument that has no example. It is 4,096,
+/// unless a tensor would then be too large for a launch. That one's dynamic
+/// axes share 2^24 elements instead.
 static int64_t getDefaultExtent(func::FuncOp function) {
-  size_t axes = 0;
-  for (Type type : function.getArgumentTypes())
-    if (auto tensor = dyn_cast<RankedTensorType>(type))
-      axes = std::max(axes, tensor.getNumDynamicDims());
-  return axes < 4 ? 4096 : int64_t{1} << (24 / axes);
+  constexpr int64_t kUsual = 4096;
+  constexpr double kMaxElements = 0x1p36;
+  int64_t extent = kUsual;
+  for (Type type : function.getArgumentTypes()) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || tensor.hasStaticShape())
+      continue;
+    double elements = 1;
+    for (int64_t size : tensor.getShape())
+      elements *= double(ShapedType::isStatic(size) ? size : kUsual);
+    if (elements > kMaxElements)
+      extent =
+          std::min(extent, int64_t{1} << (24 / tensor.getNumDynamicDims()));
+  }
+  return extent;
 }
 
 Bucket::Bucket(const SizeAnalysis &sizes)

@@ -124,8 +124,8 @@ Value fuser::copyComputation(OpBuilder &b, Value value, Region &region,
     return value;
   Operation *op = value.getDefiningOp();
   if (!op || op->getNumRegions() != 0 ||
-      !isa<arith::ArithDialect, math::MathDialect, memref::MemRefDialect>(
-          op->getDialect()) ||
+      !isa_and_present<arith::ArithDialect, math::MathDialect,
+                       memref::MemRefDialect>(op->getDialect()) ||
       !isMemoryEffectFree(op) ||
       !llvm::all_of(op->getOperands(), [&](Value operand) {
         return copyComputation(b, operand, region, copies);

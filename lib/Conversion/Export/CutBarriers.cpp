@@ -16,23 +16,19 @@
 // needs of a stretch waits in the thread's frame, unless arithmetic can compute
 // it again. A loop around a barrier keeps its counter there too.
 
-#include "../Collectives/DeviceBuilder.h"
 #include "../Collectives/Lowering.h"
 #include "Barriers.h"
+#include "Frames.h"
 #include "fuser/Conversion/Export/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include <numeric>
-
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERCUTBARRIERS
 #include "fuser/Conversion/Export/Passes.h.inc"
 
-/// A thread has 255 registers, so a longer local buffer is in memory anyway.
-constexpr int64_t kMaxUnrolledCopy = 256;
 /// Where the launch's number does not tell, this word of a frame holds the
 /// barrier at which the thread stopped.
 constexpr int64_t kPlaceWord = 0, kFinished = INT32_MAX;
@@ -40,45 +36,27 @@ constexpr int64_t kPlaceWord = 0, kFinished = INT32_MAX;
 namespace {
 class Cutter {
 public:
-  Cutter(gpu::LaunchOp launch, const Barriers &barriers, scf::ForOp launches)
-      : launch(launch), barriers(barriers), launches(launches),
-        host(launch.getLoc(), launches), b(barriers.getAll().front()) {}
+  /// `b` is at the top of the kernel, after its buffers.
+  Cutter(DeviceBuilder &b, const Barriers &barriers, scf::ForOp launches)
+      : b(b), barriers(barriers), launches(launches), frames(b, launches) {}
 
-  void run();
+  void run(ArrayRef<Operation *> ops);
 
 private:
-  Value allocate(Type element, Value count);
-  void locateThread();
-  /// Sets aside words of the frame, and returns the first.
-  int64_t reserve(TypeRange types);
-  void save(int64_t first, ValueRange values);
-  Vals restore(int64_t first, TypeRange types);
-  Value getSize(AllocOp buffer);
-  void forEachPiece(AllocOp buffer, function_ref<void(Val, Type)> visit);
-  void copy(AllocOp buffer, bool isSaving);
-  void clearKeptSharedMemory();
-
   Val getTarget() { return b.make<LoadOp>(b.getI32Type(), target, b.i32(0)); }
   void setTarget(Val number) { StoreOp::create(b, number, target, b.i32(0)); }
 
+  void clearKeptSharedMemory();
   void cut(ArrayRef<Operation *> ops, ValueRange arguments);
   void skipStretch(ArrayRef<Operation *> ops, ValueRange given);
   void suspend(Operation *barrier);
   ValueRange enter(Operation *holder);
 
-  gpu::LaunchOp launch;
+  DeviceBuilder &b;
   const Barriers &barriers;
   scf::ForOp launches;
-  ImplicitLocOpBuilder host;
-  DeviceBuilder b;
-
-  /// The block's and the thread's numbers in the grid, and how many of each
-  /// there are on the host. A word of all threads' frames lies together.
-  Val block, thread;
-  Value blocks, blockSize, threads;
-  Value frame, target;
-  int64_t words = 0;
-  DenseMap<Operation *, Value> copies;
+  Frames frames;
+  Value target;
 };
 } // namespace
 
@@ -86,147 +64,17 @@ static SmallVector<Operation *> getOps(Block &block) {
   return llvm::to_vector(llvm::make_pointer_range(block));
 }
 
-//===----------------------------------------------------------------------===//
-// Memory between launches
-//===----------------------------------------------------------------------===//
-
-Value Cutter::allocate(Type element, Value count) {
-  Value memory =
-      gpu::AllocOp::create(host, MemRefType::get(ShapedType::kDynamic, element),
-                           Type(), ValueRange(), count, ValueRange())
-          .getMemref();
-  OpBuilder::InsertionGuard guard(host);
-  host.setInsertionPointAfter(launches);
-  gpu::DeallocOp::create(host, Type(), ValueRange(), memory);
-  return memory;
-}
-
-void Cutter::locateThread() {
-  auto getVolume = [&](gpu::KernelDim3 sizes) {
-    return host.createOrFold<arith::MulIOp>(
-        host.createOrFold<arith::MulIOp>(sizes.x, sizes.y), sizes.z);
-  };
-  gpu::KernelDim3 id = launch.getBlockIds();
-  gpu::KernelDim3 grid = launch.getGridSizeOperandValues();
-  blocks = getVolume(grid);
-  blockSize = getVolume(launch.getBlockSizeOperandValues());
-  threads = host.createOrFold<arith::MulIOp>(blocks, blockSize);
-  block = b.fromIndex((b.wrap(id.z) * b.wrap(grid.y) + b.wrap(id.y)) *
-                              b.wrap(grid.x) +
-                          b.wrap(id.x),
-                      64);
-  thread = block * b.fromIndex(blockSize, 64) + b.getThread();
-}
-
-/// An index or a pointer is kept as 64 bits.
-static Type getBitsType(Type type) {
-  return isa<IndexType, LLVM::LLVMPointerType>(type)
-             ? IntegerType::get(type.getContext(), 64)
-             : type;
-}
-
-int64_t Cutter::reserve(TypeRange types) {
-  return std::exchange(
-      words, words + countWords(llvm::map_to_vector(types, getBitsType)));
-}
-
-void Cutter::save(int64_t first, ValueRange values) {
-  Vals bits;
-  for (Value value : values)
-    bits.push_back(value.getType().isIndex() ? b.fromIndex(value, 64)
-                   : isa<LLVM::LLVMPointerType>(value.getType())
-                       ? b.make<LLVM::PtrToIntOp>(b.getI64Type(), value)
-                       : b.wrap(value));
-  for (Val word : packWords(bits))
-    StoreOp::create(b, word, frame,
-                    thread + b.fromIndex(threads, 64) * first++);
-}
-
-Vals Cutter::restore(int64_t first, TypeRange types) {
-  if (types.empty())
-    return {};
-  SmallVector<Type> stored = llvm::map_to_vector(types, getBitsType);
-  Vals packed;
-  for (int64_t word : llvm::seq(first, first + countWords(stored)))
-    packed.push_back(b.make<LoadOp>(b.getI32Type(), frame,
-                                    thread + b.fromIndex(threads, 64) * word));
-  Vals values = unpackWords(packed, stored);
-  for (auto [value, type] : llvm::zip_equal(values, types))
-    if (type.isIndex())
-      value = b.make<arith::IndexCastOp>(type, Value(value));
-    else if (isa<LLVM::LLVMPointerType>(type))
-      value = b.make<LLVM::IntToPtrOp>(type, Value(value));
-  return values;
-}
-
-static bool isShared(AllocOp buffer) {
-  return buffer.getMemory() == MemoryType::Shared;
-}
-
-Value Cutter::getSize(AllocOp buffer) {
-  if (Value size = buffer.getSize())
-    return size;
-  return arith::ConstantIndexOp::create(host, buffer.getType().getDimSize(0));
-}
-
-/// Gives the index and the type of each piece that falls to this thread.
-void Cutter::forEachPiece(AllocOp buffer, function_ref<void(Val, Type)> visit) {
-  MemRefType type = buffer.getType();
-  int64_t size = type.getDimSize(0);
-  int64_t lanes = isShared(buffer) && type.hasStaticShape()
-                      ? std::gcd(size, kMaxAccessBytes / getElementBytes(type))
-                      : 1;
-  Type piece = lanes > 1 ? VectorType::get(lanes, type.getElementType())
-                         : type.getElementType();
-  auto visitAt = [&](Val index) { visit(index, piece); };
-  if (isShared(buffer))
-    b.forRange(b.getThread() * lanes, b.fromIndex(getSize(buffer)),
-               b.fromIndex(blockSize) * lanes, visitAt);
-  else if (size > kMaxUnrolledCopy)
-    b.forRange(b.i32(0), size, 1, visitAt);
-  else
-    for (int64_t index : llvm::seq(size))
-      visitAt(b.i32(index));
-}
-
-void Cutter::copy(AllocOp buffer, bool isSaving) {
-  Value size = getSize(buffer);
-  Value &outside = copies[buffer];
-  if (!outside)
-    outside = allocate(buffer.getType().getElementType(),
-                       host.createOrFold<arith::MulIOp>(
-                           size, isShared(buffer) ? blocks : threads));
-  forEachPiece(buffer, [&](Val index, Type piece) {
-    Val place = isShared(buffer) ? block * b.fromIndex(size, 64) + index
-                                 : thread + b.fromIndex(threads, 64) * index;
-    if (isSaving)
-      StoreOp::create(b, b.make<LoadOp>(piece, buffer, index), outside, place);
-    else
-      StoreOp::create(b, b.make<LoadOp>(piece, outside, place), buffer, index);
-  });
-}
-
 /// A buffer is saved whole, even if the kernel has filled only a part. Tools
 /// that look for reads of unwritten memory would report the rest.
 void Cutter::clearKeptSharedMemory() {
-  SetVector<Operation *> buffers;
+  DenseSet<Operation *> cleared;
   for (Operation *barrier : barriers.getAll())
-    buffers.insert_range(
-        llvm::make_filter_range(barriers.getKept(barrier), isShared));
-  for (Operation *op : buffers) {
-    auto buffer = cast<AllocOp>(op);
-    forEachPiece(buffer, [&](Val index, Type piece) {
-      StoreOp::create(b, b.make<arith::ConstantOp>(b.getZeroAttr(piece)),
-                      buffer, index);
-    });
-  }
-  if (!buffers.empty())
+    for (AllocOp buffer : barriers.getKept(barrier))
+      if (isShared(buffer) && cleared.insert(buffer).second)
+        frames.clear(buffer);
+  if (!cleared.empty())
     b.syncBlock();
 }
-
-//===----------------------------------------------------------------------===//
-// Skipping
-//===----------------------------------------------------------------------===//
 
 /// Runs `ops` only once the thread has reached its target. `given` are values
 /// from just before them that are right only then: the results of the last op
@@ -266,16 +114,16 @@ void Cutter::skipStretch(ArrayRef<Operation *> ops, ValueRange given) {
   }
 
   SmallVector<Type> types(ValueRange(values).getTypes());
-  int64_t first = reserve(types);
+  int64_t first = frames.reserve(types);
   Vals results = b.ifElse(
       getTarget() == 0,
       [&] {
         for (Operation *op : moved)
           op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
-        save(first, values);
+        frames.save(first, values);
         return b.wrapAll(values);
       },
-      [&] { return restore(first, types); });
+      [&] { return frames.restore(first, types); });
   for (auto [result, operands] : llvm::zip_equal(results, uses))
     for (OpOperand *use : operands)
       use->set(result);
@@ -286,21 +134,21 @@ void Cutter::suspend(Operation *barrier) {
   ArrayRef<AllocOp> buffers = barriers.getKept(barrier);
   bool keepsShared = llvm::any_of(buffers, isShared);
   b.ifThen(getTarget() == 0, [&] {
-    if (keepsShared && holdsAnyOf<NVVM::CpAsyncOp>(launch)) {
+    if (keepsShared && holdsAnyOf<NVVM::CpAsyncOp>(launches)) {
       NVVM::CpAsyncCommitGroupOp::create(b);
       NVVM::CpAsyncWaitGroupOp::create(b, 0);
     }
     if (keepsShared)
       b.syncBlock();
     for (AllocOp buffer : buffers)
-      copy(buffer, /*isSaving=*/true);
+      frames.save(buffer);
     if (!barriers.areUnconditional())
-      save(kPlaceWord, Value(number));
+      frames.save(kPlaceWord, Value(number));
     NVVM::Exit::create(b);
   });
   b.ifThen(getTarget() == number, [&] {
     for (AllocOp buffer : buffers)
-      copy(buffer, /*isSaving=*/false);
+      frames.restore(buffer);
     if (keepsShared)
       b.syncBlock();
     setTarget(b.i32(0));
@@ -334,14 +182,14 @@ ValueRange Cutter::enter(Operation *holder) {
     return entered.getResults();
   }
   Value counter = loop.getInductionVar();
-  int64_t first = reserve(counter.getType());
+  int64_t first = frames.reserve(counter.getType());
   b.setInsertionPoint(loop);
   loop.setLowerBound(b.ifElse(
-      number != 0, [&] { return restore(first, counter.getType()); },
+      number != 0, [&] { return frames.restore(first, counter.getType()); },
       b.wrap(loop.getLowerBound()))[0]);
   SmallVector<Operation *> ops = getOps(*loop.getBody());
   b.setInsertionPointToStart(loop.getBody());
-  save(first, counter);
+  frames.save(first, counter);
   cut(ops, loop.getRegionIterArgs());
   return entered.getResults();
 }
@@ -365,39 +213,25 @@ void Cutter::cut(ArrayRef<Operation *> ops, ValueRange arguments) {
   }
 }
 
-void Cutter::run() {
-  Block &body = launch.getBody().front();
-  SmallVector<AllocOp> buffers;
-  body.walk([&](AllocOp buffer) { buffers.push_back(buffer); });
-  for (AllocOp buffer : llvm::reverse(buffers))
-    buffer->moveBefore(&body, body.begin());
-  SmallVector<Operation *> all = getOps(body);
-  ArrayRef<Operation *> ops = ArrayRef(all).drop_front(buffers.size());
-
-  b.setInsertionPoint(ops.front());
-  locateThread();
-  auto frameWords = arith::ConstantIndexOp::create(host, 0);
-  frame = allocate(b.getI32Type(),
-                   arith::MulIOp::create(host, threads, frameWords));
+void Cutter::run(ArrayRef<Operation *> ops) {
   target = AllocOp::create(b, MemRefType::get(1, b.getI32Type()),
                            MemoryType::Local, "target", Value());
 
   Val number = b.fromIndex(launches.getInductionVar());
   if (!barriers.areUnconditional()) {
     // The count of launches is only a bound, so some may find nothing to do.
-    reserve(b.getI32Type());
+    frames.reserve(b.getI32Type());
     number = b.ifElse(
-        number != 0, [&] { return restore(kPlaceWord, b.getI32Type()); },
+        number != 0, [&] { return frames.restore(kPlaceWord, b.getI32Type()); },
         number)[0];
     b.ifThen(number == kFinished, [&] { NVVM::Exit::create(b); });
     OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPoint(body.getTerminator());
-    save(kPlaceWord, Value(b.i32(kFinished)));
+    b.setInsertionPoint(ops.back());
+    frames.save(kPlaceWord, Value(b.i32(kFinished)));
   }
   setTarget(number);
   clearKeptSharedMemory();
   cut(ops, {});
-  frameWords.setValueAttr(b.getIndexAttr(words));
 }
 
 static LogicalResult cutBarriers(gpu::LaunchOp launch) {
@@ -414,7 +248,17 @@ static LogicalResult cutBarriers(gpu::LaunchOp launch) {
       host, zero, host.createOrFold<arith::AddIOp>(count, one), one);
   launch->moveBefore(launches.getBody()->getTerminator());
   launch->removeAttr(FuserDialect::kCooperative);
-  Cutter(launch, *barriers, launches).run();
+
+  // A buffer lasts for the whole kernel, so its op must not be skipped.
+  Block &body = launch.getBody().front();
+  SmallVector<AllocOp> buffers;
+  body.walk([&](AllocOp buffer) { buffers.push_back(buffer); });
+  for (AllocOp buffer : llvm::reverse(buffers))
+    buffer->moveBefore(&body, body.begin());
+  SmallVector<Operation *> ops(
+      ArrayRef(getOps(body)).drop_front(buffers.size()));
+  DeviceBuilder b(ops.front());
+  Cutter(b, *barriers, launches).run(ops);
   eraseUnusedOps(*launches->getBlock());
   return success();
 }

@@ -64,3 +64,8 @@ func.func @many_axes(%x: tensor<?x?x?x?x?xf32>) -> tensor<?x?x?x?x?xf32> {
   %y = math.exp %x : tensor<?x?x?x?x?xf32>
   return %y : tensor<?x?x?x?x?xf32>
 }
+
+func.func @by_columns(%x: !matrix) -> (!matrix {fuser.stride_order = array<i64: 1, 0>}) {
+  %y = arith.negf %x : !matrix
+  return %y : !matrix
+}

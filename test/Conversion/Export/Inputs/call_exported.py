@@ -38,6 +38,10 @@ for rows, widths in (16, [256] * 3), (3, [5, 70, 1]):
     expected = np.hstack([x, y, -x, z, y, x, z, z])
     np.testing.assert_array_equal(call("join", MATRIX, x, y, z), expected)
 
+print("column-major", flush=True)
+x = random(5, 7)
+np.testing.assert_array_equal(call("by_columns", MATRIX, x), -x)
+
 print("constants", flush=True)
 picked = call("look_up", VECTOR, np.array([2, 0, 2]))
 np.testing.assert_array_equal(picked, [4.5, 1.5, 4.5])

@@ -51,6 +51,8 @@ def call_async(name, returned, arguments, outputs, spare):
     invoke(name, [returned, *arguments, *buffers, tickets], POINTER(STREAM))
     assert runtime.countSlowCalls() == before
     assert runtime.getLastStream() in (STREAM, None)
+    # No result may lie in the workspace.
+    ctypes.memset(int(buffers[-1][1]), 0xFF, int(sizes[-2]))
     fault, *counters = download(tickets, np.uint8).view(np.int32)
     assert not any(counters)
     if fault:
