@@ -13,11 +13,11 @@ using namespace mlir;
 using namespace mlir::fuser;
 
 /// This extent is assumed for an argument that has no example. It is 4,096,
-/// unless a tensor would then be too large for a launch. That one's dynamic
-/// axes share 2^24 elements instead.
+/// unless a tensor would then be too large for 32-bit indices. That one's
+/// dynamic axes share 2^24 elements instead.
 static int64_t getDefaultExtent(func::FuncOp function) {
   constexpr int64_t kUsual = 4096;
-  constexpr double kMaxElements = 0x1p36;
+  constexpr double kMaxElements = 0x1p31;
   int64_t extent = kUsual;
   for (Type type : function.getArgumentTypes()) {
     auto tensor = dyn_cast<RankedTensorType>(type);
