@@ -1,6 +1,8 @@
 # The programs that the importer's tests export from JAX and from PyTorch.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,8 +32,10 @@ def rope(x):
     return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
 
 
-def max_pool(x):
-    return lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 3, 3), (1, 1, 2, 2), "SAME")
+def max_pool(x, step=2):
+    return lax.reduce_window(
+        x, -jnp.inf, lax.max, (1, 1, 3, 3), (1, 1, step, step), "SAME"
+    )
 
 
 def cross_entropy(x, labels):
@@ -140,6 +144,10 @@ JAX = {
     ),
     "max_pool": Jax(max_pool, "2,3,a,b"),
     "max_pool_gradient": JaxGradient(max_pool, IMAGES),
+    "many_pools": Jax(
+        lambda x: functools.reduce(lambda y, _: max_pool(y, 1), range(14), x).sum(1),
+        "1,30,4,9",
+    ),
     "empty": Jax(lambda x: (x.sum(0), x.sum(1), jnp.sort(x), x.cumsum(0)), "0,3"),
     "unit_axis": Jax(lambda x: (nn.softmax(x), x.var(1), x.argmax(1)), "3,1"),
     "branch": Jax(lambda x: lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x), X),

@@ -106,6 +106,8 @@ public:
   Shape extents;
   /// For each loop its variable, or 0 if its extent is 1.
   Shape variables;
+  /// The loops that make windows in a read that has been lifted.
+  LoopSet slidingLoops = 0;
 
 private:
   /// A loop that combines `begin` up to `end` along one axis of an extract.

@@ -115,8 +115,7 @@ static Value combineSlices(TensorBuilder &b, Value terms,
 }
 
 /// Narrow floats are summed in f32, and a product is not rounded before that.
-static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced,
-                    bool reusesInputs) {
+static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced) {
   LaneBuilder &s = domain.scalars;
   Type wide = getWideType(sum.term.getType());
   Value term = castScalar(s, sum.term, wide);
@@ -130,8 +129,9 @@ static Value reduce(Domain &domain, Accumulation sum, LoopSet reduced,
   LoopSet loops = terms.loops | reduced;
   Value all = domain.arrange(terms, listLoops(loops));
   SmallVector<int64_t> axes = getAxes(reduced, loops);
+  bool isWindow = !(reduced & ~domain.slidingLoops);
   Value total =
-      reusesInputs ? combineSlices(domain.b, all, axes, sum.combiner) : Value();
+      isWindow ? combineSlices(domain.b, all, axes, sum.combiner) : Value();
   return extractOver(domain,
                      total ? total : domain.b.reduce(all, axes, sum.combiner),
                      loops & ~reduced);
@@ -235,8 +235,7 @@ static Results findLastStates(Domain &domain, const Nest &nest,
     isMatched &= sum.has_value();
     if (sum)
       state = finish(domain, sum->combiner, start,
-                     total ? total
-                           : reduce(domain, *sum, reduced, nest.reusesInputs));
+                     total ? total : reduce(domain, *sum, reduced));
   }
   if (isMatched)
     return last;

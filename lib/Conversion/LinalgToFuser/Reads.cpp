@@ -58,6 +58,7 @@ Value Domain::view(Value tensor, int64_t axis, const AffineIndex &index,
   int64_t size = (getLength(terms[1]) - 1) * dilation + 1;
   tensor = b.slice(tensor, axis, index.offset, (count - 1) * step + size);
   labels.push_back(inner);
+  slidingLoops |= index.loops;
   return b.slice(b.unfold(tensor, axis, size, step), labels.size() - 1,
                  b.number(0), extents[inner], dilation);
 }

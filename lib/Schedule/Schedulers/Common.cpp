@@ -165,9 +165,12 @@ Probe::Probe(const Fusion &fusion, Operation *node) {
     if (!extent.is(1))
       order.push_back(static_cast<int64_t>(axis));
 
+  // Before segmentation, each stencil in a chain multiplies the elements that
+  // are read. No kernel computes this many for one result.
+  int64_t budget = 4096;
   walkReads(op, point, sizes, [&](Value tensor, ArrayRef<Expr> index) {
     if (fusion.computes(tensor))
-      return !isCollective(getProducer(tensor));
+      return !isCollective(getProducer(tensor)) && budget-- > 0;
     reads.push_back({tensor, SmallVector<Expr>(index)});
     return false;
   });
