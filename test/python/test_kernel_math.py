@@ -188,12 +188,15 @@ def test_a_difference_of_quotients_keeps_its_carry(device):
     function = fuser.compile("""func.func @f(%x: tensor<5xi32>) -> tensor<5xi64> {
       %three = arith.constant dense<3> : tensor<5xi32>
       %five = arith.constant dense<5> : tensor<5xi32>
-      %third = arith.divui %x, %three : tensor<5xi32>
+      %mask = arith.constant dense<0xFFFFF> : tensor<5xi32>
+      %small = arith.andi %x, %mask : tensor<5xi32>
+      %third = arith.divui %small, %three : tensor<5xi32>
       %rest = arith.remui %x, %five : tensor<5xi32>
       %a = arith.extui %third : tensor<5xi32> to tensor<5xi64>
       %b = arith.extui %rest : tensor<5xi32> to tensor<5xi64>
       %y = arith.subi %a, %b : tensor<5xi64>
       return %y : tensor<5xi64>
     }""")
+    assert "mul.wide.u32 wide" in function.ptx(chip="sm_90")
     x = torch.tensor([0, 5, 7, 30, 1001], dtype=torch.int32)
     assert torch.equal(function(device.put(x))[0].cpu(), (x // 3 - x % 5).long())
