@@ -4,6 +4,7 @@
 import fuser
 import pytest
 import torch
+import torch.nn.functional as F
 from fuser_fuzz.speed import trial
 from fuser_fuzz.speed.generator import FAMILIES, draw
 from fuser_fuzz.speed.survey import LIMITS
@@ -79,11 +80,12 @@ def test_a_plan_depends_on_the_bucket_and_not_on_the_example():
     ]
 
 
-def test_a_layer_norm_at_200_shapes_needs_few_variants():
-    def layer_norm(ops, x, weight, bias):
-        variance, mean = ops.var_mean(x, [1], 0, True)
-        return ops.cast((x - mean) * ops.rsqrt(variance + 1e-5) * weight + bias, BF16)
+def layer_norm(ops, x, weight, bias):
+    variance, mean = ops.var_mean(x, [1], 0, True)
+    return ops.cast((x - mean) * ops.rsqrt(variance + 1e-5) * weight + bias, BF16)
 
+
+def test_a_layer_norm_at_200_shapes_needs_few_variants():
     def inputs(rows, width):
         return [meta(*shape, dtype=BF16) for shape in ((rows, width), [width], [width])]
 
@@ -150,6 +152,16 @@ def test_odd_columns_and_planes_are_read_in_vectors(device, shape, axes):
         found = device.run(fd, x)
     for got, want in zip(found, torch.var_mean(x.double(), axes)):
         assert_matches(got, want)
+
+
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize("width", [333, 511, 769])
+def test_a_layer_norm_of_odd_rows_moves_words(device, width, static):
+    x, weight, bias = (torch.randn(n).to(BF16) for n in ((7, width), width, width))
+    fd = define(layer_norm, x, weight, bias, static=static)
+    assert "lanes=2" in fd.explain([x, weight, bias]).segments[0]["heuristics"]
+    want = F.layer_norm(x.double(), [width], weight.double(), bias.double())
+    assert_matches(device.run(fd, x, weight, bias)[0], want)
 
 
 def test_a_grouped_router_is_one_kernel(device):

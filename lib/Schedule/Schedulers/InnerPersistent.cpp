@@ -88,16 +88,21 @@ Heuristics Planner::plan() {
 /// costs more than the vectors save, so the rows move a word at a time.
 LogicalResult Planner::fitInWords() {
   constexpr int64_t kWordsPerVector = 4;
+  // With fewer threads than this, a request covers too little of a cache line.
+  constexpr int64_t kFewestThreads = kWarp / 2;
   if (heuristics.align < kWordsPerVector || rows.countWeights() < 2 ||
-      bucket.isAtMost(vectors, kShortOddRow / lanes))
+      bucket.isAtMost(vectors, kFewestThreads * kElementsPerThread / 2 / lanes))
     return failure();
   Heuristics narrow = heuristics;
   narrow.lanes = narrow.align = lanes / kWordsPerVector;
   int64_t perThread = kElementsPerThread / narrow.lanes;
   if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow)))
     return failure();
-  // A block of several rows would predicate every access, and spill.
-  narrow.rows = 1;
+  // Spare loads cost as much as real ones, and an exact count adds no variant.
+  if (std::optional<int64_t> words = getVectorCount(rows, narrow).getConstant())
+    narrow.unroll = llvm::divideCeilSigned(*words, narrow.threads);
+  // A block of several warps would predicate every access, and spill.
+  narrow.rows = std::max<int64_t>(kWarp / narrow.threads, 1);
   narrow.minBlocks = kResidentThreads / std::max(narrow.threads, kWarp);
   heuristics = narrow;
   return success();

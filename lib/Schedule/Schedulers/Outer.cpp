@@ -195,6 +195,17 @@ void Planner::reduceOverGrid() {
     unroll = getLongUnroll();
     return;
   }
+  // Where the strips alone fill the chip and are short, a deep block would
+  // spend its time adding up its threads' results.
+  constexpr int64_t kFewRows = 1024;
+  if (narrowness == 1 && bucket.isAtMost(rows.width, kFewRows) &&
+      bucket.isAtLeast(rows.count, kBlocksPerSM * device.getMultiprocessors() *
+                                       kMaxAcross * lanes)) {
+    across = kMaxAcross;
+    depth = kHoldingBlock / across;
+    unroll = getLongUnroll();
+    return;
+  }
   takeAcross(kMaxAcross * narrowness);
   depth = kOuterBlock / across;
   unroll =

@@ -114,12 +114,12 @@ def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
 def time(program: Program, peers: Sequence[str], lock: str) -> Figures:
     """Each system's time, and the bytes that must move."""
     gpu, turns = _open_gpu(lock)
-    # This mostly waits for PyTorch to load its kernels, and so takes no turn.
-    torch.manual_seed(program.seed)
-    tensors = program.tensors("cuda")
-    expected = program.call(program.function(), tensors)
-    least = program.least_bytes(tensors, expected)
-    copies = [tensors, *(program.tensors("cuda") for _ in range(1, gpu.copies(least)))]
+    with turns.hold():
+        torch.manual_seed(program.seed)
+        tensors = program.tensors("cuda")
+        expected = program.call(program.function(), tensors)
+        least = program.least_bytes(tensors, expected)
+        copies = [program.tensors("cuda") for _ in range(gpu.copies(least))]
     figures: Figures = {"bytes": least}
     for system in ("fuser", *peers):
         # Resetting the compiler would drop the callbacks that hand the GPU on.
