@@ -38,9 +38,9 @@ public:
         clusters(rows.group ? 1 : device.getMaxCluster()) {}
 
   Heuristics plan();
+  LogicalResult fitInWords();
 
 private:
-  LogicalResult fitInWords();
   LogicalResult fitInSmallBlock();
   LogicalResult fitInRegisters(int64_t mostThreads, bool areRowsFew);
   LogicalResult fitInSharedMemory();
@@ -238,6 +238,9 @@ struct InnerPersistentScheduler final : Scheduler {
   SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
                                              Bucket &bucket,
                                              DeviceAttr device) const override {
+    // Rows that move by words have short vectors already.
+    if (succeeded(Planner(fusion, bucket, device).fitInWords()))
+      return {};
     return withShorterVectors(*this, fusion, bucket, device);
   }
 
