@@ -177,6 +177,28 @@ def test_a_grouped_router_is_one_kernel(device):
     assert device.name == "cuda" or len(simulator.instructions) == 1
 
 
+def test_a_kernel_that_no_scheduler_takes_is_cut(device):
+    text = """
+    func.func @f(%x: tensor<40x40xf32>) -> (tensor<40x40xf32>, tensor<40xf32>) {
+      %r:2 = fuser.kernel "k"(%a = %x : tensor<40x40xf32>)
+          -> (tensor<40x40xf32>, tensor<40xf32>) {
+        %s:2 = fuser.stage "T1" {
+          %0:2 = fuser.sort %a axis 0
+              : (tensor<40x40xf32>) -> (tensor<40x40xf32>, tensor<40x40xi64>)
+        }
+        %m = fuser.stage "T3" {
+          %0 = fuser.reduce max %s#0 axes [1] : (tensor<40x40xf32>) -> tensor<40xf32>
+        }
+        fuser.yield %s#0, %m : tensor<40x40xf32>, tensor<40xf32>
+      }
+      return %r#0, %r#1 : tensor<40x40xf32>, tensor<40xf32>
+    }"""
+    function, x = fuser.compile(text), device.put(torch.randn(40, 40))
+    assert schedulers(function.explain([x])) == ["sort", "inner_reduction"]
+    want = x.sort(0).values
+    assert all(map(torch.equal, function(x), (want, want.amax(1))))
+
+
 def test_the_input_of_a_strided_window_is_not_stored():
     def build(ops, x):
         y = ops.tanh(ops.exp(x))
