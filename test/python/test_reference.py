@@ -5,6 +5,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 TITLES = {
     "dialect": "The fuser dialect",
@@ -25,6 +27,12 @@ def generate(name):
     )
     text = re.sub(r" +$", "", text, flags=re.MULTILINE)
     return re.sub(r"\n{3,}", "\n\n", f"# {TITLES[name]}\n\n{NOTE}\n\n{text.strip()}\n")
+
+
+@pytest.mark.parametrize("name", TITLES)
+def test_the_page_is_current(name):
+    is_current = (ROOT / f"docs/reference/{name}.md").read_text() == generate(name)
+    assert is_current, "run tools/dev reference"
 
 
 if __name__ == "__main__":
