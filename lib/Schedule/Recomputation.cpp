@@ -124,6 +124,10 @@ Value Recomputation::findRepeatedOperand(TensorOpInterface op) {
     return nullptr;
   if (!isa<CatOp>(op)) {
     Value tensor = skipViews(op->getOperand(0));
+    // An indexed write finds its place once for all the lanes of a vector.
+    if (llvm::all_of(op->getUsers(), llvm::IsaPred<PlaceOp>) &&
+        getBound(tensor) < kLoopInstructions)
+      return nullptr;
     return isWorthStoring(tensor, getSizes().getElementCount(op->getResult(0)))
                ? tensor
                : nullptr;
@@ -163,6 +167,12 @@ Value Recomputation::findSharedValue(TensorOpInterface op) {
       continue;
     Work own = measure(getProducer(tensor));
     bounds[tensor.getDefiningOp()] = own.instructions;
+    // What follows from a row's reduction alone is the same at every place.
+    if (own.followsCollective)
+      for (auto [part, uses] : own.places)
+        if (!isAtMost(getSizes().getElementCount(tensor),
+                      getSizes().getElementCount(part)))
+          own.instructions -= uses.first * countOwn(part.getDefiningOp());
     int64_t saved = (places - step) * (own.instructions - kLoad) - traffic;
     // A small tensor is not worth a launch, unless the code gets too long.
     if (saved > 0 && (work.instructions > kTooLong ||

@@ -4,10 +4,13 @@
 import copy
 from itertools import chain
 
+import fuser
 import pytest
 import torch
 from fuser import DataType, FusionDefinition, PassContext
 from fuser._private.torch_backend import batches
+from fuser_bench import plans
+from fuser_bench.patterns import PATTERNS
 from recording import Compiled
 from support import assert_matches, define
 
@@ -255,3 +258,21 @@ def test_small_kernels_of_any_shape_share_a_launch_with_writes(device, tokens):
     torch.testing.assert_close(compiled(*inputs, *ours)[0], step(*inputs, *states))
     torch.testing.assert_close([x.cpu() for x in ours], states, rtol=0, atol=0)
     assert compiled.launches == 1
+
+
+@pytest.mark.parametrize(("tokens", "launches"), [(32, 1), (8192, 4)])
+def test_a_cache_write_stores_no_norm_and_no_mask(tokens, launches):
+    plan = plans.Plan("sm_90", None)
+    pattern = PATTERNS[f"qk_norm_rope_cache_write-{tokens}x32x8"]
+    plans.at_full_size(pattern, "fuser", plan)
+    ((definition, fusion),) = plan._fusions.items()
+    # The faster the memory, the sooner a value is stored.
+    h200 = (
+        "#fuser.device<capability = 90, multiprocessors = 132, "
+        "shared_per_block = 232448, max_cluster = 16, bandwidth = 4800>"
+    )
+    text = definition.mlir()
+    start, end = text.index("func.func"), text.index("\n#loc", text.index("\n}"))
+    module = f"module attributes {{fuser.device = {h200}}} {{{text[start:end]}}}"
+    compiled = fuser.compile(text[:start] + module + text[end:])
+    assert len(compiled.explain(plans._arguments(fusion), "sm_90").kernels) == launches

@@ -73,7 +73,7 @@ def inline(module: fx.GraphModule, device_type: str) -> None:
             # Only these take a tensor on the host beside those on a GPU.
             is_pointwise = torch.Tag.pointwise in getattr(user.target, "tags", ())
             is_put = user.target is aten.index_put.default and node not in user.args[1]
-            if is_pointwise or is_put:
+            if is_pointwise or is_put or user.target is aten.copy.default:
                 device = tensors_of(user)[0].device
                 if device.type == device_type:
                     _inline(node, number, user, device)
