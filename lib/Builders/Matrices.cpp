@@ -31,16 +31,24 @@ static Tensor multiplyParts(Tensor x, Tensor y,
   return makeComplex(real, multiply(a, d) + multiply(b, c));
 }
 
+/// `size`, or `other` if a call makes that 1. The framework computes a product,
+/// so unlike a kernel it need not know beforehand which axes broadcast.
+static Size stretchUnit(Size size, Size other) {
+  if (other == 1 || other == size)
+    return size;
+  return ifNegative(size - 1, size, ifNegative(size - 2, other, size));
+}
+
 static Tensor matmul(Tensor x, Tensor y) {
   if (x->real || y->real)
     return multiplyParts(x, y, matmul);
   Shape shape;
   for (int64_t axis : getAxes(-std::max(x->getRank(), y->getRank()), -2)) {
     Size m = x->shape.at(axis), n = y->shape.at(axis);
-    if (m != 1 && n != 1)
-      x->builder.check(m, Relation::Equal, n,
-                       "cannot pair {0} matrices with {1}");
-    shape.push_back(m == 1 || (n.isStatic() && n != 1) ? n : m);
+    Size size = stretchUnit(m, n);
+    x->builder.check(size, Relation::Equal, stretchUnit(n, m),
+                     "cannot pair {0} matrices with {1}");
+    shape.push_back(n.isStatic() && n != 1 ? n : size);
   }
   bool hasColumns = y->getRank() > 1;
   shape =

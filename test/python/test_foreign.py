@@ -67,6 +67,14 @@ def test_a_product_reads_the_old_values_of_an_updated_input(device):
     assert_matches(inputs[0], expected[1], 10)
 
 
+def test_a_batch_of_one_broadcasts_whatever_was_declared(device):
+    x = torch.ones(2, 3, 3)
+    fd = define(lambda o, a, b: o.matmul(a + 1, b) * 2, x, x)
+    for sizes in [(1, 4), (4, 1), (1, 1), (3, 3), (0, 1)]:
+        a, b = (torch.randint(5, (n, 3, 3)).float() for n in sizes)
+        assert torch.equal(device.run(fd, a, b)[0], (a + 1) @ b * 2)
+
+
 def test_batches_must_match():
     fd = define(
         lambda o, a, b: o.matmul(a, b), torch.ones(2, 3, 3), torch.ones(2, 3, 3)

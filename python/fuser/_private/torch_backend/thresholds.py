@@ -222,7 +222,7 @@ class _Unsorter:
 
     def _plan_end(self, node: fx.Node) -> bool:
         """An assignment to the first or the last element."""
-        x, source, axis, start, *rest = node.args
+        x, source, axis, start, *_ = node.args
         is_one = node.target is aten.select_scatter.default or _is_per_row(source)
         number = _filling(source)
         if not (is_one and number and _is_last_axis(x, axis) and start in (0, -1)):
