@@ -6,6 +6,7 @@ within one op is not rounded, and a division by a number multiplies by its recip
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -83,6 +84,15 @@ def _lerp(wide: Any, start: Any, end: Any, weight: Any) -> torch.Tensor:
     return torch.where(weight.abs() < 0.5, near, far)
 
 
+def _rest(function: Any, wide: Any, a: Any, b: Any) -> torch.Tensor:
+    """A remainder rounds a number to the tensor's type, and is exact in float64 too."""
+    a, b = (
+        wide(x if torch.is_tensor(x) else torch.tensor(x, dtype=torch.float64))
+        for x in (a, b)
+    )
+    return function(a.double(), b.double()).to(a.dtype)
+
+
 def _sqrt(wide: Any, x: Any) -> torch.Tensor:
     # The vector library behind PyTorch's own may be wrong in the last bit.
     with np.errstate(all="ignore"):
@@ -97,6 +107,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "mul": lambda wide, a, b: wide(a) * wide(b),
     "div": _div,
     "floor_divide": _floor_divide,
+    "fmod": functools.partial(_rest, torch.fmod),
+    "remainder": functools.partial(_rest, torch.remainder),
     "addcmul": _addcmul,
     "addcdiv": lambda wide, a, b, c, value=1: _fma(
         wide(value), wide(b) / wide(c), wide(a)
