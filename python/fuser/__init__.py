@@ -39,6 +39,11 @@ from fuser._private.strides import compute_contiguity, compute_tensor_descriptor
 from fuser._private.torch_op import torch_op
 from fuser._private.values import Scalar, Tensor, Vector
 
+# The native module needs these in a call. A process that is forked while one of its
+# threads imports a module can never import that module.
+for _name in ("logging", "fuser._private.adapters", "fuser._private.foreign"):
+    _importlib.import_module(_name)
+
 __all__ = [
     "CacheOp",
     "CompileError",

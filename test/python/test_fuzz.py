@@ -42,6 +42,17 @@ def test_the_reference_has_every_op():
     assert [name for name in table.OPS if not hasattr(Reference(), name)] == []
 
 
+def test_the_reference_of_running_sums_and_counts():
+    x, index = torch.randn(3, 6, dtype=torch.float64), torch.tensor([2, 0, 2, 4, 2, 0])
+    ops, given = Reference(), estimate.given(x.numpy(), DataType.Double)
+    found = ops.logcumsumexp(given, 1).value
+    np.testing.assert_allclose(found, x.logcumsumexp(1))
+    places = estimate.given(index.numpy(), DataType.Int)
+    assert ops.bincount(places, 5).value.tolist() == index.bincount().tolist()
+    found = ops.bincount(places, 5, ops.select(given, 0, 0)).value
+    np.testing.assert_allclose(found, index.bincount(x[0]))
+
+
 def test_the_bound_follows_the_arithmetic():
     ops = Reference()
     x = estimate.given(np.array([1.0, 3.0]), DataType.Float)

@@ -277,6 +277,17 @@ def test_a_fork_while_other_threads_are_busy(monkeypatch, scenario):
     subprocess.run([sys.executable, "-c", FORK + scenario], check=True, timeout=120)
 
 
+def test_a_first_call_imports_nothing():
+    """A child that is forked during an import would wait for that import for ever."""
+    script = f"""if True:
+        import sys, numpy, fuser
+        known = set(sys.modules)
+        fuser.compile({SCALE!r}.format(factor=2))(numpy.ones(64, "float32"))
+        assert set(sys.modules) == known, set(sys.modules) - known
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_processes_share_entries(cache):
     script = f"""if True:
         import numpy, fuser

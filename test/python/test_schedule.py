@@ -10,7 +10,7 @@ from fuser import DataType, MemoryType, SchedulerType, Simulator
 from fuser import ParallelType as P
 from scheduling import Scheduled
 from support import ROOT, assert_matches
-from test_docs import program_of
+from test_docs import script_of
 
 
 def double(ops, x):
@@ -451,7 +451,7 @@ def test_a_vector_of_no_lanes_is_refused(sim):
 
 def test_the_tutorial_shows_what_its_code_prints(capsys):
     page = ROOT / "docs/scheduling.md"
-    exec(program_of(page), {})  # noqa: S102
+    exec(script_of(page, "python"), {})  # noqa: S102
     printed = capsys.readouterr().out
     for block in re.findall(
         r"^```text\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE

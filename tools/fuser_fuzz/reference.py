@@ -454,6 +454,34 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
     def cumsum(self, x: Estimate, dim: int) -> Estimate:
         return _restored(folds.total(_rows(_accumulated(x), [dim]), folds.scan), dim)
 
+    def scan(
+        self, xs: Sequence[Estimate], identities: Any, combiner: Any, dim: int
+    ) -> tuple[Estimate, ...]:
+        """`combiner` takes estimates. The bound is that of one order, from the left."""
+        rows = [_rows(_widened(x), [dim]) for x in xs]
+        steps = [
+            [self.full(x.shape[:-1], n, x.dtype) for x, n in zip(rows, identities)]
+        ]
+        for place in range(rows[0].shape[-1]):
+            items = (self.select(x, place, len(x.shape) - 1) for x in rows)
+            steps.append(combiner(*steps[-1], *items))
+        return tuple(
+            _joined(states, lambda *vs: np.stack(vs, dim)) for states in zip(*steps[1:])
+        )
+
+    def logcumsumexp(self, x: Estimate, dim: int) -> Estimate:
+        def add(a: Estimate, b: Estimate) -> list[Estimate]:
+            pair = _joined([a, b], lambda *vs: np.stack(vs))
+            return [self.logsumexp(pair, [0], False)]
+
+        return self.scan([_floated(x)], [-math.inf], add, dim)[0]
+
+    def bincount(self, index: Estimate, size: int, weights: Any = None) -> Estimate:
+        terms = self.full(index.shape, 1, DataType.Int) if weights is None else weights
+        return self.index_reduce(
+            self.full([size], 0, terms.dtype), index, terms, 0, "sum"
+        )
+
     def cumprod(self, x: Estimate, dim: int) -> Estimate:
         rows = _rows(_accumulated(_real(x)), [dim])
         return _restored(folds.product(rows, folds.scan), dim)
