@@ -198,34 +198,37 @@ static const char *count(const MlirFuserForeignCall *call, void *device) {
   printf("%.*s %.*s\n", (int)call->callee.length, call->callee.data,
          (int)call->options.length, call->options.data);
   float value = (float)call->operands[0].integer;
-  check(mlirFuserDeviceCopyToDevice(*(MlirFuserDevice *)device, call->results[0].data,
-                                    &value, sizeof(value), call->stream));
+  check(mlirFuserDeviceCopyToDevice(*(MlirFuserDevice *)device,
+                                    call->results[0].data, &value,
+                                    sizeof(value), call->stream));
   return NULL;
 }
 
 /// The branch depends on what the foreign op gives.
 static void checkForeignOp(MlirFuserDevice device) {
-  const char *source =
-      "func.func @f(%n: i32) -> tensor<f32> {\n"
-      "  %x = fuser.foreign \"count\"(%n) with {base = 10} : (i32) -> tensor<f32>\n"
-      "  %value = tensor.extract %x[] : tensor<f32>\n"
-      "  %one = arith.constant 1.0 : f32\n"
-      "  %large = arith.cmpf ogt, %value, %one : f32\n"
-      "  %y = scf.if %large -> tensor<f32> {\n"
-      "    %root = math.sqrt %x : tensor<f32>\n"
-      "    scf.yield %root : tensor<f32>\n"
-      "  } else {\n"
-      "    scf.yield %x : tensor<f32>\n"
-      "  }\n"
-      "  return %y : tensor<f32>\n"
-      "}";
+  const char *source = "func.func @f(%n: i32) -> tensor<f32> {\n"
+                       "  %x = fuser.foreign \"count\"(%n) with {base = 10} : "
+                       "(i32) -> tensor<f32>\n"
+                       "  %value = tensor.extract %x[] : tensor<f32>\n"
+                       "  %one = arith.constant 1.0 : f32\n"
+                       "  %large = arith.cmpf ogt, %value, %one : f32\n"
+                       "  %y = scf.if %large -> tensor<f32> {\n"
+                       "    %root = math.sqrt %x : tensor<f32>\n"
+                       "    scf.yield %root : tensor<f32>\n"
+                       "  } else {\n"
+                       "    scf.yield %x : tensor<f32>\n"
+                       "  }\n"
+                       "  return %y : tensor<f32>\n"
+                       "}";
   MlirFuserProgram program;
   MlirFuserCall call;
   MlirFuserValue n = {.kind = MlirFuserValueInteger, .integer = -1};
   check(mlirFuserProgramCreateParse(string(source), string(""), &program));
-  expect(MlirFuserErrorInput, mlirFuserCallCreate(program, device, 1, &n, &call));
+  expect(MlirFuserErrorInput,
+         mlirFuserCallCreate(program, device, 1, &n, &call));
   mlirFuserProgramSetForeignCallback(program, count, &device);
-  expect(MlirFuserErrorInput, mlirFuserCallCreate(program, device, 1, &n, &call));
+  expect(MlirFuserErrorInput,
+         mlirFuserCallCreate(program, device, 1, &n, &call));
 
   n.integer = 9;
   void *output;

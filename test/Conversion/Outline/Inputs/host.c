@@ -23,5 +23,6 @@ typedef struct {
 
 void _mlir_ciface_reverse(const Vector *from, const Vector *to) {
   for (int64_t i = 0; i < from->size; ++i)
-    to->aligned[to->offset + i] = from->aligned[from->offset + from->size - 1 - i];
+    to->aligned[to->offset + i] =
+        from->aligned[from->offset + from->size - 1 - i];
 }
