@@ -9,7 +9,7 @@ import sys
 
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, needs_torch
 
 FUSIONS = ROOT / "docs" / "examples" / "fusions"
 
@@ -94,6 +94,7 @@ multiprocessing.start_processes(work, nprocs=2, start_method="fork")
 """
 
 
+@needs_torch("2.11", "an older Dynamo allows no side effect in a checkpoint")
 def test_under_ddp_and_under_fsdp2_with_checkpoints_and_dropout(tmp_path):
     pytest.importorskip("transformers")
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}

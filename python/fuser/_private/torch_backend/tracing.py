@@ -14,6 +14,7 @@ from torch import fx
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils import _pytree as pytree
 
+from fuser._private import torch_versions
 from fuser._private.torch_backend import decompositions, layouts, rehearsal
 from fuser._private.torch_backend.nodes import (
     IN_NARROW_OP,
@@ -136,6 +137,16 @@ def _scatter_into_copy(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> A
     return NotImplemented
 
 
+def _divide_as_floats(x: Any, y: Any) -> Any:
+    """With symbolic sizes, PyTorch 2.8 traces a quotient of integers as an integer."""
+    if not (torch.is_tensor(x) and torch.is_tensor(y)):
+        return NotImplemented
+    common, dtype = torch.result_type(x, y), torch.get_default_dtype()
+    if common.is_floating_point or common.is_complex:
+        return NotImplemented
+    return x.to(dtype) / y.to(dtype)
+
+
 def _is_pointwise(op: Any) -> bool:
     name = op.overloadpacket.__name__
     return torch.Tag.pointwise in op.tags or name in _UNTAGGED.split()
@@ -153,6 +164,8 @@ def table() -> dict[Any, Decomposition]:
         op: functools.partial(_decompose, op, pieces)
         for op, pieces in decompositions.table().items()
     }
+    if torch_versions.INSTALLED < (2, 11):
+        result[aten.div.Tensor] = _divide_as_floats
     composites = {*filter(_is_forward_on_tensor, result), aten.index.Tensor}
     for op in {*composites, *filter(_is_pointwise, {*result, *LOWERINGS})}:
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
