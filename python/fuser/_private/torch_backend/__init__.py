@@ -153,7 +153,9 @@ class Backend:
             bw_compiler=functools.partial(compile_graph, "backward"),
             inference_compiler=functools.partial(compile_graph, "inference"),
             decompositions=tracing.table() | windows.DECOMPOSITIONS,
-            partition_fn=functools.partial(saving.split_passes, device_type),
+            partition_fn=functools.partial(
+                saving.split_passes, device_type, chosen.batch_invariant
+            ),
             keep_inference_input_mutations=True,
         )
         # Graph-safe generators are seeded once, and so ignore `torch.manual_seed`.

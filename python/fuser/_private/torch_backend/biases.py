@@ -80,9 +80,11 @@ def sum_padded_gradients(graph: fx.Graph) -> None:
             continue
         for total in list(x.users):
             is_sum = total.target is aten.sum.dim_IntList and total.args[1] == [0]
-            if not is_sum or total.kwargs or total < padded:
+            if not is_sum or total < padded:
                 continue
-            sums = insert_before(total, total.target, padded, *total.args[1:])
+            sums = insert_before(
+                total, total.target, padded, *total.args[1:], **total.kwargs
+            )
             kept = insert_before(total, aten.slice.Tensor, sums, -1, 0, -widths[1])
             dense = torch.contiguous_format
             replace(

@@ -11,9 +11,8 @@ import torch
 from torch._decomp import get_decompositions
 from torch.fx import traceback
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
-from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend.nodes import is_narrow
+from fuser._private.torch_backend.nodes import is_narrow, is_repeated
 
 aten = torch.ops.aten
 
@@ -48,7 +47,6 @@ _FOREACH = """
 abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg
 norm pow reciprocal rsqrt sign sqrt sub
 """
-_RECOMPUTED = (CheckpointPolicy.MUST_RECOMPUTE, CheckpointPolicy.PREFER_RECOMPUTE)
 
 
 def _wide(x: Any) -> Any:
@@ -71,7 +69,7 @@ def _in_checkpoints(pieces: Callable[..., Any]) -> Callable[..., Any]:
     """Only the sums among the pieces are then saved, and not the op's whole result."""
 
     def decompose(*args: Any, **kwargs: Any) -> Any:
-        is_recomputed = traceback.get_current_meta().get("recompute") in _RECOMPUTED
+        is_recomputed = is_repeated(traceback.get_current_meta())
         return pieces(*args, **kwargs) if is_recomputed else NotImplemented
 
     return decompose

@@ -22,7 +22,7 @@ from fuser._private.torch_backend.nodes import (
 )
 
 aten = torch.ops.aten
-_COPIES_STORAGE = {
+COPIES_STORAGE = {
     aten.as_strided_scatter.default,
     aten.copy.default,
     aten.diagonal_scatter.default,
@@ -107,14 +107,14 @@ def is_dense(x: torch.Tensor) -> bool:
 def _heirs(node: fx.Node) -> Iterator[fx.Node]:
     """The ops whose layout follows from that of `node`."""
     for user in node.users:
-        inherits = may_alias_input(user) or user.target in _COPIES_STORAGE
+        inherits = may_alias_input(user) or user.target in COPIES_STORAGE
         if inherits and user.target is not UPDATE and user.args[0] is node:
             yield user
 
 
 def _can_drop_storage(node: fx.Node, is_addressed: bool) -> bool:
     """Whether an op that copies a storage gives what a fusion would."""
-    while node.target in _COPIES_STORAGE:
+    while node.target in COPIES_STORAGE:
         node = node.args[0]
     # Tracing guards neither the offset of an input nor what lies around it.
     is_whole = node.op == "call_function" and not may_alias_input(node)
@@ -142,7 +142,7 @@ def find_unfusable(graph: fx.Graph) -> set[fx.Node]:
         is_seen = node in addressed or node in returned
         if (
             is_seen
-            and node.target in _COPIES_STORAGE
+            and node.target in COPIES_STORAGE
             and not _can_drop_storage(node, node in addressed)
         ):
             found.add(node)

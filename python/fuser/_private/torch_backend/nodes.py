@@ -8,18 +8,21 @@ import math
 import operator
 import os
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
+from torch.utils.checkpoint import CheckpointPolicy
 
 from fuser._private.location import Location
 from fuser._private.torch_backend.registry import VIEWS
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+# The partitioner reads in these to which pass and which checkpoint a node belongs.
+_TAGS = ("partitioner_tag", "recompute", "ac_graph_id")
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 #: The op that overwrites an input.
 UPDATE = torch.ops.aten.copy_.default
@@ -112,13 +115,30 @@ def outside_inputs(nodes: Sequence[fx.Node]) -> list[fx.Node]:
     return list(dict.fromkeys(read))
 
 
+def is_backward(node: fx.Node) -> bool:
+    """Of a node in a joint graph."""
+    return node.meta.get("partitioner_tag") == "is_backward"
+
+
+def is_repeated(meta: Mapping[str, Any]) -> bool:
+    """Whether a checkpoint has the backward pass run the op with this `meta` again."""
+    policies = CheckpointPolicy.MUST_RECOMPUTE, CheckpointPolicy.PREFER_RECOMPUTE
+    return meta.get("recompute") in policies
+
+
+def trace(node: fx.Node) -> Any:
+    """The fake tensors that it gives for its present operands."""
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), value_of)
+    with enable_python_dispatcher():
+        return node.target(*args, **kwargs)
+
+
 def insert_before(place: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
-    """A new op on tensors, which takes its source line from `place`."""
+    """A new op on tensors, with the source line, the pass and the checkpoint of `place`."""
     with place.graph.inserting_before(place):
         node = place.graph.call_function(target, args, kwargs)
-    args, kwargs = fx.node.map_arg((args, kwargs), value_of)
-    with enable_python_dispatcher():
-        node.meta.update(val=target(*args, **kwargs), stack_trace=place.stack_trace)
+    node.meta.update(val=trace(node), stack_trace=place.stack_trace)
+    node.meta.update((key, place.meta[key]) for key in _TAGS if key in place.meta)
     return node
 
 

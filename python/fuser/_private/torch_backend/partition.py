@@ -67,7 +67,7 @@ def _keep_effects_in_order(
             drawn = [node]
 
 
-def _assign_levels(
+def assign_levels(
     nodes: Sequence[fx.Node], fusible: Container[fx.Node], before: Dependencies
 ) -> dict[fx.Node, int]:
     level: dict[fx.Node, int] = {}
@@ -121,7 +121,7 @@ def find_groups(
         follows &= node not in inside
         if node in supported and (not follows or node.args[0] in fusible):
             fusible.add(node)
-    level = _assign_levels(nodes, fusible, before)
+    level = assign_levels(nodes, fusible, before)
 
     # A view is worth fusing only between two ops of one fusion.
     for node in nodes:

@@ -19,6 +19,7 @@ from fuser._private.torch_backend import (
     attention,
     batches,
     biases,
+    channels_last,
     effects,
     in_place,
     layouts,
@@ -151,6 +152,7 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         thresholds.replace_sorts(graph, device_type)
     effects.restore_updates(graph)
     if kind == "inference":
+        channels_last.lay_out(graph, device_type)
         biases.split_from_convolutions(graph, device_type)
         simplify.prepare(graph)
     simplify.skip_idle_views(graph)
@@ -161,9 +163,8 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         take = products.take_all if is_invariant else products.take_few_rows
         take(graph, device_type)
         products.separate(graph)
-    matmuls.pad_to_alignment(graph, device_type)
-    biases.sum_padded_gradients(graph)
     if kind == "inference":
+        matmuls.pad_to_alignment(graph, device_type)
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)
     in_place.shrink_updates(graph, device_type)

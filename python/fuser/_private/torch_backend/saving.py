@@ -14,8 +14,17 @@ from torch import fx
 from torch._functorch import config
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fuser._private.torch_backend import biases, constants, masks, simplify, windows
-from fuser._private.torch_backend.nodes import tensors_of
+from fuser._private.torch_backend import (
+    biases,
+    channels_last,
+    constants,
+    cuts,
+    matmuls,
+    recomputing,
+    simplify,
+    windows,
+)
+from fuser._private.torch_backend.nodes import is_backward, tensors_of, writes
 from fuser._private.torch_backend.registry import REDUCTIONS
 
 aten = torch.ops.aten
@@ -47,18 +56,34 @@ def _old_values(joint: fx.Graph) -> list[fx.Node]:
 
 
 def split_passes(
-    device_type: str, joint: fx.GraphModule, *args: Any, **kwargs: Any
+    device_type: str,
+    is_invariant: bool,
+    joint: fx.GraphModule,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     """The forward and the backward graph, with the fewest bytes saved between them."""
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
     constants.inline(joint, device_type)
+    channels_last.lay_out(joint.graph, device_type)
     biases.split_from_convolutions(joint.graph, device_type)
     simplify.prepare(joint.graph)
     windows.prepare(joint.graph)
-    masks.recompute_after_norms(joint.graph)
+    recomputing.prepare(joint.graph, device_type)
+    if not is_invariant:
+        # Here both passes share a padded operand.
+        simplify.skip_idle_views(joint.graph)
+        matmuls.pad_to_alignment(joint.graph, device_type)
+        biases.sum_padded_gradients(joint.graph)
     sums = filter(_depends_on_plan, joint.graph.nodes)
     for node in (*sums, *_old_values(joint.graph)):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    # A user's budget of memory is for PyTorch's partitioner to meet.
+    if config.activation_memory_budget == 1:
+        outputs = joint.graph.output_node().args[0][: kwargs["num_fwd_outputs"]]
+        results = [x for x in outputs if isinstance(x, fx.Node)]
+        results += (x for x in joint.graph.nodes if writes(x) and not is_backward(x))
+        cuts.mark(joint.graph, results, device_type)
     with config.patch(cse=False):
         return min_cut_rematerialization_partition(joint, *args, **kwargs)

@@ -18,10 +18,10 @@ from torch import fx
 from fuser._private import builder
 from fuser._private.elements import select
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.nodes import replace, value_of
+from fuser._private.torch_backend.nodes import insert_before, replace, value_of
 from fuser._private.torch_backend.registry import Context, lowers
 from fuser._private.torch_backend.windows import pooling
-from fuser._private.torch_backend.windows.editing import insert_like, size_before
+from fuser._private.torch_backend.windows.editing import size_before
 from fuser._private.torch_backend.windows.taps import (
     MAX_TAPS,
     Cover,
@@ -165,14 +165,16 @@ def _rewrite(backward: fx.Node, count: int) -> None:
     ):
         return
     ops, rectifier = torch.ops.fuser, _rectifier(backward, x)
-    pool = insert_like(forward, ops.max_pool.default, x, bool(rectifier), *window)
-    values, offsets = (insert_like(forward, operator.getitem, pool, n) for n in (0, 1))
+    pool = insert_before(forward, ops.max_pool.default, x, bool(rectifier), *window)
+    values, offsets = (
+        insert_before(forward, operator.getitem, pool, n) for n in (0, 1)
+    )
     lengths = [size_before(forward, value_of(x).shape[w.axis]) for w in windows]
 
     old = rectifier or backward
     order = layouts.axes_by_stride(*layouts.example_of(value_of(old)))
     operands = (grad, offsets, lengths, order, *window)
-    replace(old, insert_like(old, ops.max_pool_backward.default, *operands))
+    replace(old, insert_before(old, ops.max_pool_backward.default, *operands))
     for part in [part for part in forward.users if part.args[1] == 0]:
         replace(part, values)
 

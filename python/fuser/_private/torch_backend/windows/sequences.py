@@ -21,10 +21,14 @@ from torch.fx.experimental.symbolic_shapes import (
 
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import layouts
-from fuser._private.torch_backend.nodes import is_plain, replace, value_of
+from fuser._private.torch_backend.nodes import (
+    insert_before,
+    is_plain,
+    replace,
+    value_of,
+)
 from fuser._private.torch_backend.registry import VIEWS
 from fuser._private.torch_backend.windows.convolutions import depthwise_windows
-from fuser._private.torch_backend.windows.editing import insert_like
 
 aten = torch.ops.aten
 _PAD = aten.constant_pad_nd.default
@@ -55,8 +59,8 @@ def _rewrite_forward(node: fx.Node) -> None:
         return
     if front := _front(x, weight, how, cut):
         how[1] = [0]
-        padded = insert_like(node, _PAD, x, [front, 0])
-        replace(cut, insert_like(node, node.target, padded, weight, bias, *how))
+        padded = insert_before(node, _PAD, x, [front, 0])
+        replace(cut, insert_before(node, node.target, padded, weight, bias, *how))
 
 
 def _rewrite_backward(node: fx.Node) -> None:
@@ -66,15 +70,15 @@ def _rewrite_backward(node: fx.Node) -> None:
     cut, _, *place = grad.args
     if _keeps_start(*place) and (front := _front(x, weight, how, cut)):
         how[1] = [0]
-        padded = insert_like(node, _PAD, x, [front, 0])
-        new = insert_like(
+        padded = insert_before(node, _PAD, x, [front, 0])
+        new = insert_before(
             node, node.target, cut, padded, weight, bias_shape, *how, wanted
         )
         for old in list(node.users):
-            part = insert_like(old, old.target, new, old.args[1])
+            part = insert_before(old, old.target, new, old.args[1])
             is_input = old.args[1] == 0 and wanted[0]
             replace(
-                old, insert_like(old, _PAD, part, [-front, 0]) if is_input else part
+                old, insert_before(old, _PAD, part, [-front, 0]) if is_input else part
             )
 
 
