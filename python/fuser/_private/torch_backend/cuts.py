@@ -153,7 +153,7 @@ class _Joint:
     def _judge(self, node: fx.Node) -> None:
         operands = _operands(node)
         self._sources[node] = {y for x in operands for y in self._sources[x]}
-        self._lengths[node] = 1 + max(map(self._lengths.get, operands), default=0)
+        self._lengths[node] = 1 + max((self._lengths[x] for x in operands), default=0)
         if node in self._forward:
             carried = (
                 x for x in operands if x in self._fusible and self._is_earlier(x, node)
