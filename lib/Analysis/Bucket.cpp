@@ -4,6 +4,7 @@
 #include "fuser/Analysis/Bucket.h"
 
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserOrderOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 
@@ -272,23 +273,76 @@ void Bucket::specialize() {
     }
   for (TensorOpInterface op : function.front().getOps<TensorOpInterface>()) {
     askIfEmpty(op->getResult(0));
-    // A reshape may divide a product. Knowing which factor takes the division
-    // lets its axes be matched with those of other shapes.
-    for (Expr extent : sizes.getShape(op->getResult(0))) {
-      const Atom *atom = extent.getAtom();
-      if (!atom || atom->kind != Atom::Quotient ||
-          atom->lhs.getTerms().size() != 1)
-        continue;
-      int64_t divisor = atom->rhs.getConstant().value_or(0);
-      // It also helps to know that `k // 256` is exact when another shape has
-      // `k // 2`.
-      if (divisor > 1 && (atom->lhs.getKnownFactor() % divisor == 0 ||
-                          (isa<ReshapeOp>(op) && atom->lhs.getAtom())))
-        (void)llvm::any_of(atom->lhs.getTerms()[0].factors,
-                           [&](const Atom *factor) {
-                             return isWholeMultiple(factor->self, divisor);
-                           });
+    askIfExact(op);
+    askIfStructural(op);
+  }
+}
+
+/// A reshape may divide a product. Knowing which factor takes the division lets
+/// its axes be matched with those of other shapes.
+void Bucket::askIfExact(Operation *op) {
+  for (Expr extent : sizes.getShape(op->getResult(0))) {
+    const Atom *atom = extent.getAtom();
+    if (!atom || atom->kind != Atom::Quotient ||
+        atom->lhs.getTerms().size() != 1)
+      continue;
+    int64_t divisor = atom->rhs.getConstant().value_or(0);
+    // It also helps to know that `k // 256` is exact when another shape has
+    // `k // 2`.
+    bool reshapes = isa<ReshapeOp>(op);
+    if (divisor <= 1 || (atom->lhs.getKnownFactor() % divisor != 0 &&
+                         !(reshapes && atom->lhs.getAtom())))
+      continue;
+    ArrayRef<const Atom *> factors = atom->lhs.getTerms()[0].factors;
+    SmallVector<Expr> candidates;
+    if (reshapes)
+      for (Expr source : llvm::reverse(sizes.getShape(op->getOperand(0))))
+        if (llvm::is_contained(factors, source.getAtom()))
+          candidates.push_back(source);
+    for (const Atom *factor : factors)
+      candidates.push_back(factor->self);
+    (void)llvm::any_of(candidates, [&](Expr factor) {
+      return isWholeMultiple(factor, divisor);
+    });
+  }
+}
+
+/// The symbols in a last axis that an op cuts or joins. Those of a first axis
+/// are batches, which do vary.
+static SmallVector<Expr> getCutSymbols(Operation *op, const Sizes &sizes) {
+  if (!isa<ReshapeOp, SliceOp, CatOp, TopkOp>(op))
+    return {};
+  ArrayRef<Expr> from = sizes.getShape(op->getOperand(0));
+  ArrayRef<Expr> to = sizes.getShape(op->getResult(0));
+  SmallVector<Expr> symbols;
+  if (from.empty() || to.empty() || from.back() == to.back())
+    return symbols;
+  for (Expr extent : {from.back(), to.back()})
+    extent.walk([&](const Atom &atom) {
+      if (atom.kind == Atom::Symbol && !from.front().contains(atom.self) &&
+          !to.front().contains(atom.self))
+        symbols.push_back(atom.self);
+    });
+  return symbols;
+}
+
+/// A short axis that is cut or joined is a head, a group or half of one. If it
+/// is a power of two, it is part of a model and will not vary. As a constant it
+/// spares divisions, and shows which pieces are aligned. All other extents
+/// share one variant.
+void Bucket::askIfStructural(Operation *op) {
+  constexpr int64_t kLongest = 256;
+  for (Expr symbol : getCutSymbols(op, sizes)) {
+    int64_t value = evaluate(symbol).value_or(0);
+    if (value <= 0 || symbol.getRange().min > kLongest)
+      continue;
+    if (kLongest % value == 0) {
+      narrow(symbol, {value, value});
+      continue;
     }
+    Expr longest = symbol.getContext().getConstant(kLongest);
+    narrow(symbol, Interval::atLeast(1));
+    narrow(divide(longest, symbol).second, Interval::atLeast(1));
   }
 }
 

@@ -211,7 +211,9 @@ static void price(Schedule &schedule, KernelOp kernel, Candidate &candidate) {
     TypicalSizes typical(sizes, schedule.getBucket(), kSizeRatio);
     Work work = Work::count(copy, nest, sizes, typical);
     price = CostModel(DeviceAttr::lookup(copy)).price(work);
-    for (Value input : copy.getBody().getArguments())
+    // Scheduling may have given the copy more sizes as inputs.
+    for (Value input :
+         copy.getBody().getArguments().take_front(kernel.getNumOperands()))
       grains.push_back(work.grains.lookup(input));
     for (Value result : copy.getResults())
       grains.push_back(work.grains.lookup(result));

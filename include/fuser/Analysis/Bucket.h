@@ -66,6 +66,8 @@ private:
   /// Folds a value whose operands have been folded already.
   Attribute foldOne(Value scalar);
   void narrow(Expr size, Interval range);
+  void askIfExact(Operation *op);
+  void askIfStructural(Operation *op);
 
   const SizeAnalysis &sizes;
   bool isGeneric;

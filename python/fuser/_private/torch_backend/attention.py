@@ -244,9 +244,9 @@ def _suits(queries: torch.Tensor, group: int, *matrices: fx.Node) -> bool:
         if all(sizes[-1] % n for n in layouts.example_of(x)[0][-2:]):
             return False
         most = most if products.has_tensor_cores(x) else _ROWS_ON_CUDA_CORES
-    widths = queries.shape[-1], value_of(matrices[-1]).shape[-1]
+    widths = [layouts.static_shape(x)[-1] for x in (queries, value_of(matrices[-1]))]
     return (
-        all(isinstance(n, int) for n in (rows, *widths))
+        isinstance(rows, int)
         and 0 < rows * group <= most
         and all(0 < n <= _MOST_WIDTH and n % products.LANES == 0 for n in widths)
         and products.is_at_most(math.prod(queries.shape[:-2]), products.MOST_BATCHES)
@@ -302,33 +302,36 @@ def _replace_kernel(node: fx.Node, is_invariant: bool) -> fx.Node | None:
     q, k, v = map(value_of, (query, key, value))
     if given.get("dropout_p") or given.get("is_causal") or q.ndim != 4:
         return None
+    if not isinstance(q.shape[2], int) or q.shape[2] > products.ROWS_ON_TENSOR_CORES:
+        return None
+    # A model's heads never change, so their numbers and widths are guarded.
+    fixed = q.shape[1], k.shape[1], q.shape[3], v.shape[3]
+    heads, shared, width, _ = map(layouts.guard_size, fixed)
     if (
-        not all(isinstance(x.shape[1], int) and x.shape[1] for x in (q, k))
+        not (heads and shared)
         or isinstance(given.get("scale"), fx.Node)
         or not _are_equal([q.shape[0], *k.shape[:-1]], [k.shape[0], *v.shape[:-1]])
         or (bias and not value_of(bias).is_floating_point())
-        or q.shape[1] % k.shape[1]
+        or heads % shared
     ):
         return None
-    repeats = math.gcd(_count_repeats(key), _count_repeats(value), k.shape[1])
-    group = q.shape[1] // k.shape[1] * repeats
+    repeats = math.gcd(_count_repeats(key), _count_repeats(value), shared)
+    group = heads // shared * repeats
     if not _suits(q, group, key, value):
         return None
 
     call = functools.partial(insert_before, node)
-    heads = group, repeats, 1 if is_invariant else _count_parts(q, v, group)
+    options = group, repeats, 1 if is_invariant else _count_parts(q, v, group)
     key = products.transposed(node, key)
-    product = call(SCORES, query, key, *heads, torch.float32)
+    product = call(SCORES, query, key, *options, torch.float32)
     scale = given.get("scale")
-    scores = call(
-        aten.mul.Tensor, product, q.shape[-1] ** -0.5 if scale is None else scale
-    )
+    scores = call(aten.mul.Tensor, product, width**-0.5 if scale is None else scale)
     masked = (-math.inf, _CUDNN_MASKED) if node.target is _CUDNN else (-math.inf,)
     mask = bias and _as_boolean(bias, masked)
     if bias and not mask:
         scores = call(aten.add.Tensor, scores, bias)
         mask = call(aten.ne.Scalar, bias, -math.inf)
-    result = call(ATTEND, scores, value, mask, *heads, True, q.dtype)
+    result = call(ATTEND, scores, value, mask, *options, True, q.dtype)
     for reader, x in ((product, query), (product, key), (result, value)):
         _store_source(reader, x)
 

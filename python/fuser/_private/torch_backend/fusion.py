@@ -12,7 +12,7 @@ import torch
 from torch import fx
 from torch.fx.experimental import symbolic_shapes
 
-from fuser._private import _native, builder
+from fuser._private import _native, builder, sizes
 from fuser._private.definition import FusionDefinition
 from fuser._private.dtypes import DataType
 from fuser._private.errors import DefinitionError
@@ -25,6 +25,7 @@ from fuser._private.torch_backend import (
     rehearsal,
     sampling,
     special,  # noqa: F401
+    symbols,
     updates,  # noqa: F401
 )
 from fuser._private.torch_backend.nodes import (
@@ -59,15 +60,12 @@ class Fusion:
         self.device = tensors_of(nodes[0])[0].device
         self.location = location_of(nodes[0])
         self._values: dict[fx.Node, Any] = {}
-        # The first axis that has each symbolic size.
-        self._sizes: dict[Any, Any] = {}
         self.definition = FusionDefinition(precise=True, batch_invariant=is_invariant)
         with self.definition:
             self._graph = self.definition._open()
             self._graph.asserts = True
             self._graph.origin = location_of(nodes[0])
-            for node in sorted(self._read, key=lambda node: not tensors_of(node)):
-                self._values[node] = self._declare(node)
+            self._declare_all()
             for node in nodes:
                 self._graph.origin = location_of(node)
                 self._graph.coarse = not precise and may_be_coarse(node)
@@ -81,12 +79,30 @@ class Fusion:
                         self._values[node], self._values[node.args[0]]
                     )
 
+    def _declare_all(self) -> None:
+        axes, integers = [], {}
+        for node in sorted(self._read, key=lambda node: not tensors_of(node)):
+            value = value_of(node)
+            if isinstance(value, torch.SymInt):
+                integers[node] = value.node.expr
+                continue
+            x = self._values[node] = self._declare(node)
+            for axis, size in enumerate(getattr(value, "shape", ())):
+                if isinstance(size, torch.SymInt):
+                    axes.append((size.node.expr, x._value.sizes[axis]))
+        nodes, known = (
+            {expr: node for node, expr in integers.items()},
+            symbols.Symbols(),
+        )
+        known.relate(axes, nodes, lambda expr: sizes.of(self._declare(nodes[expr])))
+        for node, expr in integers.items():
+            size = known.find(expr)
+            self._values[node] = size if isinstance(size, int) else publish(size)
+
     def _declare(self, node: fx.Node) -> Any:
         value, fd = value_of(node), self.definition
         if isinstance(value, bool | int | float):
             return value
-        if isinstance(value, torch.SymInt) and value.node.expr in self._sizes:
-            return self._sizes[value.node.expr]
         self.arguments.append(node)
         if isinstance(value, torch.SymInt):
             if symbolic_shapes.statically_known_true(value >= 0):
@@ -100,13 +116,9 @@ class Fusion:
         is_cpu = value.device != self.device
         if is_cpu and (value.ndim or value.device.type != "cpu"):
             raise DefinitionError("it moves data between devices")
-        x = fd.define_tensor(
+        return fd.define_tensor(
             layouts.static_shape(value), dtype=stored_type(value.dtype), is_cpu=is_cpu
         )
-        for axis, size in enumerate(value.shape):
-            if isinstance(size, torch.SymInt):
-                self._sizes.setdefault(size.node.expr, x.size(axis))
-        return x
 
     def _lower(self, node: fx.Node) -> Any:
         args, kwargs = fx.node.map_arg(

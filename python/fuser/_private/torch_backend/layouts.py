@@ -184,6 +184,11 @@ def guard_unit_sizes(graph: fx.Graph) -> None:
                     guard_or_false(size == 1)
 
 
+def guard_size(size: int | torch.SymInt) -> int:
+    """Specializes the graph on a size, and gives it; or 0 if it depends on data."""
+    return int(size) if isinstance(size, int) or size.node.hint is not None else 0
+
+
 def static_shape(x: torch.Tensor) -> list[int]:
     """With -1 for each size that calls may change, after `guard_unit_sizes`."""
 

@@ -18,8 +18,6 @@ from fuser._private.errors import FuserError
 from fuser._private.torch_backend import (
     attention,
     batches,
-    biases,
-    channels_last,
     effects,
     in_place,
     layouts,
@@ -29,6 +27,7 @@ from fuser._private.torch_backend import (
     products,
     repeats,
     simplify,
+    symbols,
     thresholds,
 )
 from fuser._private.torch_backend.fusion import Fusion, obstacle, structure
@@ -148,13 +147,12 @@ class _Caller:
 
 
 def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) -> None:
+    symbols.derive_from_inputs(graph)
     if kind != "backward":
         thresholds.replace_sorts(graph, device_type)
     effects.restore_updates(graph)
     if kind == "inference":
-        channels_last.lay_out(graph, device_type)
-        biases.split_from_convolutions(graph, device_type)
-        simplify.prepare(graph)
+        simplify.prepare(graph, device_type)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
     if kind != "backward":

@@ -16,7 +16,6 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from fuser._private.torch_backend import (
     biases,
-    channels_last,
     constants,
     cuts,
     matmuls,
@@ -66,9 +65,7 @@ def split_passes(
     from torch._functorch.partitioners import min_cut_rematerialization_partition
 
     constants.inline(joint, device_type)
-    channels_last.lay_out(joint.graph, device_type)
-    biases.split_from_convolutions(joint.graph, device_type)
-    simplify.prepare(joint.graph)
+    simplify.prepare(joint.graph, device_type)
     windows.prepare(joint.graph)
     recomputing.prepare(joint.graph, device_type)
     if not is_invariant:

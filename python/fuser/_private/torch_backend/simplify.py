@@ -12,7 +12,13 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fuser._private.torch_backend import effects, layouts, sampling
+from fuser._private.torch_backend import (
+    biases,
+    channels_last,
+    effects,
+    layouts,
+    sampling,
+)
 from fuser._private.torch_backend.nodes import (
     INEXACT,
     PYTHON_FLOAT,
@@ -27,6 +33,7 @@ from fuser._private.torch_backend.nodes import (
     writes,
 )
 from fuser._private.torch_backend.registry import VIEWS
+from fuser._private.torch_backend.windows import convolutions
 
 aten = torch.ops.aten
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
@@ -140,8 +147,11 @@ def _simplify_restriding(graph: fx.Graph) -> None:
                 erase_if_unused(plain)
 
 
-def prepare(graph: fx.Graph) -> None:
+def prepare(graph: fx.Graph, device_type: str) -> None:
     """What must see a joint graph whole, so that its two halves agree."""
+    convolutions.guard_filters(graph)
+    channels_last.lay_out(graph, device_type)
+    biases.split_from_convolutions(graph, device_type)
     layouts.guard_unit_sizes(graph)
     _forget_detaching(graph)
     _restore_python_floats(graph)

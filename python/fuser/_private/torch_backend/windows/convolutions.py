@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import fx
 
 from fuser._private import builder, dtypes
 from fuser._private.elements import Element
 from fuser._private.errors import DefinitionError
 from fuser._private.torch_backend import layouts
+from fuser._private.torch_backend.nodes import value_of
 from fuser._private.torch_backend.registry import REDUCTIONS, Context, lowers
 from fuser._private.torch_backend.windows.taps import (
     Window,
@@ -29,6 +31,16 @@ from fuser._private.values import TensorValue, publish
 
 # A thread keeps several vectors for each sum of a gradient; more would spill registers.
 _MAX_SUMS = 9
+
+
+def guard_filters(graph: fx.Graph) -> None:
+    """A depthwise filter is written out, so its shape must be constant. A model's is."""
+    convolution = torch.ops.aten.convolution.default
+    for node in graph.find_nodes(op="call_function", target=convolution):
+        filters = value_of(node.args[1])
+        if layouts.static_shape(filters)[1] == 1:
+            for size in (*filters.shape, fx.node.map_arg(node.args[-1], value_of)):
+                layouts.guard_size(size)
 
 
 def depthwise_windows(
