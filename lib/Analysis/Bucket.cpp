@@ -4,7 +4,6 @@
 #include "fuser/Analysis/Bucket.h"
 
 #include "fuser/Dialect/FuserOps.h"
-#include "fuser/Dialect/FuserOrderOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
 
@@ -310,7 +309,7 @@ void Bucket::askIfExact(Operation *op) {
 /// The symbols in a last axis that an op cuts or joins. Those of a first axis
 /// are batches, which do vary.
 static SmallVector<Expr> getCutSymbols(Operation *op, const Sizes &sizes) {
-  if (!isa<ReshapeOp, SliceOp, CatOp, TopkOp>(op))
+  if (!isa<ReshapeOp, SliceOp, CatOp>(op))
     return {};
   ArrayRef<Expr> from = sizes.getShape(op->getOperand(0));
   ArrayRef<Expr> to = sizes.getShape(op->getResult(0));

@@ -259,6 +259,12 @@ Expr SizeAnalysis::computeInteger(Value value) const {
     return context.getConstant(*constant);
   if (auto dim = dyn_cast_if_present<DimOp>(op))
     return getShape(dim.getSource())[dim.getAxis()];
+  if (auto stride = dyn_cast_if_present<StrideOp>(op)) {
+    auto axis = static_cast<int64_t>(stride.getAxis());
+    if (const Layout *layout = getGuardedLayout(stride.getSource());
+        layout && layout->strides[axis] > 0)
+      return getStride(stride.getSource(), axis, layout->strides[axis]);
+  }
   if (!op || !isSizeType(value.getType()) ||
       !llvm::all_of(op->getOperandTypes(), isSizeType))
     return getOpaque(value);
@@ -289,7 +295,13 @@ Expr SizeAnalysis::computeInteger(Value value) const {
           .Case([&](arith::MaxSIOp) { return getExtreme(true); })
           .Case([&](arith::MinSIOp) { return getExtreme(false); })
           .Case<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(
-              [&](auto) { return isNatural ? divide(lhs, rhs).first : Expr(); })
+              [&](auto division) {
+                if (isNatural)
+                  return divide(lhs, rhs).first;
+                return rhs.getConstant() > 0 && !isa<arith::DivUIOp>(*division)
+                           ? divideExactly(lhs, rhs)
+                           : Expr();
+              })
           .Case<arith::RemSIOp, arith::RemUIOp>([&](auto) {
             return isNatural ? divide(lhs, rhs).second : Expr();
           })

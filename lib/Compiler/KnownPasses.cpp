@@ -28,6 +28,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"HoistRolls", "fuser-hoist-rolls", 2},
       {"LegalizeTopk", "fuser-legalize-topk", 0, needed},
       {"OnlineSoftmax", "fuser-online-softmax", 2},
+      {"SimplifyReductions", "fuser-simplify-reductions", 2},
       {"SplitCat", "fuser-split-cat", 2},
       {"SplitReductions", "fuser-split-reductions", 2},
       {"Segment", "fuser-segment", 0, needed},

@@ -38,6 +38,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
   pm.addPass(createFuserHoistRolls());
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
+  pm.addPass(createFuserSimplifyReductions());
   pm.addPass(createFuserSplitCat());
   pm.addPass(createFuserSplitReductions());
   pm.addPass(createFuserSegment());

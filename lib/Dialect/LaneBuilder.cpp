@@ -48,6 +48,14 @@ SmallVector<Value> LaneBuilder::unify(ArrayRef<Value> values) {
   });
 }
 
+Value LaneBuilder::combineLanes(Combiner kind, Value value) {
+  Value total = getLane(value, 0);
+  if (auto type = dyn_cast<VectorType>(value.getType()))
+    for (int64_t lane : llvm::seq<int64_t>(1, type.getNumElements()))
+      total = combine(kind, total, getLane(value, lane));
+  return total;
+}
+
 Value LaneBuilder::getLane(Value value, int64_t lane) {
   if (!value || !isa<VectorType>(value.getType()))
     return value;

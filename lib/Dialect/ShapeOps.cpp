@@ -274,8 +274,15 @@ LogicalResult SliceOp::verify() {
 }
 
 SmallVector<int64_t> SliceOp::getAxisMap(unsigned /*operand*/,
-                                         const Sizes & /*sizes*/) {
-  return getMapWithout(getSource(), getAxes());
+                                         const Sizes &sizes) {
+  SmallVector<int64_t> cut;
+  ArrayRef<Expr> source = sizes.getShape(getSource());
+  for (auto [axis, offset, size, step] : llvm::zip_equal(
+           getAxes(), getMixed(sizes, getStaticOffsets(), getOffsets()),
+           getMixed(sizes, getStaticSizes(), getSizes()), getSteps()))
+    if (!offset.is(0) || step != 1 || size != source[axis])
+      cut.push_back(axis);
+  return getMapWithout(getSource(), cut);
 }
 
 SmallVector<Expr> SliceOp::getDomain(const Sizes &sizes) {

@@ -43,10 +43,14 @@ static int64_t getStep(ArrayRef<Expr> index) {
 
 int64_t Recomputation::countOwn(Operation *op) const {
   auto gather = dyn_cast<GatherOp>(op);
-  bool isByLane =
-      gather &&
-      getStorage(gather.getSource(), getSizes()).getContiguousAxis() ==
-          gather.getAxisAttr().getInt();
+  if (!gather)
+    return countInstructions(op);
+  // Lanes come from one place only if they lie in one row of the source.
+  constexpr int64_t kShortRow = 8;
+  Storage storage = getStorage(gather.getSource(), getSizes());
+  std::optional<int64_t> inner = storage.getContiguousAxis();
+  bool isByLane = inner && (inner == gather.getAxisAttr().getInt() ||
+                            storage.shape[*inner].getRange().max < kShortRow);
   return isByLane ? kGatheredLane : countInstructions(op);
 }
 

@@ -88,7 +88,8 @@ std::string Segmenter::weighJoin(size_t number, const Segment &joined,
   if (!isWorthPricing(joined))
     return "";
   std::optional<Price> together = appraise(joined);
-  if (together && together->isNearFloor())
+  // A second kernel may read one stored value in place of several tensors.
+  if (together && together->isNearFloor() && together->rereads == 0)
     return "";
   Segment first = segments[number], second;
   Cone cone;

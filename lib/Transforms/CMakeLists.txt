@@ -2,7 +2,7 @@ fuser_add_library(FuserTransforms
   SOURCES CanonicalizeSizes.cpp HoistRolls.cpp LegalizeTopk.cpp NarrowTopk.cpp
           Normalize.cpp
           OnlineSoftmax.cpp ReduceStrength.cpp RelaxPrecision.cpp
-          SizeChecks.cpp SplitCat.cpp
+          SimplifyReductions.cpp SizeChecks.cpp SplitCat.cpp
   DEPENDS FuserTransformsIncGen
   LINK FuserAnalysis FuserBuilders
        MLIRGPUDialect MLIRPass MLIRSCFDialect MLIRTransforms)

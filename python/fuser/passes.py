@@ -58,6 +58,7 @@ __all__ = [
     "Sequential",
     "SetDevice",
     "ShareLaunches",
+    "SimplifyReductions",
     "SplitCat",
     "SplitReductions",
     "SpreadRows",
@@ -288,6 +289,10 @@ class LowerReductions(_NativePass):
 
 class LowerSort(_NativePass):
     """Lowers sorts, selections and scans."""
+
+
+class SimplifyReductions(_NativePass):
+    """Unrolls short reductions, and moves sums to where they join others."""
 
 
 class HoistRolls(_NativePass):

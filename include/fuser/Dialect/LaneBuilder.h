@@ -45,6 +45,8 @@ public:
   /// Sign-extends or truncates integers.
   Value resize(Value value, Type type);
   Value combine(Combiner kind, Value lhs, Value rhs);
+  /// Combines the lanes of a vector. A scalar is returned as it is.
+  Value combineLanes(Combiner kind, Value value);
 
   /// Copies a block of elementwise ops, and returns what it yields.
   SmallVector<Value> inlineBody(Block &body, ValueRange arguments);

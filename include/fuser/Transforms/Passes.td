@@ -78,6 +78,16 @@ def FuserOnlineSoftmax : Fuser_TensorPass<"fuser-online-softmax"> {
   }];
 }
 
+def FuserSimplifyReductions : Fuser_TensorPass<"fuser-simplify-reductions"> {
+  let summary = "Rewrite reductions of large tensors so that they join others";
+  let description = [{
+    A reduction of up to eight elements becomes a map of slices, unless it
+    follows a sort or its results are spread over the row again. A sum starts
+    from another sum of the same tensor over fewer axes. A sum of all but one
+    axis moves above views, to a shape that another reduction has.
+  }];
+}
+
 def FuserReduceStrength : Pass<"fuser-reduce-strength", "::mlir::ModuleOp"> {
   let summary = "Replace a kernel's ops by cheaper ones that give the same bits";
   let description = [{

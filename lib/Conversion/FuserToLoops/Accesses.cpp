@@ -209,6 +209,8 @@ Value Indexer::load(const KernelBuffer &buffer, Expr offset,
         return picked;
     if (!access)
       return loadLanes(buffer, offset, bounds);
+    if (Value shifted = loadShifted(buffer, *access))
+      return shifted;
     if (!access->mask.isRagged) {
       Value vector = read(buffer, *access, getCondition(access->mask.whole));
       prefetch(buffer, *access);

@@ -42,7 +42,12 @@ public:
     Value source = op->getOperand(operand);
     Expr extent = sizes.getShape(source)[axis];
     SmallVector<Expr> index = op.getAccess(operand, point, sizes).indices;
-    index[axis] = emitter.bindPosition(position, extent, isReal());
+    // One position for a whole vector stays one, even at the end of a row.
+    Value isWanted = isReal();
+    if (isWanted && isa<VectorType>(isWanted.getType()) &&
+        !isa<VectorType>(position.getType()))
+      isWanted = lanes.combineLanes(Combiner::Or, isWanted);
+    index[axis] = emitter.bindPosition(position, extent, isWanted);
     Value element = emitter.getElement(source, index);
     return lanes.select(indexer.getCondition(Bound{index[axis], extent}),
                         element, lanes.constant(element.getType(), 0));
@@ -184,6 +189,20 @@ KernelBuffer KernelEmitter::getBuffer(Value tensor) {
     buffer.span = count;
   if (count.getRange().min <= 0)
     return buffer;
+  if (buffer.isReadOnly)
+    buffer.reach = buffer.span;
+  // A gap may hold the elements of an argument that the kernel overwrites.
+  if (!storage.isDense &&
+      llvm::none_of(kernel.getResults(),
+                    [](Value result) {
+                      return getOverwrittenArgument(result) || getPut(result);
+                    }) &&
+      llvm::all_of(storage.strides, isNonNegative))
+    buffer.reach = asSize(
+        storage.getOffset(
+            llvm::map_to_vector(storage.shape, [](Expr n) { return n - 1; }),
+            context.getConstant(0)) +
+        1);
   Expr run = context.getConstant(1);
   for (int64_t axis : llvm::reverse(storage.order))
     if (storage.strides[axis] == run)

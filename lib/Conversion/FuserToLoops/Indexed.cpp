@@ -34,15 +34,6 @@ Expr KernelEmitter::bindPosition(Value position, Expr extent, Value isWanted) {
   return bounded(indexer.bindData(context, position), extent);
 }
 
-/// Builds the maximum of a vector's lanes.
-static Value getGreatest(LaneBuilder &b, Value lanes) {
-  Value greatest = b.getLane(lanes, 0);
-  if (auto type = dyn_cast<VectorType>(lanes.getType()))
-    for (int64_t lane : llvm::seq<int64_t>(1, type.getNumElements()))
-      greatest = b.combine(Combiner::Max, greatest, b.getLane(lanes, lane));
-  return greatest;
-}
-
 Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
                                  int64_t axis, Value begin, Value end,
                                  Combiner kind, Expr numRanges) {
@@ -64,7 +55,7 @@ Value KernelEmitter::reduceRange(Value source, SmallVector<Expr> index,
                    }));
   Value initial =
       hasLanes ? b.spread(identity, indexer.getVectorType(element)) : identity;
-  Value longest = getGreatest(b, count);
+  Value longest = b.combineLanes(Combiner::Max, count);
   auto loop =
       scf::ForOp::create(b, zero, longest, b.integer(type, unroll), initial);
   indexer.inScope(loop.getBody(), [&] {

@@ -24,6 +24,9 @@ struct KernelBuffer {
   /// This is the number of elements if they have no gaps between them, and null
   /// otherwise.
   Expr span;
+  /// Anything below this offset may be read, in the gaps too. It is null if
+  /// that is not known.
+  Expr reach;
   /// This is the `swizzle` of the buffer's stage, or 0 if it has none.
   int64_t swizzle = 0;
   /// This says whether every read sees what was there before the launch. A
@@ -174,6 +177,9 @@ private:
   /// pieces are.
   Value loadFromPieces(const KernelBuffer &buffer, Expr offset,
                        ArrayRef<Bound> bounds);
+  /// Reads a run of narrow lanes that is not aligned to a word, wherever it
+  /// lies. Returns null unless whole words of the buffer are safe to read.
+  Value loadShifted(const KernelBuffer &buffer, const Run &run);
   /// Reads a piece of a read-only buffer, once for all of its readers.
   Value getPiece(const KernelBuffer &buffer, Expr offset, int64_t width,
                  Value condition);

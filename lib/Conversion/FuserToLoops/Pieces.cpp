@@ -13,9 +13,14 @@
 // --fuser-lower-vectors later shrinks it to the lanes in use, here to `a` and
 // `f`. The same serves `x[2 * i]`, `x[i / 2]`, `x[n - 1 - i]` and
 // `x[(i + 1) % n]`, since the lanes' offsets are simplified one by one.
+//
+// In rows of odd length the place in a piece is known only at run time. Lanes
+// that are narrower than a word are then shifted out of the pieces' words.
 
 #include "Indexer.h"
 
+#include "fuser/Dialect/FuserLoopOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -93,4 +98,71 @@ Value Indexer::loadFromPieces(const KernelBuffer &buffer, Expr offset,
   }
   return vector::FromElementsOp::create(b, getVectorType(lanes[0].getType()),
                                         lanes);
+}
+
+Value Indexer::loadShifted(const KernelBuffer &buffer, const Run &run) {
+  // Pieces of two words take few requests, and one select for each word.
+  constexpr int64_t kWordBytes = 4, kPieceBytes = 8;
+  Type element = getElementTypeOrSelf(buffer.memref);
+  int64_t bytes = getElementBytes(element);
+  int64_t piece = std::min(buffer.alignment, kPieceBytes) / bytes;
+  int64_t perWord = kWordBytes / bytes;
+  if (run.width >= perWord || element.isInteger(1) || piece < perWord ||
+      run.count * bytes % kPieceBytes != 0 || !buffer.reach ||
+      buffer.leadingRun < piece)
+    return nullptr;
+
+  auto number = [&](int64_t value) { return b.integer(indexType, value); };
+  Type word = b.getI32Type();
+  Value base = getScalar(run.base);
+  Value first = b.apply<arith::AndIOp>(base, number(-piece));
+  auto pieceType = VectorType::get({piece}, element);
+  auto toWords = [&](Value lanes) -> Value {
+    return vector::BitCastOp::create(
+        b, VectorType::get({piece / perWord}, word), lanes);
+  };
+  // What follows the last whole piece is read element by element, once. Any
+  // other piece outside the buffer holds no lane that counts.
+  Expr end =
+      divide(buffer.reach, buffer.reach.getContext().getConstant(piece)).first *
+      piece;
+  auto readTail = [&] {
+    auto lanes = llvm::map_to_vector(llvm::seq(piece), [&](int64_t i) {
+      return getPiece(buffer, clamped(end + i, buffer.reach), 1, nullptr);
+    });
+    return toWords(vector::FromElementsOp::create(b, pieceType, lanes));
+  };
+  Value tail =
+      end == buffer.reach ? nullptr : buildEarly(/*isLate=*/false, readTail);
+  SmallVector<Value> words;
+  for (int64_t start = 0; start <= run.count; start += piece) {
+    Value wanted = b.apply<arith::AddIOp>(first, number(start));
+    Value offset = b.combine(Combiner::UMin, wanted, getScalar(end - piece));
+    Value loaded =
+        toWords(ReadOp::create(b, pieceType, buffer.memref, offset,
+                               /*condition=*/nullptr,
+                               /*width=*/nullptr, /*readonly=*/true));
+    if (tail)
+      loaded = b.select(b.compare(arith::CmpIPredicate::eq, wanted, offset),
+                        loaded, tail);
+    for (int64_t part : llvm::seq(piece / perWord))
+      words.push_back(b.getLane(loaded, part));
+  }
+
+  int64_t count = run.count / perWord;
+  if (piece > perWord) {
+    Value skips =
+        b.compare(arith::CmpIPredicate::ne,
+                  b.apply<arith::AndIOp>(base, number(perWord)), number(0));
+    for (int64_t part : llvm::seq(count + 1))
+      words[part] = b.select(skips, words[part + 1], words[part]);
+  }
+  // A funnel shift takes its distance modulo the word's width.
+  Value bits =
+      b.apply<arith::MulIOp>(b.resize(base, word), b.integer(word, 8 * bytes));
+  for (int64_t part : llvm::seq(count))
+    words[part] = LLVM::FshrOp::create(b, words[part + 1], words[part], bits);
+  Value joined = vector::FromElementsOp::create(
+      b, VectorType::get({count}, word), ArrayRef(words).take_front(count));
+  return vector::BitCastOp::create(b, getVectorType(element), joined);
 }

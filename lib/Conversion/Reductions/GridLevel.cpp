@@ -54,7 +54,7 @@ private:
 } // namespace
 
 GridResult GridReducer::reduce(Vals state, bool broadcast) {
-  state = inBlock.reduce(state, /*repeated=*/false);
+  state = inBlock.reduceToFirst(state);
   if (!broadcast)
     return reduceByTickets(state);
   if (int64_t slot = threads.team.bound * words;

@@ -40,6 +40,9 @@ public:
   /// Reduces so that every member gets the same bits. `repeated` says that the
   /// code may run again with no barrier in between.
   Vals reduce(Vals state, bool repeated);
+  /// The same within one block, where only the first member needs the result.
+  /// A barrier must come before the next reduction.
+  Vals reduceToFirst(Vals state);
 
 private:
   /// A scope is the blocks and the parts whose partial results are combined in
@@ -55,9 +58,9 @@ private:
   Vals reduceLanes(Vals state, int64_t lanes, bool broadcast);
   bool canGather(const Scope &scope) const;
   Vals gather(Vals state, const Scope &scope, bool repeated);
-  Vals reduceByTree(Vals state, const Scope &scope);
+  Vals reduceByTree(Vals state, const Scope &scope, bool broadcast = true);
   Vals transfer(ArrayRef<Val> state, const Scope &scope, Val sends,
-                Val receives, Val source);
+                Val receives, Val source, bool isLast);
 
   DeviceBuilder &b;
   const Reduction &reduction;

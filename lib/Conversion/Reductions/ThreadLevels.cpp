@@ -40,6 +40,14 @@ Vals ThreadReducer::reduce(Vals state, bool repeated) {
   return state;
 }
 
+Vals ThreadReducer::reduceToFirst(Vals state) {
+  Scope whole{1, threads.part};
+  if (threads.part.bound == 1 || canGather(whole))
+    return reduce(state, /*repeated=*/false);
+  return reduceByTree(reduceLanes(state, threads.lane.bound, false), whole,
+                      /*broadcast=*/false);
+}
+
 Val ThreadReducer::getClusterRank() {
   return b.fromIndex(b.getLaunch().getBlockIds().x) % blocks;
 }
@@ -147,7 +155,8 @@ Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
   return reduceLanes(state, readers, /*broadcast=*/true);
 }
 
-Vals ThreadReducer::reduceByTree(Vals state, const Scope &scope) {
+Vals ThreadReducer::reduceByTree(Vals state, const Scope &scope,
+                                 bool broadcast) {
   bool remote = scope.blocks > 1;
   Val index = remote ? getClusterRank() : scope.part.index;
   Val count = remote ? b.i32(blocks) : scope.part.extent;
@@ -157,20 +166,23 @@ Vals ThreadReducer::reduceByTree(Vals state, const Scope &scope) {
     Val phase = index & (step * 2 - 1);
     Val receives = leads & (phase == 0) & (index + step < count);
     Vals other =
-        transfer(state, scope, leads & (phase == step), receives, index + step);
+        transfer(state, scope, leads & (phase == step), receives, index + step,
+                 /*isLast=*/false);
     state = b.ifElse(
         receives, [&] { return reduction.combine(state, other); }, state);
     step = step * 2;
     return step < count;
   });
-  return transfer(state, scope, leads & (index == 0), b.boolean(true),
-                  b.i32(0));
+  if (!broadcast)
+    return state;
+  return transfer(state, scope, leads & (index == 0), b.boolean(true), b.i32(0),
+                  /*isLast=*/true);
 }
 
 /// Returns the state of the part or block `source`, in the threads that
 /// receive. A state too wide for the staging buffer goes in several pieces.
 Vals ThreadReducer::transfer(ArrayRef<Val> state, const Scope &scope, Val sends,
-                             Val receives, Val source) {
+                             Val receives, Val source, bool isLast) {
   bool remote = scope.blocks > 1;
   int64_t slots = countSlots({1, threads.part});
   int64_t piece = std::min<int64_t>(TupleBuffer::getSlotWords(reduction.types),
@@ -193,7 +205,9 @@ Vals ThreadReducer::transfer(ArrayRef<Val> state, const Scope &scope, Val sends,
                     : buffer.load(getSlot(source, part.extent));
     };
     received.append(b.ifElse(receives, receive, sent));
-    sync();
+    // Each part sends once, so only another piece or tree takes its slot again.
+    if (isLast || sent.size() < words.size())
+      sync();
   }
   return unpackWords(received, reduction.types);
 }

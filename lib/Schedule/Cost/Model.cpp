@@ -139,5 +139,6 @@ Price CostModel::price(const Work &work) const {
   price.cache *= std::max((kOtherRegisters + work.words) / room, 1.0);
   price.overhead = kLaunch + work.meetings * kMeeting;
   price.floor = getMemoryTime(work.bytes);
+  price.rereads = getMemoryTime(work.reread);
   return price;
 }

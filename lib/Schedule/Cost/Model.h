@@ -13,6 +13,8 @@ struct Price {
   double memory = 0, cache = 0, instructions = 0, overhead = 0;
   /// The part of `memory` that the kernel's bytes take at full bandwidth.
   double floor = 0;
+  /// The part of that for tensors that it reads again.
+  double rereads = 0;
 
   double getTotal() const;
   /// Whether no other plan for the same bytes could gain much.

@@ -134,6 +134,10 @@ std::pair<int64_t, int64_t> Sweep::findPieces(Expr offset, int64_t bytes,
     alignment = llvm::MinAlign(alignment, address - shift);
   int64_t wanted = (std::abs(*span) + 1) * bytes;
   auto width = std::min(wanted, static_cast<int64_t>(alignment));
+  // Consecutive lanes at any offset are shifted out of pairs of words.
+  constexpr int64_t kWord = 4, kPair = 8;
+  if (!isStore && *span == lanes - 1 && width < kWord && wanted % kPair == 0)
+    return {wanted / kPair + 1, kPair};
   return std::min(std::pair(llvm::divideCeilSigned(wanted, width), width),
                   std::pair(lanes, bytes));
 }

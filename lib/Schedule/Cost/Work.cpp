@@ -167,8 +167,9 @@ void Counter::countDeviceMemory() {
       work.refetched += excess;
       work.missed += excess * std::max(1 - cached / std::max(whole, 1.0), 0.0);
     }
-    work.bytes += std::max(again - cached, 0.0);
+    work.reread += std::max(again - cached, 0.0);
   }
+  work.bytes += work.reread;
 }
 
 //===----------------------------------------------------------------------===//

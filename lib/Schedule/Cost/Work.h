@@ -35,8 +35,9 @@ struct Work {
   static Work count(KernelOp kernel, const LoopNest &nest,
                     const SizeAnalysis &sizes, TypicalSizes &typical);
 
-  /// The bytes that must come from device memory or go to it.
-  double bytes = 0;
+  /// The bytes that must come from device memory or go to it, and those of them
+  /// that an earlier pass has read.
+  double bytes = 0, reread = 0;
   /// The bytes that one block asks of L2 after another has, and those of them
   /// in tensors that L2 cannot hold.
   double refetched = 0, missed = 0;

@@ -216,7 +216,12 @@ void Probe::askIfRound(int64_t axis, int64_t lanes, const Fusion &fusion,
       continue;
     Storage storage = getStorage(read.tensor, fusion.sizes);
     int64_t inner = storage.getContiguousAxis().value_or(0);
-    bucket.isMultiple(storage.shape[inner], lanes);
+    bool isRound = bucket.isMultiple(storage.shape[inner], lanes);
+    // Lanes are shifted out of whole words only if the buffer's end is known.
+    for (auto [other, stride] : llvm::enumerate(storage.strides))
+      if (!storage.isDense && static_cast<int64_t>(other) != inner &&
+          !(isRound && stride.getKnownFactor() % lanes == 0))
+        bucket.isAtLeast(stride, 0);
     askOffset(read.index[inner]);
     // The walk meets inner atoms first, so it knows which depend on the axis.
     DenseSet<const Atom *> moving;

@@ -52,7 +52,15 @@ Heuristics fuser::chooseVectors(Rows &rows, Bucket &bucket,
         break;
       run = run * probe.extents[axis];
     }
-    lanes = bucket.getFactor(run, lanes);
+    // Long rows with gaps between them follow what is stored, if anything is.
+    // The loads can shift their lanes.
+    if (run == inner && run == rows.width &&
+        bucket.isAtLeast(run, kShortOddRow / 4)) {
+      heuristics.align = rows.storesRows() && !rows.count.is(1) ? lanes : 1;
+      rows.askIfRound(lanes, bucket);
+    } else {
+      lanes = bucket.getFactor(run, lanes);
+    }
   }
   heuristics.lanes = lanes;
   return heuristics;

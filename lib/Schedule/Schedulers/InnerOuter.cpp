@@ -17,6 +17,8 @@ using namespace mlir::fuser;
 /// so one SM runs 512 such threads.
 static constexpr int64_t kThreadsPerSM = 512;
 static constexpr int64_t kMaxElementsPerThread = 16;
+/// Each row in flight has its own addresses and statistics.
+static constexpr int64_t kMaxRowUnroll = 4;
 
 namespace {
 
@@ -31,9 +33,7 @@ struct InnerOuterScheduler final : Scheduler {
 
   static int64_t getLanes(Rows &rows, Bucket &bucket) {
     const Probe &probe = rows.getProbe();
-    int64_t lanes = rows.getLanes();
-    return bucket.isMultiple(probe.extents[probe.order.back()], lanes) ? lanes
-                                                                       : 1;
+    return bucket.getFactor(probe.extents[probe.order.back()], rows.getLanes());
   }
 
   std::string getObjection(const Fusion &fusion,
@@ -59,17 +59,24 @@ struct InnerOuterScheduler final : Scheduler {
                            DeviceAttr device) const override {
     Rows rows(fusion, Rows::Besides::ColumnSums);
     int64_t lanes = getLanes(rows, bucket);
+    // Widths such as 96 and 768 would leave a quarter of the lanes idle.
+    int64_t width = rows.width.getConstant().value_or(0);
+    bool hasThirds =
+        lanes >= 4 && width % 96 == 0 && llvm::isPowerOf2_64(width / 96);
+    lanes = hasThirds ? 4 : lanes;
     rows.askIfRound(lanes, bucket);
     int64_t most = kMaxElementsPerThread / lanes;
     int64_t vectors = bucket.roundUp(ceilDiv(rows.width, lanes),
                                      getPowersOfTwo(1, kThreadsPerSM * most));
     int64_t threads = std::max(vectors / most, std::min(vectors, kWarp));
     int64_t unroll = vectors / threads;
+    if (hasThirds)
+      std::tie(threads, unroll) = std::pair(vectors / 4, 3);
     // With two blocks on an SM, one loads while the other reduces.
     int64_t depth = std::max<int64_t>(kBlock / threads, 1);
     int64_t resident = kThreadsPerSM / (threads * depth);
     // Rows in flight make up for the few threads.
-    int64_t rowUnroll = most / unroll;
+    int64_t rowUnroll = std::min(most / unroll, kMaxRowUnroll);
     int64_t tile = depth * rowUnroll;
     int64_t blocks = std::min(
         resident * device.getMultiprocessors(),

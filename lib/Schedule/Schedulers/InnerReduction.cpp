@@ -86,13 +86,6 @@ struct InnerReductionScheduler final : Scheduler {
     // A cluster meets sooner than a grid, which goes through global memory.
     bool fitsCluster = splits <= std::min(kMaxCluster, device.getMaxCluster());
     (fitsCluster ? heuristics.cluster : heuristics.splits) = splits;
-    // Rows that are read or written at odd offsets have short vectors, of which
-    // a thread needs more in flight.
-    constexpr int64_t kShortLanes = 2, kMostUnroll = 16;
-    if (splits == 1 && heuristics.lanes <= kShortLanes &&
-        heuristics.lanes < rows.getLanes() &&
-        bucket.isAtLeast(rows.width, kBlock * kMostUnroll))
-      heuristics.unroll = kMostUnroll / heuristics.lanes;
     return heuristics;
   }
 

@@ -395,6 +395,22 @@ OrderedScheduler::getAlternatives(const Fusion &fusion, Bucket &bucket,
     heuristics.items = kMaxRowItems;
     heuristics.rows = std::max(2 * kWarp / threads, 2 * kLineThreads);
   }
+  // Results that lie along the rows are stored as vectors, by a few threads.
+  // The loads of a block's rows still fill their cache lines together.
+  int64_t lanes = rows.isInner ? 1 : bucket.getFactor(rows.length, 4);
+  for (int64_t threads : {2, 4, 8}) {
+    if (lanes == 1)
+      continue;
+    Heuristics &heuristics = all.emplace_back();
+    heuristics.threads = threads;
+    heuristics.items = heuristics.lanes = lanes;
+    heuristics.rows = 2 * kWarp;
+  }
+  // A few long rows each need more loads in flight.
+  if (rows.isInner && own.threads == kBlock && own.blocks == 1) {
+    all.push_back(own);
+    all.back().threads = 2 * kBlock;
+  }
   return all;
 }
 

@@ -45,6 +45,7 @@ private:
   LogicalResult reduceInBlock();
   void reduceOverGrid();
   void takeAcross(int64_t most);
+  void evenOutStrips();
   void split(int64_t blocksPerSM);
   /// A thread keeps about eight vectors in flight, over all of its streams.
   int64_t getLongUnroll() const {
@@ -112,6 +113,25 @@ void Planner::takeAcross(int64_t most) {
                                          getPowersOfTwo(1, most)));
 }
 
+/// Where the last strip would be mostly empty, as of 144 channels, takes equal
+/// strips of another width. Each starts at a sector.
+void Planner::evenOutStrips() {
+  std::optional<int64_t> count = rows.count.getConstant();
+  if (!count || narrowness > 1 || across < kMaxAcross / 2)
+    return;
+  int64_t vectors = llvm::divideCeilSigned(*count, lanes);
+  auto getWaste = [&](int64_t width) {
+    return llvm::divideCeilSigned(vectors, width) * width - vectors;
+  };
+  if (getWaste(across) * 12 <= vectors)
+    return;
+  for (int64_t width = kWarp; width >= std::min(kMaxAcross / 2, vectors);
+       --width)
+    if ((width % 2 == 0 || width == vectors) &&
+        getWaste(width) < getWaste(across))
+      across = width;
+}
+
 /// Shares each strip among as many blocks as can be resident, and have work.
 void Planner::split(int64_t blocksPerSM) {
   if (!bucket.knows(rows.count * rows.width))
@@ -155,6 +175,7 @@ LogicalResult Planner::holdColumns() {
 void Planner::readTwice() {
   bool isLarge = bucket.isAtLeast(rows.count * rows.width, kManyElements);
   takeAcross(std::min(kMaxAcross / (isLarge ? 1 : 2) * narrowness, kWarp));
+  evenOutStrips();
   // The blocks of a single strip would have too many partial results to read.
   int64_t blocksPerSM =
       isLarge && bucket.isAtMost(rows.count, across * lanes) ? 1 : kBlocksPerSM;
@@ -207,9 +228,12 @@ void Planner::reduceOverGrid() {
     return;
   }
   takeAcross(kMaxAcross * narrowness);
+  evenOutStrips();
   depth = kOuterBlock / across;
   unroll =
       kUnroll * (streams <= 1 ? narrowness : std::min<int64_t>(narrowness, 2));
+  // A thread has 64 registers.
+  unroll /= streams > 2 ? 2 : 1;
   split(kBlocksPerSM);
 }
 

@@ -5,7 +5,8 @@
 // vectors, threads and blocks. Where an input is the same for every row, as a
 // bias is, a thread takes the same columns of several rows and loads it once.
 // Where windows overlap, as a stencil's do, it takes neighbouring rows, and so
-// loads once what they share.
+// loads once what they share. Long rows of odd length keep their vectors within
+// a row, where some input does not lie as the outputs do.
 
 #include "Common.h"
 #include "Windows.h"
@@ -107,6 +108,89 @@ static bool areRangesSparse(const Fusion &fusion) {
   });
 }
 
+static SmallVector<int64_t> getStoredOrder(Operation *node,
+                                           const SizeAnalysis &sizes) {
+  return getStorage(getStoredTensor(node->getResult(0)), sizes).order;
+}
+
+/// Whether the outputs have one shape and one order.
+static bool isUniform(const Fusion &fusion) {
+  SmallVector<Operation *> nodes = getOutputNodes(fusion);
+  return llvm::all_of(nodes, [&](Operation *node) {
+    return getStoredOrder(node, fusion.sizes) ==
+               getStoredOrder(nodes[0], fusion.sizes) &&
+           fusion.sizes.getShape(node->getResult(0)) ==
+               fusion.sizes.getShape(nodes[0]->getResult(0));
+  });
+}
+
+/// Asks whether vectors never cross the end of a row. A row that is shorter
+/// than a vector, as in a stack of pairs, counts together with the next axis.
+static bool askIfRound(const Probe &probe, ArrayRef<int64_t> axes,
+                       int64_t lanes, const Fusion &fusion, Bucket &bucket) {
+  if (axes.empty())
+    return true;
+  Expr extent = probe.extents[axes.back()];
+  if (int64_t own = extent.getConstant().value_or(0);
+      own > 0 && own < lanes && lanes % own == 0) {
+    askIfRound(probe, axes.drop_back(), lanes / own, fusion, bucket);
+    return false;
+  }
+  bool isRound = bucket.isMultiple(extent, lanes);
+  probe.askIfRound(axes.back(), lanes, fusion, bucket);
+  return isRound;
+}
+
+/// Whether the outputs have rows that may be no multiple of a vector.
+static bool hasRaggedRows(const Fusion &fusion) {
+  Operation *node = getOutputNodes(fusion).front();
+  SmallVector<int64_t> axes = getStoredAxes(node, fusion.sizes);
+  return axes.size() > 1 && isUniform(fusion) &&
+         getDomain(node, fusion.sizes)[axes.back()].getKnownFactor() %
+                 getStoredLanes(fusion.getOutputs()) !=
+             0;
+}
+
+/// Whether a vector that crossed the end of a long row would need an address
+/// for each of its lanes in some input.
+static bool needsWholeRows(const Fusion &fusion, Bucket &bucket) {
+  constexpr int64_t kLongRow = 256;
+  Operation *node = getOutputNodes(fusion).front();
+  SmallVector<int64_t> axes = getStoredAxes(node, fusion.sizes);
+  if (!hasRaggedRows(fusion))
+    return false;
+  Probe probe(fusion, node);
+  Expr zero = fusion.sizes.getContext().getConstant(0);
+  Expr flat = getStorage(getStoredTensor(node->getResult(0)), fusion.sizes)
+                  .getOffset(probe.point, zero);
+  auto liesOtherwise = [&](const Probe::Read &read) {
+    Expr offset =
+        getStorage(read.tensor, fusion.sizes).getOffset(read.index, zero);
+    return !offset.isInvariant() &&
+           !(offset.withoutBounds() - flat.withoutBounds()).isInvariant();
+  };
+  return llvm::any_of(probe.reads, liesOtherwise) &&
+         bucket.isAtLeast(probe.extents[axes.back()], kLongRow);
+}
+
+/// Shifts each row so that its vectors are aligned, and flattens those.
+static LogicalResult applyWithinRows(Schedule &schedule, Operation *node,
+                                     const SizeAnalysis &sizes,
+                                     const Heuristics &heuristics) {
+  SmallVector<int64_t> rows = getStoredOrder(node, sizes);
+  int64_t inner = getStoredAxes(node, sizes).back();
+  llvm::erase(rows, inner);
+  Recipe recipe(schedule, node);
+  return recipe.flatten({rows, inner})
+      .then(
+          [&] { return schedule.align(recipe.stage, 1, 0, heuristics.align); })
+      .peel(1, heuristics.lanes, ParallelType::Vectorize)
+      .then([&] { return schedule.merge(recipe.stage, 0); })
+      .peel(0, heuristics.threads, ParallelType::BlockX)
+      .peel(0, heuristics.unroll, ParallelType::Unroll)
+      .parallelize(0, ParallelType::GridX);
+}
+
 namespace {
 
 struct PointwiseScheduler final : Scheduler {
@@ -116,6 +200,8 @@ struct PointwiseScheduler final : Scheduler {
     SmallVector<Heuristics::Parameter> parameters{
         &Heuristics::lanes, &Heuristics::threads, &Heuristics::unroll,
         &Heuristics::rows};
+    if (hasRaggedRows(fusion))
+      parameters.push_back(&Heuristics::align);
     if (findWindows(fusion).outerAxes.size() > 1)
       parameters.push_back(&Heuristics::columns);
     return parameters;
@@ -135,13 +221,13 @@ struct PointwiseScheduler final : Scheduler {
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
                            DeviceAttr device) const override {
     SmallVector<Value> streams(fusion.getOutputs());
-    SmallVector<std::pair<Probe, int64_t>, 1> probes;
+    SmallVector<std::pair<Probe, SmallVector<int64_t>>, 1> probes;
     llvm::SmallSetVector<Value, 4> loaded;
     bool repeatsRows = false;
     for (Operation *node : getOutputNodes(fusion)) {
-      SmallVector<int64_t> axes = getStoredAxes(node, fusion.sizes);
-      auto &[probe, inner] = probes.emplace_back(
-          Probe(fusion, node), axes.empty() ? kNoAxis : axes.back());
+      auto &[probe, axes] = probes.emplace_back(
+          Probe(fusion, node), getStoredAxes(node, fusion.sizes));
+      int64_t inner = axes.empty() ? kNoAxis : axes.back();
       for (const Probe::Read &read : probe.reads) {
         if (read.isFull)
           loaded.insert(read.tensor);
@@ -161,12 +247,8 @@ struct PointwiseScheduler final : Scheduler {
     if (!rangeLanes || isSparse)
       lanes = std::min(lanes, getStoredLanes(fusion.getOutputs()));
     bool isRound = true;
-    for (auto &[probe, inner] : probes) {
-      if (inner == kNoAxis)
-        continue;
-      isRound &= bucket.isMultiple(probe.extents[inner], lanes);
-      probe.askIfRound(inner, lanes, fusion, bucket);
-    }
+    for (auto &[probe, axes] : probes)
+      isRound &= askIfRound(probe, axes, lanes, fusion, bucket);
     Expr count = fusion.sizes.getElementCount(streams.front());
     if (!bucket.knows(count) || count.getRange().max < lanes)
       lanes = 1;
@@ -192,9 +274,15 @@ struct PointwiseScheduler final : Scheduler {
     findWindows(fusion).adjust(heuristics, hasManyWaves, bucket);
     // Shorter vectors have questions of their own.
     if (int64_t fewer = heuristics.lanes; fewer < lanes)
-      for (auto &[probe, inner] : probes)
-        if (inner != kNoAxis)
-          probe.askIfRound(inner, fewer, fusion, bucket);
+      for (auto &[probe, axes] : probes)
+        if (!axes.empty())
+          probe.askIfRound(axes.back(), fewer, fusion, bucket);
+    if (!isRound && !rangeLanes && heuristics.lanes == lanes && lanes > 1 &&
+        needsWholeRows(fusion, bucket)) {
+      heuristics.align = lanes;
+      heuristics.rows = heuristics.columns = 1;
+      heuristics.unroll = bytes < kBytesPerThread ? 2 : 1;
+    }
     return heuristics;
   }
 
@@ -204,7 +292,7 @@ struct PointwiseScheduler final : Scheduler {
     SmallVector<Heuristics, 0> all;
     if (findRepeatingAxis(fusion) && findWindows(fusion).outerAxes.empty()) {
       Heuristics heuristics = getHeuristics(fusion, bucket, device);
-      heuristics.unroll = 1;
+      heuristics.unroll = heuristics.align = 1;
       for (int64_t rows : {4, 8})
         all.emplace_back(heuristics).rows = rows;
     }
@@ -225,19 +313,15 @@ struct PointwiseScheduler final : Scheduler {
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,
                       const Heuristics &heuristics) const override {
     SmallVector<Operation *> nodes = getOutputNodes(fusion);
-    auto getOrder = [&](Operation *node) {
-      return getStorage(getStoredTensor(node->getResult(0)), fusion.sizes)
-          .order;
-    };
-    bool isUniform = llvm::all_of(nodes, [&](Operation *node) {
-      return getOrder(node) == getOrder(nodes[0]) &&
-             fusion.sizes.getShape(node->getResult(0)) ==
-                 fusion.sizes.getShape(nodes[0]->getResult(0));
-    });
+    if (heuristics.align > 1 && hasRaggedRows(fusion))
+      return success(llvm::all_of(nodes, [&](Operation *node) {
+        return succeeded(
+            applyWithinRows(schedule, node, fusion.sizes, heuristics));
+      }));
     // The axes of which a thread takes several neighbours, and how many.
     SmallVector<std::pair<int64_t, int64_t>> tiles;
     if (SmallVector<int64_t> axes = getStoredAxes(nodes[0], fusion.sizes);
-        isUniform && axes.size() > 1) {
+        isUniform(fusion) && axes.size() > 1) {
       SmallVector<int64_t> tiled = findWindows(fusion).outerAxes;
       if (tiled.empty())
         tiled = {findRepeatingAxis(fusion).value_or(axes.front())};
@@ -248,7 +332,7 @@ struct PointwiseScheduler final : Scheduler {
     }
 
     for (Operation *node : nodes) {
-      SmallVector<int64_t> order = getOrder(node);
+      SmallVector<int64_t> order = getStoredOrder(node, fusion.sizes);
       if (order.empty())
         continue;
       Recipe recipe(schedule, node);

@@ -333,10 +333,16 @@ SmallVector<Value> Rows::getStreams() {
   return llvm::to_vector(streams);
 }
 
+static bool isStoredRow(const Rows::Member &member) {
+  return !member.isReduction && !member.isColumnwise && member.hasColumns();
+}
+
+bool Rows::storesRows() const { return llvm::any_of(members, isStoredRow); }
+
 int64_t Rows::getLanes() {
   SmallVector<Value> stored, tensors = getStreams();
   for (const Member &member : members)
-    if (!member.isReduction && !member.isColumnwise && member.hasColumns())
+    if (isStoredRow(member))
       llvm::append_range(stored, member.node->getResults());
   llvm::append_range(tensors, stored);
   return std::min(

@@ -63,6 +63,8 @@ public:
   int64_t getLanes();
   /// The inputs that are read at every row and column.
   SmallVector<Value> getStreams();
+  /// Whether some output has an element at every row and column.
+  bool storesRows() const;
   /// How many inputs vary along the columns, and are shared between rows.
   size_t countWeights() const;
   /// Asks the bucket what would let vectors along the innermost axis be wide.

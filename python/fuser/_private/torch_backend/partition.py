@@ -6,6 +6,7 @@ fusion, and they do if they are connected or read the same tensor."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -13,11 +14,17 @@ from collections.abc import Container, Iterator, Sequence
 import torch
 from torch import fx
 
-from fuser._private.torch_backend import effects
-from fuser._private.torch_backend.nodes import may_alias_input, tensors_of, writes
+from fuser._private.torch_backend import effects, layouts
+from fuser._private.torch_backend.nodes import (
+    may_alias_input,
+    tensors_of,
+    value_of,
+    writes,
+)
 from fuser._private.torch_backend.registry import REDUCTIONS, VIEWS
 
 Dependencies = dict[fx.Node, list[fx.Node]]
+_VECTOR_BYTES = 16
 
 
 def find_dependencies(graph: fx.Graph, supported: Container[fx.Node]) -> Dependencies:
@@ -109,13 +116,52 @@ def _crossed_views(node: fx.Node, supported: Container[fx.Node]) -> list[fx.Node
     return views if is_transposed and aten.view.default in kinds else []
 
 
+def _describe_slice(x: torch.Tensor) -> tuple[int, int, bool]:
+    """Its elements as traced, its offset if constant, and whether any axis is dense."""
+    (sizes, strides), offset = layouts.example_of(x), x.storage_offset()
+    return math.prod(sizes), offset if isinstance(offset, int) else 0, 1 in strides
+
+
+def _awkward_slices(node: fx.Node, supported: Container[fx.Node]) -> list[fx.Node]:
+    """Its slices, if they overlap, have a step or are not aligned. Given the tensor, a
+    kernel picks them all out of the same wide loads."""
+
+    def slices_of(x: fx.Node) -> list[fx.Node]:
+        cuts = (y for y in x.users if y.target is torch.ops.aten.slice.Tensor)
+        return [y for y in cuts if y.args[0] is x and is_only_read(y)]
+
+    def is_only_read(x: fx.Node) -> bool:
+        return x in supported and all(
+            is_only_read(y) if y.target in VIEWS else y in supported and not writes(y)
+            for y in x.users
+        )
+
+    def innermost(x: fx.Node) -> Iterator[torch.Tensor]:
+        for y in slices_of(x):
+            yield from innermost(y) if slices_of(y) else tensors_of(y)
+
+    pieces = list(map(_describe_slice, innermost(node)))
+    if not pieces:
+        return []
+    (count, start, is_run), size = (
+        _describe_slice(value_of(node)),
+        value_of(node).itemsize,
+    )
+    is_awkward = sum(piece[0] for piece in pieces) > count or any(
+        (offset - start) * size % _VECTOR_BYTES or is_run > keeps_run
+        for _, offset, keeps_run in pieces
+    )
+    return slices_of(node) if is_awkward else []
+
+
 def find_groups(
     graph: fx.Graph, supported: Container[fx.Node], before: Dependencies
 ) -> list[list[fx.Node]]:
     """Views stay in the graph too, since PyTorch makes them for its own readers."""
     nodes = list(graph.nodes)
     fusible: set[fx.Node] = set()
-    inside = {x for node in nodes for x in _crossed_views(node, supported)}
+    finders = _crossed_views, _awkward_slices
+    inside = {x for node in nodes for of in finders for x in of(node, supported)}
     for node in nodes:
         follows = node.target in VIEWS or node.target is operator.getitem
         follows &= node not in inside

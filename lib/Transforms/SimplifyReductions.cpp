@@ -1,0 +1,261 @@
+// Rewrites reductions so that they need no kernel of their own.
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+#include "fuser/Transforms/Passes.h"
+
+#include "fuser/Analysis/Bucket.h"
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Builders/Ops.h"
+#include "fuser/Dialect/BatchInvariance.h"
+#include "fuser/Dialect/FuserOps.h"
+#include "fuser/Dialect/FuserOrderOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::fuser {
+#define GEN_PASS_DEF_FUSERSIMPLIFYREDUCTIONS
+#include "fuser/Transforms/Passes.h.inc"
+} // namespace mlir::fuser
+
+using namespace mlir;
+using namespace mlir::fuser;
+using build::Axes;
+using build::FusionBuilder;
+using build::Tensor;
+
+/// A thread loads so many elements for each lane without spilling.
+static constexpr int64_t kMaxUnrolled = 8;
+/// A smaller tensor takes no longer than a launch, however it is reduced.
+static constexpr int64_t kManyElements = 1 << 19;
+
+static bool isLarge(ReduceOp op, const SizeAnalysis &sizes, Bucket &bucket) {
+  return bucket.isAtLeast(sizes.getElementCount(op.getInputs().front()),
+                          kManyElements);
+}
+
+static bool isPlainSum(ReduceOp op) {
+  return op && op.getKind() == Combiner::Add && op.getNumResults() == 1 &&
+         !op.getIdentitiesAttr() && !op.getNonempty();
+}
+
+static void replace(Value old, Tensor value, FusionBuilder &b) {
+  llvm::cantFail(b.takeError());
+  old.replaceAllUsesWith(
+      b.ir.createOrFold<RetypeOp>(old.getType(), value.getValue()));
+}
+
+//===----------------------------------------------------------------------===//
+// Short reductions
+//===----------------------------------------------------------------------===//
+
+/// The ops whose rows a kernel holds anyway: those that follow a sort or a
+/// scan, and those whose results are spread over a row again.
+static DenseSet<Operation *> findHeldRows(Block &body) {
+  DenseSet<Operation *> sorted, spread;
+  for (TensorOpInterface op : body.getOps<TensorOpInterface>())
+    if (getOrderedAxis(op) || llvm::any_of(op->getOperands(), [&](Value x) {
+          return sorted.contains(x.getDefiningOp());
+        }))
+      sorted.insert(op);
+  for (Operation &op : llvm::reverse(body))
+    if (llvm::any_of(op.getUsers(), [&](Operation *user) {
+          auto reader = dyn_cast<TensorOpInterface>(user);
+          return isa<ExpandOp>(user) ||
+                 (reader && !isCollective(reader) && spread.contains(user));
+        }))
+      spread.insert(&op);
+  sorted.insert_range(spread);
+  return sorted;
+}
+
+/// The number of elements for each result if it is a small constant, or else 0.
+static int64_t countTerms(ReduceOp op, const SizeAnalysis &sizes) {
+  int64_t count = 1;
+  for (int64_t axis : op.getAxes()) {
+    int64_t extent =
+        sizes.getShape(op.getInputs().front())[axis].getConstant().value_or(0);
+    if (extent > kMaxUnrolled || (count *= extent) > kMaxUnrolled)
+      return 0;
+  }
+  return count;
+}
+
+/// Makes the reduction a map of slices, which joins whatever is around it.
+static void unroll(ReduceOp op, ArrayRef<int64_t> extents, int64_t count) {
+  FusionBuilder b(op.getLoc(), OpBuilder(op));
+  SmallVector<Value> slices;
+  for (int64_t term : llvm::seq(count)) {
+    SmallVector<build::Window> windows;
+    int64_t rest = term;
+    for (auto [axis, extent] : llvm::zip_equal(op.getAxes(), extents)) {
+      windows.push_back({axis, rest % extent, 1});
+      rest /= extent;
+    }
+    for (Value input : op.getInputs())
+      slices.push_back(
+          squeeze(slice(b.wrap(input), windows), Axes(op.getAxes()))
+              .getValue());
+  }
+  llvm::cantFail(b.takeError());
+  auto reduction = cast<ReductionOpInterface>(*op);
+  MapOp map = createMap(
+      b.ir, op.getLoc(), slices, [&](LaneBuilder &lanes, ValueRange x) {
+        SmallVector<Item> items(count);
+        for (auto [number, element] : llvm::enumerate(x))
+          items[number / op.getNumResults()].inputs.push_back(element);
+        IntegerType counts = lanes.getI64Type();
+        auto identities = llvm::map_to_vector(
+            reduction.getIdentity(counts),
+            [&](TypedAttr identity) { return lanes.constant(identity); });
+        return reduction.buildCombine(
+            lanes, identities, reduction.buildStates(lanes, items, counts));
+      });
+  for (auto [old, result] : llvm::zip_equal(op.getResults(), map.getResults()))
+    old.replaceAllUsesWith(b.ir.createOrFold<RetypeOp>(old.getType(), result));
+}
+
+//===----------------------------------------------------------------------===//
+// Sums beside other reductions
+//===----------------------------------------------------------------------===//
+
+/// Another sum of the same tensor, over some of this one's axes.
+static ReduceOp findPartialSum(ReduceOp op) {
+  for (Operation *user : op.getInputs().front().getUsers())
+    if (auto other = dyn_cast<ReduceOp>(user);
+        isPlainSum(other) && other->getBlock() == op->getBlock() &&
+        !other->use_empty() && !other.getAxes().empty() &&
+        other.getAxes().size() < op.getAxes().size() &&
+        llvm::all_of(other.getAxes(), [&](int64_t axis) {
+          return llvm::is_contained(op.getAxes(), axis);
+        }))
+      return other;
+  return nullptr;
+}
+
+static void finishPartialSum(ReduceOp op, ReduceOp partial) {
+  if (op->isBeforeInBlock(partial))
+    partial->moveBefore(op);
+  Axes rest;
+  for (int64_t axis : op.getAxes())
+    if (!llvm::is_contained(partial.getAxes(), axis))
+      rest.push_back(axis -
+                     llvm::count_if(partial.getAxes(),
+                                    [&](int64_t gone) { return gone < axis; }));
+  FusionBuilder b(op.getLoc(), OpBuilder(op));
+  replace(op.getResult(0),
+          reduce(Combiner::Add, b.wrap(partial.getResult(0)), rest), b);
+}
+
+namespace {
+/// A sum of all but one axis, as the gradient of a bias is. It is the same sum
+/// of any view that keeps that axis.
+struct ColumnSum {
+  Value source;
+  int64_t kept;
+  /// The conversions between the source and the sum, the last one first.
+  SmallVector<MapOp> maps;
+};
+} // namespace
+
+/// Looks through views for a tensor with the shape of another reduction's
+/// operand, whose kernel may then take the sum along.
+static std::optional<ColumnSum>
+findBeforeViews(ReduceOp op, const DenseSet<ArrayRef<Expr>> &reducedShapes,
+                const SizeAnalysis &sizes) {
+  ColumnSum sum{op.getInputs().front(), 0, {}};
+  ArrayRef<Expr> own = sizes.getShape(sum.source);
+  if (own.size() != op.getAxes().size() + 1)
+    return std::nullopt;
+  while (llvm::is_contained(op.getAxes(), sum.kept))
+    ++sum.kept;
+  while (auto producer = sum.source.getDefiningOp<TensorOpInterface>()) {
+    if (!isa<MapOp, CopyOp, PermuteOp, ReshapeOp, RetypeOp>(producer) ||
+        producer->getNumOperands() == 0 || producer->getNumResults() != 1 ||
+        (isa<MapOp>(producer) && producer->getNumOperands() > 1))
+      break;
+    SmallVector<int64_t> map = producer.getAxisMap(0, sizes);
+    if (!llvm::is_contained(map, sum.kept))
+      break;
+    sum.source = producer->getOperand(0);
+    sum.kept = llvm::find(map, sum.kept) - map.begin();
+    if (auto conversion = dyn_cast<MapOp>(*producer))
+      sum.maps.push_back(conversion);
+    ArrayRef<Expr> shape = sizes.getShape(sum.source);
+    if (shape != own && sum.kept + 1 == static_cast<int64_t>(shape.size()) &&
+        reducedShapes.contains(shape))
+      return sum;
+  }
+  return std::nullopt;
+}
+
+static void sumBeforeViews(ReduceOp op, const ColumnSum &sum) {
+  FusionBuilder b(op.getLoc(), OpBuilder(op));
+  Value terms = sum.source;
+  for (MapOp map : llvm::reverse(sum.maps)) {
+    Operation *copy = b.ir.clone(*map);
+    if (auto named = dyn_cast<NameLoc>(map.getLoc()))
+      copy->setLoc(named.getChildLoc());
+    copy->setOperand(0, terms);
+    copy->getResult(0).setType(
+        cast<RankedTensorType>(terms.getType())
+            .clone(getElementTypeOrSelf(map.getType(0))));
+    terms = copy->getResult(0);
+  }
+  replace(op.getResult(0),
+          reduce(Combiner::Add, b.wrap(terms), build::getAxes(0, sum.kept)), b);
+}
+
+/// All choices are made before any rewrite, while the analysis is valid.
+static void simplify(func::FuncOp function) {
+  Block &body = function.front();
+  SmallVector<std::function<void()>> rewrites;
+  {
+    SizeAnalysis sizes(function);
+    Bucket bucket(sizes);
+    DenseSet<Operation *> held = findHeldRows(body);
+    DenseSet<ArrayRef<Expr>> reducedShapes;
+    for (ReduceOp op : body.getOps<ReduceOp>())
+      if (!op.getAxes().empty())
+        reducedShapes.insert(sizes.getShape(op.getInputs().front()));
+    for (ReduceOp op : body.getOps<ReduceOp>()) {
+      ArrayRef<Expr> shape = sizes.getShape(op.getInputs().front());
+      if (int64_t count = countTerms(op, sizes);
+          count > 1 && !held.contains(op) && isLarge(op, sizes, bucket)) {
+        auto extents = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
+          return shape[axis].getConstantTerm();
+        });
+        rewrites.push_back([=] { unroll(op, extents, count); });
+      } else if (!isPlainSum(op)) {
+        continue;
+      } else if (ReduceOp partial = findPartialSum(op);
+                 partial && !countTerms(partial, sizes) &&
+                 !findPartialSum(partial) && isLarge(op, sizes, bucket)) {
+        rewrites.push_back([=] { finishPartialSum(op, partial); });
+      } else if (auto sum = findBeforeViews(op, reducedShapes, sizes);
+                 sum && isLarge(op, sizes, bucket)) {
+        rewrites.push_back([=] { sumBeforeViews(op, *sum); });
+      }
+    }
+    bucket.commit();
+  }
+  // A rewrite may read the result of an earlier reduction, which must then
+  // still be the one to replace.
+  for (const std::function<void()> &rewrite : llvm::reverse(rewrites))
+    rewrite();
+  eraseDeadOps(body);
+}
+
+namespace {
+struct SimplifyReductions
+    : fuser::impl::FuserSimplifyReductionsBase<SimplifyReductions> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      // These rewrites change the order of a sum with the size of its batch.
+      if (function.getOps<ReduceOp>().empty() || !isTensorFunction(function) ||
+          isBatchInvariant(function))
+        continue;
+      mergeEqualOps(function);
+      simplify(function);
+    }
+  }
+};
+} // namespace
