@@ -38,13 +38,18 @@ def compile_for(
         return function
     compile_backward_early()
     is_fuser = system.startswith("fuser")
+    chosen = dict(options or {})
     if is_fuser and device == "cpu":
-        options = {"device": "sim", **(options or {})}
+        chosen["device"] = "sim"
+    if system == "fuser-invariant":
+        chosen["batch_invariant"] = True
+    # `mode="reduce-overhead"` stands for these, and cannot be given beside options.
+    if cuda_graphs and device == "cuda" and system != "aot_eager":
+        chosen["cuda_graphs" if is_fuser else "triton.cudagraphs"] = True
     return torch.compile(
         function,
         backend=fuser_backend() if is_fuser else system,
         dynamic=system == "fuser-dynamic",
         fullgraph=fullgraph,
-        mode="reduce-overhead" if cuda_graphs and device == "cuda" else None,
-        options=options,
+        options=chosen or None,
     )

@@ -1,4 +1,4 @@
-# Hand-written kernels, from their makers' packages: Liger's and CUB's.
+# Hand-written kernels, from their makers' packages: Liger's and CUB's; and Helion's.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 from __future__ import annotations
@@ -35,6 +35,13 @@ class HandWritten(Eager):
     def takes(case: Case) -> bool:
         """Whether it is installed, and has a kernel for the case."""
         raise NotImplementedError
+
+    def check(self, case: Case, *compared: list[Any]) -> None:
+        """Shows that it is asked for the right thing. Its rounding is its own affair."""
+        for number, (got, want) in enumerate(zip(*compared[1:], strict=True)):
+            error = float((got - want).norm() / want.norm())
+            if not error <= 2.0**-5:
+                raise ValueError(f"output {number} is {error:.1%} off")
 
 
 # These call what Liger's autograd functions do. Like the other systems, this mode
@@ -103,12 +110,16 @@ class Liger(HandWritten):
     def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
         return _LIGER[type(case.workload)]
 
-    def check(self, case: Case, *compared: list[Any]) -> None:
-        """Shows that it is asked for the right thing. Its rounding is its own affair."""
-        for number, (got, want) in enumerate(zip(*compared[1:], strict=True)):
-            error = float((got - want).norm() / want.norm())
-            if not error <= 2.0**-5:
-                raise ValueError(f"output {number} is {error:.1%} off")
+
+class Helion(HandWritten):
+    @staticmethod
+    def takes(case: Case) -> bool:
+        has_kernel = type(case.workload) in (w.LayerNorm, w.RmsNorm, w.Softmax)
+        is_wanted = has_kernel and len(case.shape) == 2 and case.group != "sweep"
+        return is_wanted and bool(importlib.util.find_spec("helion"))
+
+    def prepare(self, case: Case, tensors: list[torch.Tensor]) -> Callable[..., Any]:
+        return w.LazyModule("fuser_bench.helion_kernels").KERNELS[type(case.workload)]
 
 
 @functools.cache
@@ -212,4 +223,8 @@ class Cub(HandWritten):
             raise ValueError("the indices are wrong")
 
 
-HAND_WRITTEN: dict[str, type[HandWritten]] = {"liger": Liger, "cub": Cub}
+HAND_WRITTEN: dict[str, type[HandWritten]] = {
+    "liger": Liger,
+    "helion": Helion,
+    "cub": Cub,
+}

@@ -25,11 +25,16 @@ A time is the sum of a call's kernels in the CUDA profiler, over 24 calls whose 
 are never in L2. The floor is the case's bytes over the copy bandwidth."""
 _DEFAULT_GROUPS = "host,pointwise,reductions,normalizations,order"
 _DEFAULT_SYSTEMS = ("fuser", *report.PEERS, *report.HAND_WRITTEN)
-_SYSTEMS = (*_DEFAULT_SYSTEMS, "fuser-static", "fuser-jax", "fuser-dynamic")
-_PACKAGES = ("mlir-fuser", "torch", "triton", "jax", "liger-kernel", "nvidia-cuda-cccl")
+# These are compiled only by torch.compile, so they take no single kernels.
+_COMPILED = ("fuser-dynamic", "fuser-invariant", "aot_eager")
+_SYSTEMS = (*_DEFAULT_SYSTEMS, "fuser-static", "fuser-jax", *_COMPILED)
+_PACKAGES = (
+    *("mlir-fuser", "torch", "triton", "jax", "liger-kernel", "helion"),
+    *("nvidia-cuda-cccl", "flashinfer-python", "torchao"),
+)
 _ALIASES = {"apps": report.PATTERN_GROUPS, "models": report.MODEL_GROUPS}
 # The systems that take any PyTorch function.
-_BACKENDS = ("fuser", "fuser-dynamic", "eager", "inductor")
+_BACKENDS = ("fuser", "eager", "inductor", *_COMPILED)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -52,7 +57,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         type=names,
         help=f"default those of {','.join(_DEFAULT_SYSTEMS)} that are installed; also "
         "fuser-static (static shapes) and fuser-jax (fuser.jax.jit), for single "
-        "kernels, and fuser-dynamic (dynamic=True), for patterns and models",
+        "kernels, and fuser-dynamic (dynamic=True), fuser-invariant (batch invariance) "
+        "and aot_eager (tracing alone), for patterns and models",
     )
     add(
         "--device",
@@ -81,6 +87,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         default=max((os.cpu_count() or 1) // 2, 1),
         help="processes that compile at once; with 1, each system compiles on an "
         "otherwise idle machine (default: half of the cores)",
+    )
+    add(
+        "--caches",
+        type=Path,
+        help="keep the compilers' caches in this folder, so that a second run is warm",
     )
     add("--no-graphs", action="store_true", help="skip the CUDA graph replays")
     add(
@@ -135,8 +146,10 @@ def _select(options: argparse.Namespace) -> dict[str, str]:
 
 def _tasks(groups: dict[str, str], options: argparse.Namespace) -> list[Task]:
     """What each installed system can run of these cases."""
+    from fuser_bench import pattern_peers
     from fuser_bench.cases import ALL_CASES
     from fuser_bench.hand_written import HAND_WRITTEN
+    from fuser_bench.patterns import PATTERNS
 
     def takes(system: str, name: str) -> bool:
         task = Task(name, system, groups[name])
@@ -145,9 +158,12 @@ def _tasks(groups: dict[str, str], options: argparse.Namespace) -> list[Task]:
             return False
         if task.is_pattern and options.device == "sim" and not options.systems:
             return is_fuser
+        if system in pattern_peers.ADAPTERS:
+            is_timed = options.device == "cuda" and task.is_pattern
+            return is_timed and pattern_peers.takes(system, PATTERNS[name])
         if task.is_pattern or task.is_model:
             return system in _BACKENDS
-        if system == "fuser-dynamic":
+        if system in _COMPILED:
             return False
         if system in HAND_WRITTEN:
             is_case = options.device == "cuda" and name in ALL_CASES
@@ -240,9 +256,10 @@ def _measure(
     job |= {"graphs": not options.no_graphs, "ptx": options.ptx and str(options.ptx)}
     deadline = start + (options.budget or 10**6)
     with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty,
         contextlib.suppress(TimeoutError),
     ):
+        caches = str(options.caches.resolve()) if options.caches else empty
         settings = supervisor.Settings(
             job, caches, options.jobs, options.timeout, deadline
         )

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fuser_bench import backends, models
-from fuser_bench.timing import Clock
+from fuser_bench.timing import Clock, replayed
 from fuser_bench.turns import Turns
 
 # Both sides round to bfloat16, in other places. An error grows with depth.
@@ -49,7 +49,7 @@ class ModelRun:
     def _step(self) -> Any:
         raise NotImplementedError
 
-    def measure(self) -> dict[str, Any]:
+    def measure(self, graphs: bool) -> dict[str, Any]:
         """`us` is a step's wall time, and `host_us` the time until its last launch."""
         clock, walls, hosts = self._clock, [], []
         samples, steps = (1, 1) if clock.small else (self.samples, self.steps_in_a_row)
@@ -96,7 +96,9 @@ class Training(ModelRun):
         with torch.device(clock.device):
             self._job = models.TRAINED[name](clock.small)
         model = self._job.model
-        self._optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+        self._optimizer = torch.optim.AdamW(
+            model.parameters(), lr=1e-4, fused=True, capturable=clock.device == "cuda"
+        )
         # This also loads cuBLAS's and cuDNN's kernels, for every system alike.
         eager = self._results(model)
         is_checked = self._system.startswith("fuser")
@@ -111,6 +113,11 @@ class Training(ModelRun):
         if is_checked:
             _check_training(found, eager, exact)
         return seconds
+
+    def measure(self, graphs: bool) -> dict[str, Any]:
+        """With `graphs`, also replays the whole step as one CUDA graph."""
+        result = super().measure(graphs)
+        return result | replayed(self._clock, [self._step], 1) if graphs else result
 
     def _differentiate(self, run: Any, autocast: bool = True) -> Tensor:
         with torch.autocast(self._clock.device, torch.bfloat16, enabled=autocast):

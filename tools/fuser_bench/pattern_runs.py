@@ -14,7 +14,7 @@ from fuser_bench import agreement, backends
 from fuser_bench.cases import as_list
 from fuser_bench.patterns import Maker, Pattern
 from fuser_bench.plans import Plan
-from fuser_bench.timing import Clock
+from fuser_bench.timing import Clock, replayed
 from fuser_bench.turns import Turns
 
 # A pattern may touch only a small part of its inputs, as when it writes to a cache.
@@ -117,9 +117,5 @@ def measure(
         if is_fuser:
             result["resources"] = clock.resources(calls[0])
         if replay:
-            try:
-                clock.require_no_waits(calls[0])
-                result["graph_us"] = clock.graph_time(calls)
-            except RuntimeError as error:
-                result["graph_error"] = str(error)
+            result.update(replayed(clock, calls))
     return result

@@ -10,18 +10,23 @@ from typing import Any
 
 PEERS = ("eager", "inductor", "jax")
 # These take only some cases, so each has a ratio of its own.
-HAND_WRITTEN = ("liger", "cub")
+HAND_WRITTEN = ("liger", "helion", "cub", "flashinfer", "torchao")
 LABELS = {
     "fuser": "Fuser",
     "fuser-static": "Fuser, static",
     "fuser-jax": "Fuser in JAX",
     "fuser-dynamic": "Fuser, dynamic",
+    "fuser-invariant": "Fuser, invariant",
     "fuser-before": "Fuser, before",
     "eager": "eager",
+    "aot_eager": "aot_eager",
     "inductor": "Inductor",
     "jax": "XLA",
     "liger": "Liger",
+    "helion": "Helion",
     "cub": "CUB",
+    "flashinfer": "FlashInfer",
+    "torchao": "torchao",
 }
 # The groups of the main cases, and the family that each is averaged in.
 MAIN_GROUPS = {
@@ -124,38 +129,59 @@ def _cases(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]
 def _patterns(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]:
     systems = results["systems"]
     key = "graph_us" if results.get("replay") else "us"
-    body = []
+    others, body = ("fuser-before", *HAND_WRITTEN), []
     for row in rows:
         found = [row["systems"].get(name, {}) for name in systems]
         if not any("us" in result for result in found):
             continue
-        counts = (_cell(result.get("launches"), "d") or "-" for result in found)
+        counts = (_cell(r.get("launches"), "d") or "-" for r in found if r)
         body.append(
             [
                 row["name"],
                 *("FAILED" if "error" in r else _cell(r.get(key)) for r in found),
                 " / ".join(counts),
                 _cell(row.get("over_best_peer"), ".2f"),
-                _cell(row.get("over_fuser-before"), ".2f"),
+                *(_cell(row.get(f"over_{name}"), ".2f") for name in others),
             ]
         )
     labels = (_label(name, results) for name in systems)
-    return _table(["pattern", *labels, "launches", "vs best", "vs before"], body)
+    ratios = (f"vs {LABELS[name].removeprefix('Fuser, ')}" for name in others)
+    return _table(["pattern", *labels, "launches", "vs best", *ratios], body)
+
+
+def _outside_libraries(row: dict[str, Any], system: str) -> float:
+    """Subtracting Inductor's share credits a system that replaces a library."""
+    result, inductor = row["systems"][system], row["systems"].get("inductor", {})
+    return result["kernels_us"] - inductor.get("library_us", result["library_us"])
+
+
+def _over_inductor(row: dict[str, Any]) -> list[float | None]:
+    """Inductor's figures over Fuser's. Both first steps lose that of `aot_eager`."""
+    systems = row["systems"]
+    tracing = systems.get("aot_eager", {}).get("first_call_s", 0)
+    figures = [
+        [
+            systems[name]["us"],
+            systems[name].get("graph_us"),
+            _outside_libraries(row, name),
+            systems[name].get("peak_bytes"),
+            max(systems[name]["first_call_s"] - tracing, 0),
+        ]
+        for name in ("inductor", "fuser")
+    ]
+    return [a / b if a and b else None for a, b in zip(*figures)]
 
 
 def _models(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str]:
-    header = ["model", "system", "step, ms", "kernels, ms", "outside libraries, ms"]
-    header += ["host, ms", "launches", "peak MB", "first step, s"]
-    body, notes = [], []
+    header = ["model", "system", "step, ms", "graph, ms", "kernels, ms"]
+    header += ["outside libraries, ms", "host, ms", "launches", "peak MB"]
+    body = []
     for row in rows:
-        inductor = row["systems"].get("inductor", {})
         for name, result in row["systems"].items():
             if "error" in result:
                 continue
-            # Subtracting Inductor's share credits a system that replaces a library.
-            library = inductor.get("library_us", result.get("library_us"))
-            outside = None if library is None else result["kernels_us"] - library
-            times = result["us"], result["kernels_us"], outside, result["host_us"]
+            times = [result.get(key) for key in ("us", "graph_us", "kernels_us")]
+            times += [_outside_libraries(row, name), result["host_us"]]
             body.append(
                 [
                     row["name"],
@@ -166,14 +192,17 @@ def _models(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str
                     _cell(result["first_call_s"]),
                 ]
             )
-        if "over_inductor" in row:
-            sooner = inductor["first_call_s"] / row["systems"]["fuser"]["first_call_s"]
-            notes.append(
-                f"{row['name']}: {row['over_inductor']:.2f}x Inductor's speed, and a "
-                f"first step {sooner:.1f}x sooner."
-            )
-    table = _table(header, body)
-    return [*table, "", *notes] if notes else table
+    table = _table([*header, "first step, s"], body)
+    ratios = {r["name"]: _over_inductor(r) for r in rows if "over_inductor" in r}
+    if not ratios:
+        return table
+    columns = ([x for x in column if x and x > 0] for column in zip(*ratios.values()))
+    ratios["geometric mean"] = [
+        statistics.geometric_mean(column) if column else None for column in columns
+    ]
+    header = ["Inductor over Fuser", "step", "graph", "outside libraries", "peak"]
+    body = [[name, *(_cell(x, ".2f") for x in own)] for name, own in ratios.items()]
+    return [*table, "", *_table([*header, "first step"], body)]
 
 
 def _summary(rows: Sequence[dict[str, Any]]) -> list[str]:

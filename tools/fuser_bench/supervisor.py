@@ -58,7 +58,7 @@ class Task(NamedTuple):
 class Settings:
     #: What each worker is told.
     job: dict[str, Any]
-    #: An empty folder, so that every first call is a cold one.
+    #: The folder of the compilers' caches. An empty one makes every first call cold.
     caches: str
     #: The most processes that compile at once.
     jobs: int
@@ -168,8 +168,8 @@ def share_out(tasks: Sequence[Task], jobs: int) -> list[list[Task]]:
     shares: dict[Any, list[Task]] = defaultdict(list)
     for task in tasks:
         key: Any = None
-        if task.is_model:
-            # No model finds the tracer warmed up by another.
+        if task.is_model or task.system == "helion":
+            # No model finds the tracer warmed up by another. Helion tunes for long.
             key = task
         elif task.name == "host":
             # The profiler slows a process's launches once it has run.

@@ -141,24 +141,21 @@ class Gpu:
         call()
         return torch.cuda.max_memory_allocated() - self._evictor.nbytes
 
-    def require_no_waits(self, call: Call) -> None:
-        """Raises if the call waits for the GPU. A failed capture would do more harm."""
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            call()
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
-    def graph_time(self, calls: Sequence[Call]) -> float | None:
-        """A call's share of a replayed CUDA graph, gaps included."""
+    def graph_time(self, calls: Sequence[Call], count: int = CALLS) -> float | None:
+        """A call's share of a replayed CUDA graph of `count`, gaps included."""
         graph = torch.cuda.CUDAGraph()
         self.synchronize()
         with torch.cuda.stream(self._stream):
-            calls[0]()
+            # A call that waits for the GPU raises here. A failed capture does more harm.
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                calls[0]()
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
             self.synchronize()
             graph.capture_begin()
             try:
-                for number in range(CALLS):
+                for number in range(count):
                     calls[number % len(calls)]()
             finally:
                 graph.capture_end()
@@ -171,7 +168,7 @@ class Gpu:
             graph.replay()
             end.record()
             self.synchronize()
-            times.append(start.elapsed_time(end) * 1e3 / CALLS)
+            times.append(start.elapsed_time(end) * 1e3 / count)
         return statistics.median(times[1:])
 
     def copy_bandwidth(self) -> float:
@@ -229,10 +226,7 @@ class Host:
     def peak_bytes(self, call: Call) -> int | None:
         return None
 
-    def require_no_waits(self, call: Call) -> None:
-        pass
-
-    def graph_time(self, calls: Sequence[Call]) -> float | None:
+    def graph_time(self, calls: Sequence[Call], count: int = CALLS) -> float | None:
         return None
 
     def copy_bandwidth(self) -> float:
@@ -246,3 +240,11 @@ class Host:
 
 
 Clock = Gpu | Host
+
+
+def replayed(clock: Clock, calls: Sequence[Call], count: int = CALLS) -> dict[str, Any]:
+    """The time in a CUDA graph as a part of a result, or why there is none."""
+    try:
+        return {"graph_us": clock.graph_time(calls, count)}
+    except RuntimeError as error:
+        return {"graph_error": str(error)}

@@ -20,13 +20,13 @@ from typing import Any, TextIO
 import fuser
 import torch
 
-from fuser_bench import model_runs, pattern_runs, plans, workloads
+from fuser_bench import model_runs, pattern_peers, pattern_runs, plans, workloads
 from fuser_bench.cases import ALL_CASES, F32, Case, as_list
 from fuser_bench.hand_written import HAND_WRITTEN
 from fuser_bench.models import MODELS
 from fuser_bench.patterns import PATTERNS, Maker
 from fuser_bench.systems import SYSTEMS, Eager, Fuser
-from fuser_bench.timing import Clock, Gpu, Host
+from fuser_bench.timing import Clock, Gpu, Host, replayed
 from fuser_bench.turns import Turns
 
 
@@ -168,14 +168,13 @@ class Bench:
         calls = [system.bind(function, system.convert(case, copy)) for copy in copies]
         result.update(self.clock.kernel_time(calls, system.wait))
         if self.job["graphs"] and system.can_capture:
-            try:
-                result["graph_us"] = self.clock.graph_time(calls)
-            except RuntimeError as error:
-                result["graph_error"] = str(error)
+            result.update(replayed(self.clock, calls))
         return result
 
     def pattern(self, name: str, system: str) -> dict[str, Any]:
         job, clock, pattern = self.job, self.clock, PATTERNS[name]
+        if system in pattern_peers.ADAPTERS:
+            return pattern_peers.measure(pattern, system, self.turns, clock)
         if clock.small and system.startswith("fuser"):
             plan = plans.Plan(job["chip"], job["ptx"])
             if job["plan"]:
@@ -198,7 +197,7 @@ class Bench:
             raise compiled
         compiled = compiled or self.compile(name, system)
         if name in MODELS:
-            return compiled.measure()
+            return compiled.measure(self.job["graphs"])
         return self.case(name, system, *compiled)
 
 

@@ -26,8 +26,9 @@ _SECTOR_BYTES, _WARP = 32, 32
 _INSTRUCTIONS_PER_BYTE = 10
 # Rounding to 16 bits at other places moves a result by less than this share of its norm.
 _TOLERANCE = 0.05
-# The GPU idles for so many cycles while the host queues the calls that are timed.
-_HEAD_START = 6_000_000
+# The GPU idles for so many cycles while the host queues the calls that are timed. A
+# busy host gets a longer try, or the time would be its own.
+_HEAD_STARTS = (4_000_000, 32_000_000)
 _LEAST_CALLS, _REPEATS = 4, 3
 # A call of so many microseconds needs few repeats, and would keep the others waiting.
 _LONG = 3000
@@ -94,12 +95,16 @@ def _open_gpu(lock: str) -> tuple[Gpu, Turns]:
 
 def _time_once(calls: Sequence[Callable[[], Any]]) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(_HEAD_START)
-    start.record()
-    for call in calls:
-        call()
-    end.record()
-    end.synchronize()
+    for cycles in _HEAD_STARTS:
+        torch.cuda._sleep(cycles)
+        start.record()
+        for call in calls:
+            call()
+        end.record()
+        is_host_late = start.query()
+        end.synchronize()
+        if not is_host_late:
+            break
     return start.elapsed_time(end) * 1e3 / len(calls)
 
 
@@ -129,6 +134,6 @@ def time(program: Program, peers: Sequence[str], lock: str) -> Figures:
             figures[system] = microseconds(
                 [functools.partial(program.call, function, copy) for copy in copies]
             )
-        if system == "fuser":
-            _check(results, expected[: 1 if program.has_gradient else None])
+            if system == "fuser":
+                _check(results, expected[: 1 if program.has_gradient else None])
     return figures

@@ -90,13 +90,12 @@ class Fusion:
             for axis, size in enumerate(getattr(value, "shape", ())):
                 if isinstance(size, torch.SymInt):
                     axes.append((size.node.expr, x._value.sizes[axis]))
-        nodes, known = (
-            {expr: node for node, expr in integers.items()},
-            symbols.Symbols(),
-        )
+        nodes = {expr: node for node, expr in integers.items()}
+        known = symbols.Symbols()
         known.relate(axes, nodes, lambda expr: sizes.of(self._declare(nodes[expr])))
         for node, expr in integers.items():
             size = known.find(expr)
+            assert size is not None
             self._values[node] = size if isinstance(size, int) else publish(size)
 
     def _declare(self, node: fx.Node) -> Any:
