@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // The table is closed: it has single floating-point instructions, `st.async`,
-// and the few sequences in libdevice that do wide arithmetic for argument
-// reduction.
+// a vote on one bit, and the few sequences in libdevice that do wide arithmetic
+// for argument reduction.
 //
 //===----------------------------------------------------------------------===//
 
@@ -60,6 +60,13 @@ Decoder::Decoded Decoder::decodeInlinePtx(StringRef text,
     return builder.repack(result, type);
   };
 
+  if (is("and.b32 setp.ne.u32 vote.sync.ballot.b32 @!p", 2)) {
+    Reg isSet = builder.apply("ne", builder.apply("and", args), 0);
+    Reg all = builder.getConstant(kI32, UINT32_MAX);
+    Reg votes = builder.emit(Opcode::Ballot, kI32, {all, isSet}).result;
+    return Regs{
+        builder.select(isSet, votes, builder.apply("xor", {votes, all}))};
+  }
   if (is("setp.equ.f64 selp.f64", 4))
     return Regs{builder.select(builder.apply("ueq", {args[0], args[1]}),
                                args[2], args[3])};

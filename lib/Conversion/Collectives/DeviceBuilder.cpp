@@ -352,9 +352,22 @@ Val DeviceBuilder::shuffle(Val value, gpu::ShuffleMode mode, Val lane) {
   return shuffle(ArrayRef(value), mode, lane).front();
 }
 
-Val DeviceBuilder::ballot(Val predicate) {
-  return make<NVVM::VoteSyncOp>(getI32Type(), i32(-1), predicate,
-                                NVVM::VoteSyncKind::ballot);
+// A vote for each bit is quicker than `match.any`, whose time grows with the
+// number of different values. LLVM would give a vote twice these instructions.
+Val DeviceBuilder::findPeers(Val value, unsigned bits) {
+  constexpr StringLiteral kAgreeingLanes =
+      "{ .reg .pred p; and.b32 $0, $1, $2; setp.ne.u32 p, $0, 0; "
+      "vote.sync.ballot.b32 $0, p, -1; @!p not.b32 $0, $0; }";
+  Val peers = i32(-1);
+  for (unsigned bit : llvm::seq(bits)) {
+    auto vote = LLVM::InlineAsmOp::create(
+        *this, getI32Type(), getValues({value, i32(1 << bit)}), kAgreeingLanes,
+        "=r,r,r", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, LLVM::AsmDialectAttr(),
+        ArrayAttr());
+    peers = peers & wrap(vote.getRes());
+  }
+  return peers;
 }
 
 Val DeviceBuilder::countOnes(Val value) {

@@ -169,8 +169,8 @@ public:
   /// Exchanges values of any type among all the lanes of a warp.
   Vals shuffle(ArrayRef<Val> values, gpu::ShuffleMode mode, Val lane);
   Val shuffle(Val value, gpu::ShuffleMode mode, Val lane);
-  /// Returns the mask of the lanes in which `predicate` holds.
-  Val ballot(Val predicate);
+  /// Returns the mask of the lanes whose `value` has the same lowest `bits`.
+  Val findPeers(Val value, unsigned bits);
   Val countOnes(Val value);
 
 private:

@@ -24,13 +24,46 @@ constexpr int64_t kDigitBits = 8;
 static_assert(kRadixDigits == 1 << kDigitBits);
 
 namespace {
-/// Keys, and the positions in the row that they came from.
-struct Pairs {
-  Buffer keys, positions;
+/// Keys, and the positions in the row that they came from. Where the two are
+/// equally wide they alternate in memory, which makes each run of stores twice
+/// as long.
+class Pairs {
+public:
+  using Allocate = function_ref<Buffer(StringRef, unsigned, int64_t)>;
+
+  Pairs() = default;
+  /// `allocate` takes a name, a width, and the integers for each pair.
+  Pairs(unsigned keyWidth, unsigned positionWidth, Allocate allocate)
+      : step(keyWidth == positionWidth ? 2 : 1),
+        keys(allocate("keys", keyWidth, step)),
+        positions(step == 2 ? keys : allocate("positions", positionWidth, 1)) {}
 
   Pairs operator+(Val offset) const {
-    return {keys + offset, positions + offset};
+    Pairs rest = *this;
+    rest.keys = keys + offset * step;
+    rest.positions = positions + offset * step;
+    return rest;
   }
+  Val loadKey(Val index) const { return keys.load(index * step); }
+  Vals load(Val index) const {
+    return step == 2 ? keys.load(index * step, 2)
+                     : Vals{keys.load(index), positions.load(index)};
+  }
+  void store(Val index, Val key, Val position) const {
+    if (step == 2)
+      return keys.store(index * step, {key, position});
+    keys.store(index, key);
+    positions.store(index, position);
+  }
+  void prefetch(Val index) const {
+    keys.prefetch(index * step);
+    if (step == 1)
+      positions.prefetch(index);
+  }
+
+private:
+  int64_t step = 1;
+  Buffer keys, positions;
 };
 
 /// Each of the first `kRadixDigits` threads keeps the books of one digit.
@@ -40,18 +73,18 @@ public:
   void run();
 
 private:
+  void runPass(Val index);
   Val getDigit(Val key) const;
   Val forOwnDigit(function_ref<Val()> body) const;
-  Vals getTileIndices(Val tile) const;
-  Vals loadTiles(const Buffer &copy, ArrayRef<Val> indices, Val padding) const;
-  void prefetchTile(const Buffer &copy, Val tile, unsigned width) const;
-  Vals readKeys(ArrayRef<Val> indices);
-  Vals readTile(Val tile);
-  Val findLastPass();
+  Vals getTileIndices(Val tile, int64_t items) const;
+  Vals readSource(ArrayRef<Val> indices) const;
+  Vals readKeys(ArrayRef<Val> indices) const;
+  Vals readTile(Val tile) const;
   Val countDigits();
+  void noteDifferences(Val differences);
   Val findStart(Val count);
   Vals rankInWarp(ArrayRef<Val> keys);
-  void moveTile(Val tile, Val &start, Vals &keys);
+  void moveTile(Val tile, Val &start, Vals &held);
 
   const KeyedRow &row;
   DeviceBuilder &b;
@@ -59,6 +92,8 @@ private:
   Val lane, warp, begin, end, pass, last;
   Pairs copies, from, to, staged;
   Buffer counters, offsets;
+  /// For wide integers, the highest byte in which two keys differ.
+  std::optional<Buffer> highestByte;
   std::optional<GridBarrier> barrier;
 };
 } // namespace
@@ -73,38 +108,57 @@ RadixSort::RadixSort(const KeyedRow &row)
   end = umin(stop * kWarpSize, row.length);
 
   // The first pass reads the source and the last writes the result.
-  Val size = onHost(b, [&] {
-    return umax(row.hostLength * std::min<int64_t>(passes - 1, 2), 1);
-  });
+  int64_t count = std::min<int64_t>(passes - 1, 2);
   unsigned keyWidth = row.codec.getWidth(), width = row.length.getWidth();
-  copies = {row.blocks.getWorkspace(keyWidth, size),
-            row.blocks.getWorkspace(width, size)};
-  staged = {Buffer::getShared(b, "keys", keyWidth, tileSize),
-            Buffer::getShared(b, "positions", width, tileSize)};
+  copies = {keyWidth, width, [&](StringRef, unsigned bits, int64_t each) {
+              return row.blocks.getWorkspace(
+                  bits, onHost(b, [&] {
+                    return umax(row.hostLength * (count * each), 1);
+                  }));
+            }};
+  staged = {keyWidth, width, [&](StringRef name, unsigned bits, int64_t each) {
+              return Buffer::getShared(b, name, bits, tileSize * each);
+            }};
   counters = Buffer::getShared(b, "counters", 32, warps * kRadixDigits);
   offsets = Buffer::getShared(b, "offsets", width, kRadixDigits);
+  if (row.codec.isWideInteger())
+    highestByte = Buffer::getShared(b, "highest", 32, 1);
   if (row.blocks.member.bound > 1)
     barrier.emplace(b, row.blocks);
 }
 
 void RadixSort::run() {
-  last = row.codec.isWideInteger() ? findLastPass() : b.i32(passes - 1);
-  b.forRange(b.i32(0), last + 1, 1, [&](Val index) {
-    pass = index;
-    Val length = row.length.resize(64);
-    from = copies + ((pass + 1) % 2) * length;
-    to = copies + (pass % 2) * length;
-
-    Val count = countDigits();
-    Vals keys = readTile(begin);
-    Val start = findStart(count);
-    b.forRange(begin, end, tileSize, {keys, {&start}},
-               [&](Val tile) { moveTile(tile, start, keys); });
-    if (!barrier)
-      return b.syncBlock();
-    b.ifThen(row.repeated ? b.boolean(true) : pass != last,
-             [&] { barrier->sync(b.i32(1)); });
+  if (highestByte)
+    b.ifThen(row.thread == 0, [&] { highestByte->store(b.i32(0), b.i32(0)); });
+  last = b.i32(passes - 1);
+  b.forRange(b.i32(0), passes, 1, &last, [&](Val index) {
+    last = b.ifElse(
+        index <= last,
+        [&] {
+          runPass(index);
+          return Vals{last};
+        },
+        Vals{last})[0];
   });
+}
+
+void RadixSort::runPass(Val index) {
+  pass = index;
+  Val length = row.length.resize(64);
+  from = copies + ((pass + 1) % 2) * length;
+  to = copies + (pass % 2) * length;
+
+  Val count = countDigits();
+  Vals held = readTile(begin);
+  Val start = findStart(count);
+  if (highestByte)
+    last = highestByte->load(b.i32(0));
+  b.forRange(begin, end, tileSize, {held, {&start}},
+             [&](Val tile) { moveTile(tile, start, held); });
+  if (!barrier)
+    return b.syncBlock();
+  b.ifThen(row.repeated ? b.boolean(true) : pass != last,
+           [&] { barrier->sync(b.i32(1)); });
 }
 
 Val RadixSort::getDigit(Val key) const {
@@ -120,124 +174,98 @@ Val RadixSort::forOwnDigit(function_ref<Val()> body) const {
 }
 
 /// A warp has consecutive elements, and its lanes take them in turn.
-Vals RadixSort::getTileIndices(Val tile) const {
-  Val first = tile + warp * (kWarpSize * row.items) + lane;
-  return llvm::map_to_vector(llvm::seq(row.items), [&](int64_t item) {
-    return first + item * kWarpSize;
-  });
+Vals RadixSort::getTileIndices(Val tile, int64_t items) const {
+  Val first = tile + warp * (kWarpSize * items) + lane;
+  return llvm::map_to_vector(
+      llvm::seq(items), [&](int64_t item) { return first + item * kWarpSize; });
+}
+
+/// Padding gets the last key, and so ends up behind the tile's elements.
+Vals RadixSort::readSource(ArrayRef<Val> indices) const {
+  Vals keys = llvm::map_to_vector(
+      indices, [&](Val index) { return row.readOne(umin(index, end - 1)); });
+  for (auto [key, index] : llvm::zip_equal(keys, indices))
+    key = choose(index < end, row.codec.encode(key), row.codec.getLast(b));
+  return keys;
 }
 
 /// Constant distances from one address take fewer registers than clamped
 /// indices.
-Vals RadixSort::loadTiles(const Buffer &copy, ArrayRef<Val> indices,
-                          Val padding) const {
-  Buffer own = copy + indices.front();
-  return llvm::map_to_vector(
-      llvm::seq<int64_t>(indices.size()), [&](int64_t i) {
-        int64_t distance = i / row.items * tileSize + i % row.items * kWarpSize;
-        auto load = [&] { return Vals{own.load(b.i32(distance))}; };
-        return b.ifElse(indices[i] < end, load, padding)[0];
-      });
-}
-
-/// A block is alone on its SM, so nothing else hides the latency of its loads.
-void RadixSort::prefetchTile(const Buffer &copy, Val tile,
-                             unsigned width) const {
-  constexpr int64_t kLineBits = 1024;
-  int64_t perLine = kLineBits / width;
-  for (int64_t first = 0; first < tileSize; first += row.threads * perLine) {
-    Val place = row.thread * perLine + first;
-    b.ifThen((pass != 0) & (place < tileSize) & (tile + place < end),
-             [&] { copy.prefetch(tile + place); });
-  }
-}
-
-/// Padding gets the last key, and so ends up behind the tile's elements.
-Vals RadixSort::readKeys(ArrayRef<Val> indices) {
-  Val padding = row.codec.getLast(b);
-  return b.ifElse(
-      pass == 0,
-      [&] {
-        Vals values = llvm::map_to_vector(indices, [&](Val index) {
-          return row.readOne(umin(index, end - 1));
-        });
-        for (auto [value, index] : llvm::zip_equal(values, indices))
-          value = choose(index < end, row.codec.encode(value), padding);
-        return values;
-      },
-      [&] { return loadTiles(from.keys, indices, padding); });
-}
-
-/// The keys of a tile, which may lie past the end of the stretch.
-Vals RadixSort::readTile(Val tile) {
-  return b.ifElse(
-      tile < end, [&] { return readKeys(getTileIndices(tile)); },
-      Vals(row.items, row.codec.getLast(b)));
-}
-
-/// The highest byte in which any two keys of the row differ, or else 0.
-Val RadixSort::findLastPass() {
-  pass = b.i32(0);
-  b.ifThen(row.thread < passes, [&] { counters.store(row.thread, b.i32(0)); });
-  b.syncBlock();
-  Val differences = row.codec.getLast(b).like(0);
-  b.forRange(begin, end, tileSize, &differences, [&](Val tile) {
-    Val first = row.codec.encode(row.readOne(tile.like(0)));
-    Vals indices = getTileIndices(tile);
-    for (auto [index, key] : llvm::zip_equal(indices, readKeys(indices)))
-      differences = differences | choose(index < end, key ^ first, 0);
-  });
-  Val own = b.i32(0);
-  for (int64_t byte : llvm::seq<int64_t>(1, passes))
-    own = choose((differences >> (byte * kDigitBits)) != 0, b.i32(byte), own);
-  counters.increment(own);
-
-  auto getHighestCounted = [&] {
-    b.syncBlock();
-    Val highest = b.i32(0);
-    for (int64_t byte : llvm::seq<int64_t>(1, passes))
-      highest = choose(counters.load(b.i32(byte)) != 0, b.i32(byte), highest);
-    b.syncBlock();
-    return highest;
+Vals RadixSort::readKeys(ArrayRef<Val> indices) const {
+  auto readCopy = [&] {
+    Pairs own = from + indices.front().resize(64);
+    Vals keys;
+    for (auto [item, index] : llvm::enumerate(indices)) {
+      Val distance = b.i32(int64_t(item) * kWarpSize);
+      auto load = [&] { return Vals{own.loadKey(distance)}; };
+      keys.append(b.ifElse(index < end, load, row.codec.getLast(b)));
+    }
+    return keys;
   };
-  Val highest = getHighestCounted();
-  if (!barrier)
-    return highest;
-  const Coordinate &block = row.blocks.member;
-  Buffer all = row.blocks.getWorkspace(32, row.blocks.hostMembers);
-  b.ifThen(row.thread == 0, [&] { all.store(block.index, highest); });
-  barrier->sync(b.i32(2));
-  b.forRange(row.thread, block.extent, row.threads,
-             [&](Val other) { counters.increment(all.load(other)); });
-  return getHighestCounted();
+  return b.ifElse(pass == 0, [&] { return readSource(indices); }, readCopy);
+}
+
+/// A thread's keys and then their positions, of a tile that may lie past the
+/// end of the stretch.
+Vals RadixSort::readTile(Val tile) const {
+  Vals indices = getTileIndices(tile, row.items);
+  auto readFirst = [&] {
+    Vals held = readSource(indices);
+    held.append(indices);
+    return held;
+  };
+  auto readCopy = [&] {
+    Pairs own = from + indices.front().resize(64);
+    Vals keys, positions;
+    for (auto [item, index] : llvm::enumerate(indices)) {
+      Val distance = b.i32(int64_t(item) * kWarpSize);
+      Vals pair = b.ifElse(index < end, [&] { return own.load(distance); },
+                           {row.codec.getLast(b), end.like(0)});
+      keys.push_back(pair[0]);
+      positions.push_back(pair[1]);
+    }
+    keys.append(positions);
+    return keys;
+  };
+  return b.ifElse((pass == 0) & (tile < end), readFirst, readCopy);
 }
 
 /// How many of this block's keys have this thread's digit.
 Val RadixSort::countDigits() {
   // A stretch may hold more equal digits than a 32-bit counter can count.
   constexpr int64_t kMaxBatch = int64_t(1) << 30;
-  Val total = row.length.like(0);
-  b.forRange(begin, end, kMaxBatch, &total, [&](Val batch) {
+  // With no ranks or positions to hold, there is room for more keys.
+  int64_t items = 2 * row.items, step = items * row.threads;
+  Val total = row.length.like(0), differences = row.codec.getLast(b).like(0);
+  b.forRange(begin, end, kMaxBatch, {&total, &differences}, [&](Val batch) {
     b.ifThen(row.thread < kRadixDigits,
              [&] { counters.store(row.thread, b.i32(0)); });
     b.syncBlock();
-    // With no ranks to hold, there is room for the keys of two tiles.
-    b.forRange(batch, umin(batch + kMaxBatch, end), 2 * tileSize,
-               [&](Val tile) {
-                 Vals indices = getTileIndices(tile);
-                 indices.append(getTileIndices(tile + tileSize));
-                 for (int64_t ahead : {2, 3})
-                   prefetchTile(from.keys, tile + ahead * tileSize,
-                                row.codec.getWidth());
-                 Vals keys = readKeys(indices);
-                 for (size_t i = 0; i < keys.size(); ++i)
-                   b.ifThen(indices[i] < end,
-                            [&] { counters.increment(getDigit(keys[i])); });
-               });
+    Val steps = divideUp(umin(end - batch, kMaxBatch), step);
+    Val any = highestByte ? row.codec.encode(row.readOne(end.like(0))) : Val();
+    // Going backwards leaves in L2 what is moved first.
+    b.forRange(end.like(0), steps, 1, &differences, [&](Val done) {
+      Vals indices = getTileIndices(batch + (steps - 1 - done) * step, items);
+      for (auto [index, key] : llvm::zip_equal(indices, readKeys(indices))) {
+        b.ifThen(index < end,
+                 [&, key = key] { counters.increment(getDigit(key)); });
+        if (highestByte)
+          differences = differences | choose(index < end, key ^ any, 0);
+      }
+    });
+    if (highestByte)
+      noteDifferences(differences);
     b.syncBlock();
     total = total + forOwnDigit([&] { return counters.load(row.thread); });
   });
   return total;
+}
+
+void RadixSort::noteDifferences(Val differences) {
+  Val own = b.i32(0);
+  for (int64_t byte : llvm::seq<int64_t>(1, passes))
+    own = choose((differences >> (byte * kDigitBits)) != 0, b.i32(byte), own);
+  b.ifThen(pass == 0, [&] { highestByte->raiseTo(b.i32(0), own); });
 }
 
 /// The rank of this block's first key with this thread's digit.
@@ -253,7 +281,17 @@ Val RadixSort::findStart(Val count) {
   b.ifThen(ownsDigit, [&] {
     counts.store(block.index * kRadixDigits + row.thread, count);
   });
+  Buffer bytes;
+  if (highestByte) {
+    bytes = row.blocks.getWorkspace(32, row.blocks.hostMembers);
+    b.ifThen(row.thread == 0,
+             [&] { bytes.store(block.index, highestByte->load(b.i32(0))); });
+  }
   barrier->sync(b.i32(0));
+  if (highestByte)
+    b.forRange(row.thread, block.extent, row.threads, [&](Val other) {
+      highestByte->raiseTo(b.i32(0), bytes.load(other));
+    });
 
   constexpr int64_t kMaxLoadsInFlight = 24;
   int64_t batch = std::min(block.bound, kMaxLoadsInFlight);
@@ -282,32 +320,30 @@ Vals RadixSort::rankInWarp(ArrayRef<Val> keys) {
   Val lowerLanes = (b.i32(1) << lane) - 1;
   Vals ranks;
   for (Val key : keys) {
-    // A ballot for each bit is quicker than `match.any`, whose time grows with
-    // the number of different values.
-    Val digit = getDigit(key), peers = b.i32(-1);
-    for (int64_t bit = 0; bit < kDigitBits; ++bit) {
-      Val set = (digit & (1 << bit)) != 0;
-      Val votes = b.ballot(set);
-      peers = peers & choose(set, votes, ~votes);
-    }
-    Val seen = own.load(digit), place = b.countOnes(peers & lowerLanes);
+    Val digit = getDigit(key), peers = b.findPeers(digit, kDigitBits);
+    Val rank = own.load(digit) + b.countOnes(peers & lowerLanes);
     b.syncWarp();
-    b.ifThen(place == 0, [&] { own.store(digit, seen + b.countOnes(peers)); });
+    b.ifThen((peers >> lane) == 1, [&] { own.store(digit, rank + 1); });
     b.syncWarp();
-    ranks.push_back(seen + place);
+    ranks.push_back(rank);
   }
   return ranks;
 }
 
 /// Moves one tile, advances `start` past the keys with this thread's digit, and
-/// replaces `keys` with those of the next tile.
-void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
-  Vals indices = getTileIndices(tile);
-  prefetchTile(from.positions, tile, row.length.getWidth());
-  prefetchTile(from.keys, tile + tileSize, row.codec.getWidth());
+/// replaces `held` with the next tile's.
+void RadixSort::moveTile(Val tile, Val &start, Vals &held) {
+  // A block is alone on its SM, so nothing else hides the latency of its loads.
+  constexpr int64_t kPairsInLine = 16;
+  for (int64_t first = 0; first < row.items; first += kPairsInLine) {
+    Val place = row.thread * kPairsInLine + first * row.threads;
+    Val ahead = tile + tileSize + place;
+    b.ifThen((pass != 0) & (place < tileSize) & (ahead < end),
+             [&] { from.prefetch(ahead.resize(64)); });
+  }
+  ArrayRef<Val> keys = ArrayRef(held).take_front(row.items);
+  ArrayRef<Val> positions = ArrayRef(held).take_back(row.items);
   Vals ranks = rankInWarp(keys);
-  auto readPositions = [&] { return loadTiles(from.positions, indices, end); };
-  Vals positions = b.ifElse(pass != 0, readPositions, indices);
   b.syncBlock();
 
   // The counters become the places in the tile where each warp's keys start.
@@ -337,11 +373,10 @@ void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
 
   for (auto [key, position, rank] : llvm::zip_equal(keys, positions, ranks)) {
     Val place = counters.load(warp * kRadixDigits + getDigit(key)) + rank;
-    staged.keys.store(place, key);
-    staged.positions.store(place, position);
+    staged.store(place, key, position);
   }
   // The next keys arrive while these are written.
-  keys = readTile(tile + tileSize);
+  held = readTile(tile + tileSize);
   b.syncBlock();
 
   auto forEachStaged = [&](function_ref<void(Val, Val, Val)> body) -> Vals {
@@ -351,9 +386,10 @@ void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
     b.forRange(row.thread, size, row.threads * batch, [&](Val first) {
       SmallVector<std::array<Val, 3>> elements;
       for (int64_t i = 0; i < batch; ++i) {
-        Val place = first + i * row.threads, key = staged.keys.load(place);
-        elements.push_back({offsets.load(getDigit(key)) + place,
-                            staged.positions.load(place), key});
+        Val place = first + i * row.threads;
+        Vals pair = staged.load(place);
+        elements.push_back(
+            {offsets.load(getDigit(pair[0])) + place, pair[1], pair[0]});
       }
       for (int64_t i = 0; i < batch; ++i)
         b.ifThen(first + i * row.threads < size,
@@ -365,8 +401,7 @@ void RadixSort::moveTile(Val tile, Val &start, Vals &keys) {
     b.ifThen(rank < row.count, [&] { row.write(rank, position, key); });
   };
   auto writeCopy = [&](Val rank, Val position, Val key) {
-    to.keys.store(rank, key);
-    to.positions.store(rank, position);
+    to.store(rank.resize(64), key, position);
   };
   b.ifElse(
       pass == last, [&] { return forEachStaged(writeResult); },

@@ -187,16 +187,17 @@ void Planner::planSelection(int64_t bound) {
 }
 
 void Planner::planRadixSort() {
-  items = getMostItems(keyBytes);
   // The larger a tile, the longer the runs that it writes. A thread needs 128
   // registers.
-  RowShape large;
-  large.algorithm = SortAlgorithm::Radix;
-  large.threads = 2 * kRadixDigits;
-  large.items = items;
-  threads = large.getScratchBytes(keyBytes) <= device.getSharedPerBlock()
-                ? large.threads
-                : kRadixDigits;
+  RowShape tile;
+  tile.algorithm = SortAlgorithm::Radix;
+  tile.threads = 2 * kRadixDigits;
+  tile.items = kMaxRowItems / 2;
+  while (tile.getScratchBytes(keyBytes) > device.getSharedPerBlock() &&
+         tile.items > 1)
+    (tile.threads > kRadixDigits ? tile.threads : tile.items) /= 2;
+  threads = tile.threads;
+  items = tile.items;
   int64_t length = roundUpLength(rows.length, 16384);
   // A few rows that would occupy only a few SMs are cut into smaller tiles.
   constexpr int64_t kFewKeys = 1 << 18, kFewRows = 4;
