@@ -87,6 +87,20 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+@pytest.mark.parametrize("crowd", [2, 3, 7, 64])
+@pytest.mark.parametrize(
+    ("n", "k"), [(64, None), (250, None), (1100, None), (128, 8), (5000, 1000)]
+)
+def test_keys_that_differ_only_in_their_last_bits(device, n, k, crowd, dtype):
+    """Each value has a crowd of near twins. A small one is put right by exchanges of
+    neighbours, and a large one by a second sort."""
+    far = make_values("bits", (3, n // crowd + 1), dtype)
+    x = bits(far).repeat_interleave(crowd, 1)[:, :n] ^ torch.randint(32, (3, n))
+    x = x.to(bits(far).dtype).view(dtype)[:, torch.randperm(n)].contiguous()
+    assert_first(device.run(define(order(k), x), x), x, k or n)
+
+
 def order(k, dim=-1, descending=True, **options):
     if k is None:
         return lambda o, x: o.sort(x, dim, descending, **options)

@@ -370,6 +370,16 @@ Val DeviceBuilder::findPeers(Val value, unsigned bits) {
   return peers;
 }
 
+Val DeviceBuilder::anyInWarp(Val predicate) {
+  return make<NVVM::VoteSyncOp>(getI1Type(), i32(-1), predicate,
+                                NVVM::VoteSyncKind::any);
+}
+
+Val DeviceBuilder::countLeadingZeros(Val value) {
+  return make<LLVM::CountLeadingZerosOp>(Value(value),
+                                         /*is_zero_poison=*/false);
+}
+
 Val DeviceBuilder::countOnes(Val value) {
   return make<LLVM::CtPopOp>(Value(value));
 }

@@ -171,7 +171,9 @@ public:
   Val shuffle(Val value, gpu::ShuffleMode mode, Val lane);
   /// Returns the mask of the lanes whose `value` has the same lowest `bits`.
   Val findPeers(Val value, unsigned bits);
+  Val anyInWarp(Val predicate);
   Val countOnes(Val value);
+  Val countLeadingZeros(Val value);
 
 private:
   gpu::LaunchOp launch;

@@ -16,23 +16,6 @@
 
 namespace mlir::fuser {
 
-WordFormat::WordFormat(const KeyCodec &codec, int64_t indices)
-    : keyWidth(codec.getWidth()) {
-  unsigned indexBits = llvm::Log2_64(indices);
-  width = std::max<unsigned>(
-      llvm::PowerOf2Ceil(codec.getBits() + std::max(indexBits, 1U)), 32);
-  // A wide word is several registers, and the index gets one of its own.
-  shift = width == 32 ? indexBits : width / 2;
-}
-
-Val WordFormat::pack(Val key, Val index) const {
-  return (key.resize(width) << shift) | index.resize(width);
-}
-
-Val WordFormat::getIndex(Val word) const {
-  return shift < 32 ? word & ((int64_t(1) << shift) - 1) : word.resize(32);
-}
-
 static void order(Val &first, Val &second) {
   // Cheaper than a maximum, which would compare a wide word again.
   Val smaller = umin(first, second);
@@ -69,36 +52,61 @@ static Vals mergeFirstHalf(ArrayRef<Val> lhs, ArrayRef<Val> rhs) {
   return first;
 }
 
-/// Shared memory for the words of every thread in the block.
-static TupleBuffer getExchange(const Row &row, ArrayRef<Val> words) {
-  int64_t threads = row.threads * row.rows;
-  SmallVector<Type> types = getTypes(words);
-  return {Buffer::getShared(row.b, "words", 32,
-                            threads * TupleBuffer::getSlotWords(types)),
-          types, row.b.i32(threads)};
+Network::Network(const Row &row, int64_t threads, int64_t bits)
+    : row(row), b(row.b), threads(threads) {
+  if (threads > kWarpSize)
+    exchange =
+        Buffer::getShared(b, "words", 32, row.threads * row.rows * bits / 32);
 }
 
-/// Merges the sorted words of single threads into sorted runs of `threads`.
-static Vals mergeThreads(DeviceBuilder &b, Vals words, int64_t threads,
-                         const std::optional<TupleBuffer> &exchange) {
+Vals Network::passThroughBlock(ArrayRef<Val> values, Val source) const {
+  TupleBuffer slots(exchange, getTypes(values), b.i32(row.threads * row.rows));
+  slots.store(b.getThread(), values);
+  b.syncBlock();
+  Vals others = slots.load(source);
+  b.syncBlock();
+  return others;
+}
+
+Vals Network::getNeighbour(ArrayRef<Val> values, bool isNext) const {
+  if (threads <= kWarpSize)
+    return b.shuffle(values,
+                     isNext ? gpu::ShuffleMode::DOWN : gpu::ShuffleMode::UP,
+                     b.i32(1));
+  Val thread = b.getThread(), own = thread % threads;
+  return passThroughBlock(
+      values, thread - own + (own + (isNext ? 1 : threads - 1)) % threads);
+}
+
+Vals Network::combine(Vals tuple, Combine function) const {
+  for (int64_t mask = 1; mask < threads; mask *= 2)
+    tuple = function(tuple,
+                     mask < kWarpSize
+                         ? b.shuffle(tuple, gpu::ShuffleMode::XOR, b.i32(mask))
+                         : passThroughBlock(tuple, b.getThread() ^ mask));
+  return tuple;
+}
+
+/// The sorted words of single threads are merged into ever longer runs.
+Vals Network::sort(Vals words) const {
+  sortInThread(words);
+  if (threads == 1)
+    return words;
   Val thread = b.getThread();
   auto fetch = [&](Val mask) {
     auto inWarp = [&] { return b.shuffle(words, gpu::ShuffleMode::XOR, mask); };
     if (threads <= kWarpSize)
       return inWarp();
-    return b.ifElse(mask < kWarpSize, inWarp, [&] {
-      exchange->store(thread, words);
-      b.syncBlock();
-      Vals others = exchange->load(thread ^ mask);
-      b.syncBlock();
-      return others;
-    });
+    return b.ifElse(mask < kWarpSize, inWarp,
+                    [&] { return passThroughBlock(words, thread ^ mask); });
   };
   // The thread with `bit` clear keeps the smaller word of each pair.
   auto keep = [&](auto others, Val bit) {
     Val larger = (thread & bit) != 0;
     for (auto [word, other] : llvm::zip_equal(words, others))
-      word = choose((word < other) ^ larger, word, other);
+      word = word.getWidth() == 32
+                 ? choose(larger, umax(word, other), umin(word, other))
+                 : choose((word < other) ^ larger, word, other);
   };
 
   Val run = b.i32(1);
@@ -120,79 +128,23 @@ static Vals mergeThreads(DeviceBuilder &b, Vals words, int64_t threads,
   return words;
 }
 
-Vals sortWords(const Row &row, Vals words, int64_t threads) {
-  sortInThread(words);
-  if (threads == 1)
-    return words;
-  std::optional<TupleBuffer> exchange;
-  if (threads > kWarpSize)
-    exchange = getExchange(row, words);
-  return mergeThreads(row.b, words, threads, exchange);
-}
-
-/// Gives every thread the `bound` smallest words of the row. Each merge drops
-/// its second half.
-static Vals findSmallest(const Row &row, Vals words, int64_t bound) {
+/// Each merge drops its second half.
+Vals Network::findSmallest(Vals words, int64_t bound) const {
   Vals smallest;
   for (size_t i = 0; i < words.size(); i += bound) {
     MutableArrayRef<Val> run = MutableArrayRef(words).slice(i, bound);
     sortInThread(run);
     smallest = i == 0 ? Vals(run) : mergeFirstHalf(smallest, run);
   }
-  DeviceBuilder &b = row.b;
   Val distance = b.i32(1);
   b.whileDo(
-      Carried(smallest, {&distance}), [&] { return distance < row.threads; },
+      Carried(smallest, {&distance}), [&] { return distance < threads; },
       [&] {
         smallest = mergeFirstHalf(
             smallest, b.shuffle(smallest, gpu::ShuffleMode::XOR, distance));
         distance = distance * 2;
       });
   return smallest;
-}
-
-void sortByNetwork(const KeyedRow &row) {
-  DeviceBuilder &b = row.b;
-  WordFormat format(row.codec, row.threads * row.items);
-
-  // A word carries its position, so the loads can go where they coalesce.
-  // Padding has the last key and a position past the end, and so sorts last.
-  Vals words;
-  for (int64_t item = 0; item < row.items; item += row.lanes) {
-    Val position = row.thread * row.lanes + item * row.threads;
-    Vals values = row.read(position, row.lanes, row.length);
-    for (auto [lane, value] : llvm::enumerate(values)) {
-      Val key = choose(position < row.length, row.codec.encode(value),
-                       row.codec.getLast(b));
-      words.push_back(format.pack(key, position + int64_t(lane)));
-    }
-  }
-
-  bool prunes =
-      row.bound && *row.bound <= row.items && row.threads <= kWarpSize;
-  words = prunes ? findSmallest(row, words, *row.bound)
-                 : sortWords(row, words, row.threads);
-
-  // Shared memory turns consecutive ranks in a thread into consecutive ranks in
-  // neighbouring threads, for coalesced stores. The odd pitch avoids bank
-  // conflicts.
-  auto held = int64_t(words.size());
-  int64_t holders = prunes ? 1 : row.threads, pitch = held | 1;
-  int64_t parts = format.getWidth() / 32;
-  Buffer ranked =
-      Buffer::getShared(b, "ranked", 32, row.rows * holders * pitch * parts) +
-      row.row * (holders * pitch * parts);
-  b.ifThen(row.thread < holders, [&] {
-    for (auto [i, word] : llvm::enumerate(words))
-      ranked.store((row.thread * pitch + int64_t(i)) * parts, packWords(word));
-  });
-  row.sync();
-  b.forRange(row.thread, row.count.resize(32), row.threads, [&](Val rank) {
-    Val slot = rank / held * pitch + rank % held;
-    Val word = unpackWords(ranked.load(slot * parts, parts),
-                           words.front().getType())[0];
-    row.write(rank, format.getIndex(word), format.getKey(word));
-  });
 }
 
 } // namespace mlir::fuser

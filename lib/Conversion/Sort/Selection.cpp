@@ -321,22 +321,18 @@ void Selection::sortChosen(Val chosen) {
   int64_t threads =
       capacity <= kMaxWarpSort ? kWarpSize : std::min(row.threads, capacity);
   int64_t each = capacity / threads;
-  WordFormat format(row.codec, capacity);
   Buffer order = Buffer::getShared(b, "order", 32, capacity);
 
   // With barriers in the network, spare threads sort a copy.
   Val sorts = row.thread < threads;
   b.ifThen(threads > kWarpSize ? b.boolean(true) : sorts, [&] {
-    Vals words;
+    auto lookUp = [&](Val slot) { return chosenKeys.load(slot); };
+    Ranked own;
     for (int64_t i = 0; i < each; ++i) {
-      Val slot = row.thread % threads + i * threads;
-      Val key = choose(slot < chosen, chosenKeys.load(umin(slot, chosen - 1)),
-                       row.codec.getLast(b));
-      words.push_back(format.pack(key, slot));
+      own.indices.push_back(row.thread % threads + i * threads);
+      own.keys.push_back(lookUp(umin(own.indices.back(), chosen - 1)));
     }
-    Vals slots =
-        llvm::map_to_vector(sortWords(row, words, threads),
-                            [&](Val word) { return format.getIndex(word); });
+    Vals slots = sortKeys(row, {own, chosen, lookUp}, threads).indices;
     b.ifThen(sorts, [&] { order.store(row.thread * each, slots); });
   });
   row.sync();
