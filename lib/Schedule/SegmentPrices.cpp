@@ -2,6 +2,7 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Candidates.h"
+#include "Cost/Instructions.h"
 #include "Schedulers/Common.h"
 #include "Segmenter.h"
 #include "fuser/Analysis/Reads.h"
@@ -22,8 +23,21 @@ static bool isInternal(Value tensor) {
   });
 }
 
-/// Lays an op's results out as its widest input lies.
+/// Whether a tensor's only reader repeats it, perhaps through other views.
+static bool isRepeatedByViews(Value tensor) {
+  Operation *user = tensor.hasOneUse() ? *tensor.user_begin() : nullptr;
+  return user && user->hasTrait<View>() &&
+         (isa<ExpandOp>(user) || isRepeatedByViews(user->getResult(0)));
+}
+
+/// Lays an op's results out as its widest input lies, or else as suits a reader
+/// that goes through them many times.
 void Segmenter::chooseStrideOrder(Operation *op) {
+  if (auto permute = dyn_cast_if_present<PermuteOp>(
+          op->hasOneUse() ? *op->user_begin() : nullptr);
+      permute && !whole && isInternal(permute) && isRepeatedByViews(permute))
+    return setStrideOrder(cast<OpResult>(permute->getOperand(0)),
+                          permute.getOrder());
   Fusion fusion(getCone(op).ops.getArrayRef(), {}, getSizes());
   if (whole || !permutes(fusion))
     return;
@@ -115,10 +129,18 @@ std::string Segmenter::weighJoin(size_t number, const Segment &joined,
       together->getTotal(), apart);
 }
 
+static bool widens(Operation *op) {
+  return isa<MapOp>(op) && op->getNumOperands() == 1 &&
+         isTensor(op->getOperand(0)) && countInstructions(op) <= 1 &&
+         getElementBytes(op->getOperand(0).getType()) <
+             getElementBytes(op->getResult(0).getType());
+}
+
 /// Gives what a collective reads a kernel of its own, if both are then faster.
 bool Segmenter::storeOperandIfCheaper(Operation *root) {
   Value operand = root->getOperand(0);
-  while (floats(operand) && operand.getDefiningOp()->hasTrait<View>())
+  while (floats(operand) && (operand.getDefiningOp()->hasTrait<View>() ||
+                             widens(operand.getDefiningOp())))
     operand = operand.getDefiningOp()->getOperand(0);
   if (!floats(operand))
     return false;

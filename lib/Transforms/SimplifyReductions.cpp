@@ -219,7 +219,8 @@ static void simplify(func::FuncOp function) {
     for (ReduceOp op : body.getOps<ReduceOp>()) {
       ArrayRef<Expr> shape = sizes.getShape(op.getInputs().front());
       if (int64_t count = countTerms(op, sizes);
-          count > 1 && !held.contains(op) && isLarge(op, sizes, bucket)) {
+          count && !op.getAxes().empty() &&
+          (count == 1 || !held.contains(op)) && isLarge(op, sizes, bucket)) {
         auto extents = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
           return shape[axis].getConstantTerm();
         });

@@ -9,9 +9,9 @@ from support import as_list
 class Compiled:
     """Notes the schedulers and the PTX of the fusions that its last call ran."""
 
-    def __init__(self, device, function, dynamic=False):
+    def __init__(self, device, function, **options):
         self._device = device
-        self._function, self.reports = device.compile(function, dynamic=dynamic)
+        self._function, self.reports = device.compile(function, **options)
         self._calls = []
 
     def __call__(self, *inputs):

@@ -109,11 +109,11 @@ class Device:
     def kernels(self, fd, *inputs):
         return fd.explain([self.put(x) for x in inputs]).kernels
 
-    def compile(self, function, fullgraph=True, dynamic=False):
+    def compile(self, function, fullgraph=True, dynamic=False, **options):
         """`torch.compile` for this device, and the list that gets its reports."""
         torch.compiler.reset()
         reports = []
-        options = {"device": self.name, "report": reports.append}
+        options |= {"device": self.name, "report": reports.append}
         compiled = torch.compile(
             function,
             backend="fuser",

@@ -7,7 +7,8 @@ import pickle
 import pytest
 import torch
 import torch.nn.functional as F
-from fuser import FusionDefinition
+from fuser import DefinitionError, FusionDefinition
+from recording import Compiled
 from support import as_list, assert_matches, widen
 
 BF, F32 = torch.bfloat16, torch.float32
@@ -74,6 +75,30 @@ def test_a_norm_before_a_product(device):
     check(device, function, [torch.randn(18, 520)], torch.randn(16, 520), scale=30)
 
 
+@pytest.mark.parametrize("width", [520, 2048, 3000])
+def test_a_norm_has_the_same_bits_inside_a_product(device, width):
+    """With few rows there is one kernel, and with many the norm has its own."""
+
+    def function(x, gain, weight):
+        scale = (x.float().square().sum(1, keepdim=True) * gain).sin()
+        return F.linear((x * scale).to(x.dtype), weight)
+
+    x, weight = (torch.randn(n, width).to(BF) for n in (18, 16))
+    gentle = torch.tensor(1 / width)
+    want = function(x.double(), gentle, weight.double())
+    # With this gain, the last bit of a sum turns the sine by about a radian.
+    wild = torch.tensor(4096.0)
+    compiled = Compiled(device, function, batch_invariant=True)
+    (whole,) = compiled(x, wild, weight)
+    assert len(compiled.schedulers) == 2
+    for count in 1, 7, 12:
+        rows = x[-count:].clone()
+        assert torch.equal(compiled(rows, wild, weight)[0], whole[-count:])
+        assert compiled.schedulers == ["product"]
+        error = compiled(rows, gentle, weight)[0] - want[-count:]
+        assert error.norm() < 2**-7 * want[-count:].norm()
+
+
 def test_attention(device):
     def function(q, k, v, lengths):
         mask = torch.arange(k.shape[2], device=q.device) < lengths.view(-1, 1, 1, 1)
@@ -87,6 +112,14 @@ def test_a_product_that_only_cublas_has_is_refused(sim):
     x = torch.randn(4, 4, dtype=torch.float64)
     with pytest.raises(RuntimeError, match="this mm would go to cuBLAS"):
         compile_invariant(sim, lambda x: x @ x)(x)
+
+
+def test_a_definition_refuses_to_leave_a_product_to_the_framework():
+    with FusionDefinition(batch_invariant=True) as fd:
+        x = fd.define_tensor([-1, -1], True, F32)
+        with pytest.raises(DefinitionError, match="linear: the inputs' framework"):
+            fd.ops.linear(x, x)
+        fd.add_output(x + 1)
 
 
 def test_a_definition_and_its_copies_keep_the_option(device):

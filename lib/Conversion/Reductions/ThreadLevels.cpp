@@ -131,13 +131,15 @@ Vals ThreadReducer::gather(Vals state, const Scope &scope, bool repeated) {
 
   int64_t readers =
       std::min<int64_t>(lane.bound, llvm::PowerOf2Ceil(holder.bound));
-  if (holder.bound <= kMaxSerialParts &&
-      holder.bound * countWords(reduction.types) <= kMaxGatheredWords)
+  bool isInvariant = isBatchInvariant(b.getLaunch());
+  if ((holder.bound <= kMaxSerialParts &&
+       holder.bound * countWords(reduction.types) <= kMaxGatheredWords) ||
+      (isInvariant && lane.bound < kWarpSize))
     readers = 1;
   bool full = holder.bound % readers == 0 &&
               matchPattern(Value(holder.extent), m_Constant());
   // A tree adds neighbours, and so must this where the two are to agree.
-  bool isPairwise = readers == 1 && isBatchInvariant(b.getLaunch());
+  bool isPairwise = readers == 1 && isInvariant;
   SmallVector<Vals> runs;
   for (int64_t first = 0; first < holder.bound; first += readers) {
     Val part = (lane.index & (readers - 1)) + first;

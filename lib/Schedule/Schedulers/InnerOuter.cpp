@@ -36,6 +36,20 @@ struct InnerOuterScheduler final : Scheduler {
     return bucket.getFactor(probe.extents[probe.order.back()], rows.getLanes());
   }
 
+  /// A column has its inputs, and for each sum a state and mostly a weight.
+  static int64_t getElementsPerThread(Rows &rows, Bucket &bucket) {
+    constexpr int64_t kWord = 4, kRoom = 104 * kWord;
+    int64_t bytes = 0, fewer = kMaxElementsPerThread / 2;
+    for (Value stream : rows.getStreams())
+      bytes += getElementBytes(stream.getType());
+    for (const Rows::Member &member : rows.members)
+      bytes += member.isReduction && member.isColumnwise ? 2 * kWord : 0;
+    return bytes * kMaxElementsPerThread > kRoom &&
+                   bucket.isAtMost(rows.width, kThreadsPerSM * fewer)
+               ? fewer
+               : kMaxElementsPerThread;
+  }
+
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
     Rows rows(fusion, Rows::Besides::ColumnSums);
@@ -65,7 +79,8 @@ struct InnerOuterScheduler final : Scheduler {
         lanes >= 4 && width % 96 == 0 && llvm::isPowerOf2_64(width / 96);
     lanes = hasThirds ? 4 : lanes;
     rows.askIfRound(lanes, bucket);
-    int64_t most = kMaxElementsPerThread / lanes;
+    int64_t most =
+        std::max<int64_t>(getElementsPerThread(rows, bucket) / lanes, 1);
     int64_t vectors = bucket.roundUp(ceilDiv(rows.width, lanes),
                                      getPowersOfTwo(1, kThreadsPerSM * most));
     int64_t threads = std::max(vectors / most, std::min(vectors, kWarp));
@@ -76,7 +91,7 @@ struct InnerOuterScheduler final : Scheduler {
     int64_t depth = std::max<int64_t>(kBlock / threads, 1);
     int64_t resident = kThreadsPerSM / (threads * depth);
     // Rows in flight make up for the few threads.
-    int64_t rowUnroll = std::min(most / unroll, kMaxRowUnroll);
+    int64_t rowUnroll = std::clamp<int64_t>(most / unroll, 1, kMaxRowUnroll);
     int64_t tile = depth * rowUnroll;
     int64_t blocks = std::min(
         resident * device.getMultiprocessors(),

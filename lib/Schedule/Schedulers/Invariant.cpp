@@ -6,7 +6,8 @@
 // parameters that set the order from a row's width alone. So a reduction has
 // the same bits in whichever kernel it ends up. No row is shifted to align it.
 
-#include "Rows.h"
+#include "Inner.h"
+#include "Products.h"
 
 #include "fuser/Dialect/BatchInvariance.h"
 
@@ -32,10 +33,26 @@ static Heuristics chooseAlongRows(Rows &rows, Bucket &bucket,
   // Eight threads cover a cache line.
   int64_t team = std::max(vectors / kUnroll, std::min(vectors, kLanes));
   heuristics.unroll = vectors / team;
+  if (Products::hasSharedOrder(rows.width, bucket)) {
+    team = kWarp;
+    heuristics.unroll = Products::kLoads;
+  }
   heuristics.threads = std::min(team, 2 * kBlock);
   heuristics.cluster = team / heuristics.threads;
   heuristics.rows =
       rows.count.is(1) ? 1 : std::max<int64_t>(kBlock / 2 / team, 1);
+  if (!rows.isPersistent || team != kWarp || vectors <= kWarp * kUnroll)
+    return heuristics;
+  // A row that takes several turns waits in shared memory.
+  constexpr int64_t kBlocksPerSM = 6;
+  int64_t bytes = 0;
+  for (Value input : getCacheableInputs(rows))
+    bytes += getElementBytes(input.getType()) * heuristics.lanes * vectors;
+  int64_t fitting =
+      bytes ? device.getSharedPerBlock() / kBlocksPerSM / bytes : 0;
+  heuristics.shared = fitting > 0;
+  heuristics.rows =
+      fitting ? std::min(heuristics.rows, fitting) : heuristics.rows;
   return heuristics;
 }
 
@@ -65,6 +82,14 @@ struct InvariantScheduler final : Scheduler {
   /// Groups within rows would have another order in a kernel of their own.
   std::string getObjection(const Fusion &fusion,
                            Bucket &bucket) const override {
+    auto reductions =
+        llvm::filter_to_vector(fusion.getNodes(), [](Operation *node) {
+          return isa<ReductionOpInterface>(*Fusion::getOp(node));
+        });
+    if (reductions.size() > 1 && llvm::any_of(reductions, [&](Operation *node) {
+          return Product::match(Fusion::getOp(node), fusion.sizes);
+        }))
+      return "a product would have another order than it has alone";
     std::string objection = Rows(fusion).objection;
     return objection.empty() ? tuned.getObjection(fusion, bucket) : objection;
   }

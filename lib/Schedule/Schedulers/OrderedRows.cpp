@@ -55,6 +55,19 @@ OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
       addOutput(node);
 }
 
+/// Whether `moving` steps through short records, such as a point's coordinates.
+/// A few of those in a row make whole vectors.
+static bool isInterleaved(const Probe::Read &read, Expr moving,
+                          const SizeAnalysis &sizes) {
+  constexpr int64_t kLongestRecord = 4;
+  Storage storage = getStorage(read.tensor, sizes);
+  return llvm::any_of(llvm::zip(read.index, storage.strides), [&](auto axis) {
+    auto [index, stride] = axis;
+    return index == moving &&
+           stride.getConstant().value_or(INT64_MAX) <= kLongestRecord;
+  });
+}
+
 void OrderedRows::inspectInputs() {
   TensorOpInterface op = Fusion::getOp(leader);
   int64_t axis = *getOrderedAxis(op);
@@ -70,7 +83,8 @@ void OrderedRows::inspectInputs() {
     isInner = probe.order.empty() || probe.order.back() == axis;
     order = RowOrder(rowAxes, probe.order);
     for (const Probe::Read &read : probe.reads)
-      if (read.contiguous == axis)
+      if (read.contiguous == axis ||
+          isInterleaved(read, probe.point[axis], fusion.sizes))
         streams.push_back(read.tensor);
   }
   lanes = isInner ? getLanes(streams) : 1;

@@ -49,7 +49,9 @@ private:
   void split(int64_t blocksPerSM);
   /// A thread keeps about eight vectors in flight, over all of its streams.
   int64_t getLongUnroll() const {
-    return streams <= 1 ? 2 * kUnroll : streams == 2 ? kUnroll : kUnroll / 2;
+    if (streams <= 2)
+      return streams <= 1 ? 2 * kUnroll : kUnroll;
+    return streams <= 2 * kUnroll ? kUnroll / 2 : 1;
   }
 
   Rows rows;
@@ -67,7 +69,7 @@ private:
 Planner::Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
     : rows(fusion), bucket(bucket), device(device) {
   SmallVector<Value> tensors = rows.getStreams();
-  streams = tensors.size();
+  streams = rows.countLoads();
   // An index makes a lane's state wide. Welford's count is one for all lanes.
   for (Value output : fusion.getOutputs())
     if (!isa<WelfordOp>(*getProducer(output)))

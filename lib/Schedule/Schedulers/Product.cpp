@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/BatchInvariance.h"
+#include "fuser/Dialect/FuserOps.h"
 
 using namespace mlir;
 using namespace mlir::fuser;
@@ -32,7 +33,7 @@ static constexpr int64_t kTurnKeys = 128, kTurnBytes = 32 << 10;
 /// The last block alone reads the states of so many, one after another.
 static constexpr int64_t kMaxSoftmaxSplits = 32;
 /// Batch-invariant attention splits its keys as it would for so many heads.
-static constexpr int64_t kTypicalHeads = 64;
+static constexpr int64_t kTypicalHeads = 16;
 
 namespace {
 
@@ -183,8 +184,8 @@ static void chooseStrips(Extents extents, DeviceAttr device,
 }
 
 /// One block takes all of the columns, or it would repeat another's scores.
-static void chooseSoftmax(Extents extents, bool isTiled, DeviceAttr device,
-                          Heuristics &heuristics) {
+static void chooseSoftmax(Extents extents, bool isTiled, bool isInvariant,
+                          DeviceAttr device, Heuristics &heuristics) {
   int64_t keys = 0;
   if (isTiled) {
     constexpr int64_t kWarps = kSmallBlock / kWarp, kElementBytes = 2;
@@ -206,8 +207,14 @@ static void chooseSoftmax(Extents extents, bool isTiled, DeviceAttr device,
     keys = heuristics.unroll * heuristics.warps;
   }
   heuristics.minBlocks = kResidentThreads / kSmallBlock;
-  shareTerms(extents.batch, heuristics.minBlocks * device.getMultiprocessors(),
-             std::min(extents.depth / keys / 2, kMaxSoftmaxSplits),
+  // A block takes two turns or more, unless the splits must also suit a batch
+  // of one.
+  int64_t turns = extents.depth / keys;
+  int64_t most =
+      std::max(turns / 2, isInvariant ? std::min(turns, kMaxCluster) : 1);
+  shareTerms(isInvariant ? kTypicalHeads : extents.batch,
+             heuristics.minBlocks * device.getMultiprocessors(),
+             std::min(most, kMaxSoftmaxSplits),
              /*maxCluster=*/1, heuristics);
 }
 
@@ -275,15 +282,31 @@ struct ProductScheduler final : Scheduler {
     for (Expr size : {products.batch, products.rows, products.depth})
       if (!bucket.isAtLeast(size, 1))
         return "it may be empty";
-    // Elsewhere, the same reduction would have another order.
     bool isInvariant = isBatchInvariant(fusion.sizes.getFunction());
-    if (isInvariant && products.reducesRows())
-      return "a batch-invariant product reduces no rows";
+    if (isInvariant && products.reducesRows() &&
+        !keepsOrderOfRows(products, fusion, bucket))
+      return "a reduction of its rows would not be batch-invariant";
     return (bucket.isAtMost(products.rows, Products::kMaxRows) ||
             (isInvariant && !products.isSoftmax)) &&
                    bucket.isAtMost(products.batch, kMaxBatch)
                ? ""
                : "it has too many rows";
+  }
+
+  /// Whether the rows are reduced in the order that a kernel of their own has.
+  bool keepsOrderOfRows(const Products &products, const Fusion &fusion,
+                        Bucket &bucket) const {
+    auto isPlainSum = [&](const Products::Member &member) {
+      return member.role != Products::Role::RowReduction ||
+             (isa<ReduceOp>(*Fusion::getOp(member.node)) &&
+              Probe(fusion, member.node).order.back() == member.reduced.back());
+    };
+    DeviceAttr device = DeviceAttr::lookup(fusion.sizes.getFunction());
+    return !products.isSoftmax &&
+           Products::hasSharedOrder(products.depth, bucket) &&
+           llvm::all_of(products.members, isPlainSum) &&
+           bucket.isAtMost(products.rows, Products::kMaxRows) &&
+           getHeuristics(fusion, bucket, device).tileRows == kMmaGroups;
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket &bucket,
@@ -303,10 +326,8 @@ struct ProductScheduler final : Scheduler {
                    device.getCapability() >= kMmaCapability;
     bool isTiled = mayTile && extents.rows > 1;
     bool isInvariant = isBatchInvariant(fusion.sizes.getFunction());
-    if (isInvariant && products.isSoftmax)
-      extents.batch = kTypicalHeads;
     if (products.isSoftmax)
-      chooseSoftmax(extents, isTiled, device, heuristics);
+      chooseSoftmax(extents, isTiled, isInvariant, device, heuristics);
     else if (isInvariant)
       chooseInvariant(products, extents,
                       mayTile && (isTiled || products.hasUnitRow), device,

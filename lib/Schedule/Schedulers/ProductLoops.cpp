@@ -17,6 +17,8 @@
 
 #include "Products.h"
 
+#include "fuser/Dialect/BatchInvariance.h"
+
 using namespace mlir;
 using namespace mlir::fuser;
 using Role = Products::Role;
@@ -100,9 +102,9 @@ static std::pair<Cut, Cut> getCuts(const Products &products,
 /// Each block reduces all of the rows, with the threads that do not number
 /// them.
 static Cut getRowCut(const Products &products, ParallelType spare,
-                     const Heuristics &heuristics) {
+                     bool isInvariant, const Heuristics &heuristics) {
   using Type = ParallelType;
-  constexpr int64_t kLanes = 8;
+  constexpr int64_t kLanes = Products::kRowLanes;
   int64_t threads = heuristics.threads, warps = heuristics.warps;
   int64_t turns = llvm::divideCeilSigned(
       std::min(products.depth.getRange().max, Products::kLarge),
@@ -110,11 +112,12 @@ static Cut getRowCut(const Products &products, ParallelType spare,
   int64_t rows = llvm::divideCeilSigned(
       std::min(products.rows.getRange().max, Products::kMaxRows),
       heuristics.tileRows);
+  int64_t unroll =
+      std::max<int64_t>(std::min(turns, 2 * Products::kLoads / rows), 1);
   return {{{kLanes, Type::Vectorize},
            {threads, Type::BlockX},
            {warps, spare},
-           {std::max<int64_t>(std::min(turns, 2 * Products::kLoads / rows), 1),
-            Type::Unroll}}};
+           {isInvariant ? Products::kLoads : unroll, Type::Unroll}}};
 }
 
 /// The cut of the terms of a score's product, all of which one warp sums.
@@ -212,7 +215,7 @@ static LogicalResult applyMember(Schedule &schedule, const Fusion &fusion,
   case Role::RowReduction:
     apply(getRowCut(products,
                     hasTiles ? ParallelType::BlockZ : ParallelType::BlockY,
-                    heuristics));
+                    isBatchInvariant(member.node), heuristics));
     break;
   case Role::ScoreProduct:
     apply(getHeadCut(products, member, fusion, heuristics));

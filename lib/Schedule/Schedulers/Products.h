@@ -26,6 +26,14 @@ public:
   static constexpr int64_t kLoads = 4;
   /// Larger sizes than this change no choice.
   static constexpr int64_t kLarge = 1 << 16;
+  /// Batch-invariant sums of rows with so many vectors of `kRowLanes` take 32
+  /// threads and `kLoads` vectors a turn, beside a product or without one.
+  static constexpr int64_t kRowLanes = 8;
+  static bool hasSharedOrder(Expr width, Bucket &bucket) {
+    return bucket.isMultiple(width, kRowLanes) &&
+           !bucket.isAtMost(width, kRowLanes * kWarp * kLoads / 2) &&
+           bucket.isAtMost(width, kRowLanes * kWarp * kLoads * 8);
+  }
 
   enum class Role : uint8_t {
     RowReduction,

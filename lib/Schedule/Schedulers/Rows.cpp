@@ -333,6 +333,16 @@ SmallVector<Value> Rows::getStreams() {
   return llvm::to_vector(streams);
 }
 
+size_t Rows::countLoads() {
+  size_t most = getStreams().size();
+  for (const Member &member : members)
+    if (member.hasColumns())
+      most = std::max<size_t>(
+          most, llvm::count_if(Probe(fusion, member.node).reads,
+                               std::mem_fn(&Probe::Read::isFull)));
+  return most;
+}
+
 static bool isStoredRow(const Rows::Member &member) {
   return !member.isReduction && !member.isColumnwise && member.hasColumns();
 }

@@ -63,6 +63,8 @@ public:
   int64_t getLanes();
   /// The inputs that are read at every row and column.
   SmallVector<Value> getStreams();
+  /// How many elements of those go into one point, as all of a window's do.
+  size_t countLoads();
   /// Whether some output has an element at every row and column.
   bool storesRows() const;
   /// How many inputs vary along the columns, and are shared between rows.

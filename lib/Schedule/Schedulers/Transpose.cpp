@@ -16,6 +16,7 @@
 
 #include "fuser/Analysis/LoopNest.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 
 #include <numeric>
 
@@ -269,7 +270,11 @@ struct TransposeScheduler final : Scheduler {
           return getOverwrittenArgument(getStoredTensor(output)) != nullptr;
         }))
       return "an update must share its loops with the other outputs";
-    return hasLongSides(tiling, bucket) ||
+    // A few ranges need a thread each more than they need wide accesses.
+    bool hasRanges = llvm::any_of(fusion.getNodes(), [](Operation *node) {
+      return isa<ReduceRangeOp>(*Fusion::getOp(node));
+    });
+    return (!hasRanges && hasLongSides(tiling, bucket)) ||
                    isLarge(
                        getDigitCount(tiling.digits, fusion.sizes.getContext()),
                        bucket)

@@ -106,6 +106,11 @@ class Graph:
                     "the definition is not open\n  note: define a fusion once, inside "
                     "`with FusionDefinition() as fd` or a `definition()` method"
                 )
+            if self.batch_invariant and name in ("linear", "matmul"):
+                raise DefinitionError(
+                    "the inputs' framework would compute this, with other bits in other "
+                    "batches; under `torch.compile`, such products stay with Fuser"
+                )
             given = written = table.bind(builder, args, kwargs)
             if callable(function := given.get("combiner")):
                 written = given | {"combiner": Traced()}

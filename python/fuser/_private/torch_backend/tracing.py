@@ -6,12 +6,14 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import fx
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils import _pytree as pytree
 
 from fuser._private import torch_versions
@@ -147,6 +149,15 @@ def _divide_as_floats(x: Any, y: Any) -> Any:
     return x.to(dtype) / y.to(dtype)
 
 
+def _as_view(x: torch.Tensor, sizes: Any, strides: Any, offset: Any = None) -> Any:
+    """No fusion holds an `as_strided`, with which a group norm of a matrix reshapes."""
+    dense = layouts.dense_strides(sizes, range(len(sizes)))
+    given, wanted = (math.prod(sizes), *strides), (x.numel(), *dense)
+    is_same = statically_known_true(sym_eq(given, wanted))
+    is_view = is_same and offset is None and _is_row_major(x)
+    return x.view(sizes) if is_view else NotImplemented
+
+
 def _is_pointwise(op: Any) -> bool:
     name = op.overloadpacket.__name__
     return torch.Tag.pointwise in op.tags or name in _UNTAGGED.split()
@@ -169,6 +180,7 @@ def table() -> dict[Any, Decomposition]:
     composites = {*filter(_is_forward_on_tensor, result), aten.index.Tensor}
     for op in {*composites, *filter(_is_pointwise, {*result, *LOWERINGS})}:
         result[op] = functools.partial(_with_eager_strides, op, result.get(op))
+    result[aten.as_strided.default] = _as_view
     # Its own model forgets the order of the operand's axes.
     result[aten.zero.default] = torch.zeros_like
     for op in (aten.diagonal_scatter, aten.select_scatter, aten.slice_scatter):
