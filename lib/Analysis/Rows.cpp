@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOrderOps.h"
+#include "fuser/Dialect/SharedMemory.h"
 
 #include <numeric>
 
@@ -122,9 +123,6 @@ static int64_t getSharedBytes(const StagePlan &plan) {
 
 void fuser::spillRows(ArrayRef<StagePlan *> computed, const LoopNest &nest,
                       const Sizes &sizes) {
-  // The warps of a reduction, a sort or a scan exchange at most this much
-  // through shared memory.
-  constexpr int64_t kExchangeBytes = 2048;
   SmallVector<StagePlan *> movable;
   int64_t total = 0;
   for (StagePlan *plan : computed) {

@@ -186,12 +186,12 @@ std::optional<SortAlgorithm> RowShape::findAlgorithm() const {
 
 /// A selection's histogram, and the totals of its scans.
 static constexpr int64_t kHistogramBytes = 9216;
+static constexpr int64_t kPosition = 8, kCounter = 4;
 
 int64_t RowShape::getScratchBytes(int64_t keyBytes) const {
   if (!algorithm)
     return 0;
   int64_t key = std::max<int64_t>(keyBytes, 4), word = 2 * key;
-  constexpr int64_t kPosition = 8, kCounter = 4;
   switch (*algorithm) {
   case SortAlgorithm::Network:
     // The words go through shared memory once between warps, and once more,
@@ -209,15 +209,21 @@ int64_t RowShape::getScratchBytes(int64_t keyBytes) const {
   llvm_unreachable("unknown algorithm");
 }
 
+bool RowShape::fitsWithResults(Operation *op, int64_t results) const {
+  int64_t keyBytes = getKeyBytes(op);
+  return getScratchBytes(keyBytes) + results * (keyBytes + kPosition) <=
+         DeviceAttr::lookup(op).getSharedPerBlock();
+}
+
 int64_t fuser::getKeyBytes(Operation *op) {
   return getElementBytes(op->getOperand(0).getType());
 }
 
 int64_t fuser::getMostSelected(Operation *op) {
-  // Beside the histogram, each element has a key, a position and a rank, a
-  // word of the network, and a value and an index as its results.
-  int64_t each = getKeyBytes(op) > 4 ? 48 : 32;
-  int64_t room = DeviceAttr::lookup(op).getSharedPerBlock() - kHistogramBytes;
-  return std::min(kMaxSelected, int64_t(llvm::bit_floor(
-                                    uint64_t(std::max(room, each) / each))));
+  RowShape shape;
+  shape.algorithm = SortAlgorithm::Select;
+  shape.bound = kMaxSelected;
+  while (*shape.bound > 1 && !shape.fitsWithResults(op, *shape.bound))
+    *shape.bound /= 2;
+  return *shape.bound;
 }

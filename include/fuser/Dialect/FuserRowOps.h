@@ -51,6 +51,8 @@ struct RowShape {
   std::optional<SortAlgorithm> findAlgorithm() const;
   /// Returns an upper bound on the shared memory that the algorithm needs.
   int64_t getScratchBytes(int64_t keyBytes) const;
+  /// Says whether a block of `op`'s device holds that, and so many results.
+  bool fitsWithResults(Operation *op, int64_t results) const;
 };
 
 } // namespace mlir::fuser

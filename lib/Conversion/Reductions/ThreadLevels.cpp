@@ -11,6 +11,7 @@
 
 #include "../Collectives/Cluster.h"
 #include "fuser/Dialect/BatchInvariance.h"
+#include "fuser/Dialect/SharedMemory.h"
 #include "mlir/IR/Matchers.h"
 
 namespace mlir::fuser {
@@ -20,8 +21,7 @@ namespace mlir::fuser {
 constexpr int64_t kMaxGatheredWords = 40;
 /// This many partial results are quicker to read than to shuffle.
 constexpr int64_t kMaxSerialParts = 4;
-/// 16 KiB of shared memory for each block does not lower the occupancy.
-constexpr int64_t kScratchWords = 4096;
+constexpr int64_t kScratchWords = kTreeBytes / 4;
 
 Vals ThreadReducer::reduce(Vals state, bool repeated) {
   bool alone = threads.part.bound == 1 && blocks == 1;

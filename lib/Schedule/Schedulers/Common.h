@@ -4,6 +4,7 @@
 #ifndef FUSER_LIB_SCHEDULE_SCHEDULERS_COMMON_H
 #define FUSER_LIB_SCHEDULE_SCHEDULERS_COMMON_H
 
+#include "fuser/Dialect/SharedMemory.h"
 #include "fuser/Schedule/Scheduler.h"
 
 namespace mlir::fuser {

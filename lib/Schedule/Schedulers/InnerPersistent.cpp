@@ -158,11 +158,9 @@ LogicalResult Planner::fitInSharedMemory() {
     return failure();
   int64_t unroll =
       std::clamp<int64_t>(kElementsPerThread / 2 / lanes, 1, kUnroll);
-  // The vectors that a block may hold, with so many blocks on an SM. Each needs
-  // a little more for its reductions.
+  // The vectors that a block may hold, with so many blocks on an SM.
   auto getShare = [&](int64_t blocks, int64_t threads) {
-    constexpr int64_t kReserved = 3072;
-    int64_t room = device.getSharedPerBlock() / blocks - kReserved;
+    int64_t room = getSharedRoom(device, blocks);
     return room / (bytes * threads * unroll) * threads * unroll;
   };
   auto fits = [&](int64_t blocks, int64_t threads, int64_t cluster) {

@@ -48,8 +48,7 @@ static Heuristics chooseAlongRows(Rows &rows, Bucket &bucket,
   int64_t bytes = 0;
   for (Value input : getCacheableInputs(rows))
     bytes += getElementBytes(input.getType()) * heuristics.lanes * vectors;
-  int64_t fitting =
-      bytes ? device.getSharedPerBlock() / kBlocksPerSM / bytes : 0;
+  int64_t fitting = bytes ? getSharedRoom(device, kBlocksPerSM) / bytes : 0;
   heuristics.shared = fitting > 0;
   heuristics.rows =
       fitting ? std::min(heuristics.rows, fitting) : heuristics.rows;

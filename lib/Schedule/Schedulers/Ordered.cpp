@@ -112,10 +112,9 @@ static int64_t getMostItems(int64_t keyBytes) {
   return kHeldBytes / (2 * std::max<int64_t>(keyBytes, 4));
 }
 
-/// A network needs shared memory for its words, twice, and for its results.
-static bool fitsNetwork(int64_t words, int64_t keyBytes, DeviceAttr device) {
-  return words / getMostItems(keyBytes) <=
-         device.getSharedPerBlock() / (7 * kHeldBytes / 2);
+static bool fitsNetwork(RowShape shape, TensorOpInterface op) {
+  shape.algorithm = SortAlgorithm::Network;
+  return shape.fitsWithResults(op, shape.blockThreads * shape.items);
 }
 
 Heuristics Planner::plan() {
@@ -137,8 +136,11 @@ Heuristics Planner::plan() {
 
 void Planner::planSort() {
   std::optional<int64_t> bound = getBound(op, sizes);
-  int64_t longest = kMaxNetworkThreads * getMostItems(keyBytes);
-  if (!fitsNetwork(longest, keyBytes, device))
+  RowShape largest;
+  largest.blockThreads = kMaxNetworkThreads;
+  largest.items = getMostItems(keyBytes);
+  int64_t longest = largest.blockThreads * largest.items;
+  if (!fitsNetwork(largest, op))
     longest /= 2;
   // A selection would hold this much of the row anyway.
   if (bound)
@@ -318,8 +320,7 @@ static RowShape withAlgorithm(RowShape shape, TensorOpInterface op,
   shape.maxLength = getRowLength(op, sizes).getRange().max;
   // The block of a selection or a radix sort may happen to hold the whole row,
   // as a network's does, and yet lack the shared memory for one.
-  if (!fitsNetwork(shape.blockThreads * shape.items, getKeyBytes(op),
-                   DeviceAttr::lookup(op))) {
+  if (!fitsNetwork(shape, op)) {
     for (SortAlgorithm other : {SortAlgorithm::Select, SortAlgorithm::Radix}) {
       shape.algorithm = other;
       if (!shape.findProblem())

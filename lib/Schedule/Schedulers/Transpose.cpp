@@ -31,8 +31,6 @@ static constexpr int64_t kMinExtent = 16;
 static constexpr int64_t kMaxTileBytes = 32768;
 /// So many threads of an SM have 64 registers each.
 static constexpr int64_t kResidentThreads = 1024;
-/// What the reductions of a block take of the shared memory.
-static constexpr int64_t kReductionBytes = 18432;
 /// Four vectors of each stream keep a thread's loads in flight. More elements
 /// would spill its registers.
 static constexpr int64_t kBytesPerThread = 64, kMaxElementsPerThread = 32;
@@ -331,8 +329,9 @@ struct TransposeScheduler final : Scheduler {
     int64_t splits = 1, resident = 1;
     if (!tiling.reduced.empty()) {
       resident = std::clamp<int64_t>(
-          device.getSharedPerBlock() / (area * bytes + kReductionBytes), 1,
-          residentThreads / std::max(threads, kBlock / 2));
+          device.getSharedPerBlock() /
+              (area * bytes + kTreeBytes + kExchangeBytes),
+          1, residentThreads / std::max(threads, kBlock / 2));
       splits = chooseSplits(tiling, tile,
                             resident * device.getMultiprocessors(), bucket);
     }

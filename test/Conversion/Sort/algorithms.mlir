@@ -54,8 +54,8 @@ func.func @narrow_words(%in: memref<?xbf16>, %out: memref<?xbf16>, %n: index, %k
 
 // A bound on k drops all other words: each row keeps 8, and one of padding.
 // CHECK-LABEL: func @pruned
-// CHECK: fuser.alloc shared "ranked" : memref<288xi32>
-func.func @pruned(%in: memref<?xf32>, %out: memref<?xf32>, %n: index, %k: index) {
+// CHECK: fuser.alloc shared "ranked" : memref<144xi32>
+func.func @pruned(%in: memref<?xbf16>, %out: memref<?xbf16>, %n: index, %k: index) {
   %c1 = arith.constant 1 : index
   %c8 = arith.constant 8 : index
   %c16 = arith.constant 16 : index
@@ -63,11 +63,11 @@ func.func @pruned(%in: memref<?xf32>, %out: memref<?xf32>, %n: index, %k: index)
              threads(%tx, %ty, %tz) in (%nx = %c8, %ny = %c16, %nz = %c1) {
     %valid = fuser.sort_row %k of %n over [block_x] items 16 bound 8 with network read {
     ^bb0(%position: i32):
-      %x = fuser.load %in[%position : i32] : memref<?xf32> -> vector<4xf32>
-      fuser.yield %x : vector<4xf32>
+      %x = fuser.load %in[%position : i32] : memref<?xbf16> -> vector<4xbf16>
+      fuser.yield %x : vector<4xbf16>
     } write {
-    ^bb0(%at: i32, %position: i32, %value: f32):
-      fuser.store %value, %out[%at : i32] : f32 -> memref<?xf32>
+    ^bb0(%at: i32, %position: i32, %value: bf16):
+      fuser.store %value, %out[%at : i32] : bf16 -> memref<?xbf16>
       fuser.yield
     }
     gpu.terminator
@@ -126,7 +126,7 @@ func.func @select_over_grid(%in: memref<?xf32>, %out: memref<?xf32>, %n: index, 
 
 // One block sorts a row of any length.
 // CHECK-LABEL: func @radix
-// CHECK-COUNT-8: nvvm.vote.sync ballot
+// CHECK-COUNT-8: llvm.inline_asm {{.*}} vote.sync.ballot
 // CHECK-NOT: fuser.cooperative
 // CHECK: return
 func.func @radix(%in: memref<?xf32>, %out: memref<?xf32>, %n: index, %k: index) {
