@@ -164,6 +164,13 @@ DeviceAttr DeviceAttr::lookup(Operation *op) {
   return getTypical(op->getContext(), 90);
 }
 
+int64_t DeviceAttr::getThreadsPerSM() const {
+  if (getCapability() == 75)
+    return 1024;
+  return llvm::is_contained({70, 72, 80, 90, 100, 103}, getCapability()) ? 2048
+                                                                         : 1536;
+}
+
 LogicalResult DeviceAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t capability, int64_t multiprocessors,
                                  int64_t sharedPerBlock, int64_t maxCluster,

@@ -122,7 +122,13 @@ std::string Segmenter::weighJoin(size_t number, const Segment &joined,
   double apart = getTime(first) + getTime(second);
   if (!together)
     return apart < kNever ? "no schedule could be proved for both" : "";
-  if (!isClearlyLess(apart, together->getTotal()))
+  // Rows that stay on the chip are certain to be read twice after a cut,
+  // whereas the price of narrow accesses along the grain tends to be too high.
+  constexpr double kDoubt = 1.2;
+  bool holdsRows = together->rereads == 0 &&
+                   !isIrregular({joined.ops.getArrayRef(),
+                                 joined.outputs.getArrayRef(), getSizes()});
+  if (!isClearlyLess(apart * (holdsRows ? kDoubt : 1), together->getTotal()))
     return "";
   return llvm::formatv(
       "they would take {0:f1} us together, and {1:f1} us apart",

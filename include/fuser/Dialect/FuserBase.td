@@ -192,6 +192,8 @@ def Fuser_DeviceAttr : Fuser_Attr<"Device", "device"> {
     static DeviceAttr getTypical(MLIRContext *context, int64_t capability);
     /// The device of the module around `op`, or an H100.
     static DeviceAttr lookup(Operation *op);
+    /// The most threads that are resident on one multiprocessor.
+    int64_t getThreadsPerSM() const;
   }];
 }
 

@@ -30,6 +30,7 @@ private:
   /// Combines what `getPart` gives each thread in each turn of a loop.
   Vals total(Val from, Val to, int64_t step,
              function_ref<Vals(Val)> getPart) const;
+  Vals totalStretch() const;
   Vals totalEarlierBlocks() const;
   void writeItems(Val tile, ArrayRef<Vals> results) const;
 
@@ -116,9 +117,23 @@ Vals Scan::total(Val from, Val to, int64_t step,
   return kind ? scan(sum, /*repeated=*/false).total : sum;
 }
 
+/// Tiles that commute are read in pairs, and backwards, which leaves in L2 what
+/// is scanned first.
+Vals Scan::totalStretch() const {
+  if (!kind)
+    return total(begin, end, tileSize,
+                 [&](Val tile) { return readItems(tile).back(); });
+  Val pairs = divideUp(umax(end, begin) - begin, 2 * tileSize);
+  return total(pairs.like(0), pairs, 1, [&](Val done) {
+    Val first = begin + (pairs - 1 - done) * (2 * tileSize);
+    Vals one = readItems(first).back();
+    Vals other = readItems(first + tileSize).back();
+    return combine(one, choose(first + tileSize < end, other, identity));
+  });
+}
+
 Vals Scan::totalEarlierBlocks() const {
-  Vals own = total(begin, end, tileSize,
-                   [&](Val tile) { return readItems(tile).back(); });
+  Vals own = totalStretch();
 
   // Each turn has a total for each row of each block.
   SmallVector<Type> types = getTypes(identity);

@@ -31,7 +31,7 @@ static constexpr double kLatency = 0.9, kLaunch = 2.5, kMeeting = 3;
 /// An SM starts a block in so many microseconds at best.
 static constexpr double kBlockStart = 0.08;
 /// What one SM holds.
-static constexpr double kRegisters = 65536, kThreads = 2048, kBlocks = 32;
+static constexpr double kRegisters = 65536, kBlocks = 32;
 /// A thread's registers beside its loads and states, and the most it may have.
 static constexpr double kOtherRegisters = 18, kMaxRegisters = 255;
 
@@ -80,6 +80,7 @@ CostModel::CostModel(DeviceAttr device) {
     return static_cast<double>(own ? own : (typical.*figure)());
   };
   multiprocessors = get(&DeviceAttr::getMultiprocessors);
+  threads = get(&DeviceAttr::getThreadsPerSM);
   sharedBytes = get(&DeviceAttr::getSharedPerBlock);
   bytesPerMicrosecond = get(&DeviceAttr::getBandwidth) * 1e3 * kUsableBandwidth;
   cacheBytes = get(&DeviceAttr::getCache);
@@ -105,7 +106,7 @@ double CostModel::getLatencyTime(const Work &work) const {
   double registers =
       std::min(kOtherRegisters + work.words * kHeldWords, kMaxRegisters);
   double resident = std::floor(std::min(
-      {kRegisters / registers / work.blockThreads, kThreads / work.blockThreads,
+      {kRegisters / registers / work.blockThreads, threads / work.blockThreads,
        kBlocks, sharedBytes / std::max(work.sharedBytes, 1.0)}));
   double waves = work.blocks / (multiprocessors * std::max(resident, 1.0));
   return std::max(std::max(waves, 1.0) * work.waits * kLatency,
@@ -133,10 +134,12 @@ Price CostModel::price(const Work &work) const {
                getLatencyTime(work)});
   price.cache = getCacheTime(work.traffic) * crowding;
   price.instructions = getInstructionTime(work.instructions) * crowding;
-  // Registers that do not fit are spilled through L1.
+  // Registers that do not fit are spilled through L1. A weight is not held, but
+  // loaded from there when it is needed.
   double room =
       std::min(kRegisters / work.blockThreads / work.minBlocks, kMaxRegisters);
-  price.cache *= std::max((kOtherRegisters + work.words) / room, 1.0);
+  double held = kOtherRegisters + work.words - work.weightWords;
+  price.cache *= std::max(held / room, 1.0);
   price.overhead = kLaunch + work.meetings * kMeeting;
   price.floor = getMemoryTime(work.bytes);
   price.rereads = getMemoryTime(work.reread);

@@ -45,7 +45,7 @@ private:
   double getInstructionTime(double instructions) const;
   double getLatencyTime(const Work &work) const;
 
-  double multiprocessors, sharedBytes, bytesPerMicrosecond, cacheBytes;
+  double multiprocessors, threads, sharedBytes, bytesPerMicrosecond, cacheBytes;
 };
 
 } // namespace mlir::fuser

@@ -50,6 +50,8 @@ struct Work {
   double minBlocks = 1;
   /// The registers that a thread's loads and states occupy together.
   double words = 0;
+  /// Those of them that are loaded from tensors small enough to stay in L1.
+  double weightWords = 0;
   /// How often a thread waits for memory or for its block, one after another.
   double waits = 0;
   /// How often blocks meet through global memory.

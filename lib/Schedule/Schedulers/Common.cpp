@@ -222,6 +222,9 @@ void Probe::askIfRound(int64_t axis, int64_t lanes, const Fusion &fusion,
       if (!storage.isDense && static_cast<int64_t>(other) != inner &&
           !(isRound && stride.getKnownFactor() % lanes == 0))
         bucket.isAtLeast(stride, 0);
+    // A slice's length says too little of the buffer's.
+    if (!isRound && storage.shape[inner] != extents[axis])
+      bucket.isAtLeast(storage.shape[inner], lanes);
     askOffset(read.index[inner]);
     // The walk meets inner atoms first, so it knows which depend on the axis.
     DenseSet<const Atom *> moving;

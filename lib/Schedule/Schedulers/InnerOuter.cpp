@@ -19,6 +19,7 @@ static constexpr int64_t kThreadsPerSM = 512;
 static constexpr int64_t kMaxElementsPerThread = 16;
 /// Each row in flight has its own addresses and statistics.
 static constexpr int64_t kMaxRowUnroll = 4;
+static constexpr int64_t kWord = 4;
 
 namespace {
 
@@ -37,17 +38,37 @@ struct InnerOuterScheduler final : Scheduler {
   }
 
   /// A column has its inputs, and for each sum a state and mostly a weight.
-  static int64_t getElementsPerThread(Rows &rows, Bucket &bucket) {
-    constexpr int64_t kWord = 4, kRoom = 104 * kWord;
-    int64_t bytes = 0, fewer = kMaxElementsPerThread / 2;
+  static int64_t getColumnBytes(Rows &rows) {
+    int64_t bytes = 0;
     for (Value stream : rows.getStreams())
       bytes += getElementBytes(stream.getType());
     for (const Rows::Member &member : rows.members)
       bytes += member.isReduction && member.isColumnwise ? 2 * kWord : 0;
-    return bytes * kMaxElementsPerThread > kRoom &&
-                   bucket.isAtMost(rows.width, kThreadsPerSM * fewer)
-               ? fewer
+    return bytes;
+  }
+
+  static int64_t getElementsPerThread(Rows &rows, Bucket &bucket) {
+    constexpr int64_t kRoom = 104 * kWord, kFewer = kMaxElementsPerThread / 2;
+    return getColumnBytes(rows) * kMaxElementsPerThread > kRoom &&
+                   bucket.isAtMost(rows.width, kThreadsPerSM * kFewer)
+               ? kFewer
                : kMaxElementsPerThread;
+  }
+
+  /// The vectors of a thread, if a row of two warps fits one that has twice the
+  /// registers. It then needs no barrier.
+  static std::optional<int64_t> fitInWarp(Rows &rows, int64_t lanes,
+                                          Bucket &bucket) {
+    constexpr int64_t kRoom = 160 * kWord;
+    constexpr int64_t kWidth = kWarp * kMaxElementsPerThread;
+    if (lanes < 4 || bucket.isAtMost(rows.width, kWidth) ||
+        !bucket.isAtMost(rows.width, 2 * kWidth))
+      return std::nullopt;
+    int64_t vectors = llvm::divideCeilSigned(
+        rows.width.getConstant().value_or(2 * kWidth), kWarp * lanes);
+    if (vectors * lanes * getColumnBytes(rows) > kRoom)
+      return std::nullopt;
+    return vectors;
   }
 
   std::string getObjection(const Fusion &fusion,
@@ -73,10 +94,11 @@ struct InnerOuterScheduler final : Scheduler {
                            DeviceAttr device) const override {
     Rows rows(fusion, Rows::Besides::ColumnSums);
     int64_t lanes = getLanes(rows, bucket);
+    std::optional<int64_t> inWarp = fitInWarp(rows, lanes, bucket);
     // Widths such as 96 and 768 would leave a quarter of the lanes idle.
     int64_t width = rows.width.getConstant().value_or(0);
-    bool hasThirds =
-        lanes >= 4 && width % 96 == 0 && llvm::isPowerOf2_64(width / 96);
+    bool hasThirds = !inWarp && lanes >= 4 && width % 96 == 0 &&
+                     llvm::isPowerOf2_64(width / 96);
     lanes = hasThirds ? 4 : lanes;
     rows.askIfRound(lanes, bucket);
     int64_t most =
@@ -87,9 +109,12 @@ struct InnerOuterScheduler final : Scheduler {
     int64_t unroll = vectors / threads;
     if (hasThirds)
       std::tie(threads, unroll) = std::pair(vectors / 4, 3);
+    if (inWarp)
+      std::tie(threads, unroll) = std::pair(kWarp, *inWarp);
     // With two blocks on an SM, one loads while the other reduces.
-    int64_t depth = std::max<int64_t>(kBlock / threads, 1);
-    int64_t resident = kThreadsPerSM / (threads * depth);
+    int64_t shares = threads * (inWarp ? 2 : 1);
+    int64_t depth = std::max<int64_t>(kBlock / shares, 1);
+    int64_t resident = kThreadsPerSM / (shares * depth);
     // Rows in flight make up for the few threads.
     int64_t rowUnroll = std::clamp<int64_t>(most / unroll, 1, kMaxRowUnroll);
     int64_t tile = depth * rowUnroll;

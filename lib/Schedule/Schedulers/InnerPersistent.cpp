@@ -115,7 +115,9 @@ LogicalResult Planner::fitInSmallBlock() {
   if (lanes == 1 && bucket.isAtMost(vectors, kWarp))
     perThread = kUnroll;
   // Beside shifted rows, a weight is loaded lane by lane, into more registers.
-  if (heuristics.align > 1 && bucket.isAtMost(vectors, kBlock))
+  // Two make a kernel wait for its instructions, which fewer threads spare.
+  if (heuristics.align > 1 && rows.countWeights() < 2 &&
+      bucket.isAtMost(vectors, kBlock))
     perThread = std::min<int64_t>(perThread, 2);
   return fitInBlock(rows, bucket, kBlock * perThread, perThread, heuristics);
 }

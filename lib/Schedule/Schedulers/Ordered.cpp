@@ -195,6 +195,9 @@ void Planner::planRadixSort() {
   tile.algorithm = SortAlgorithm::Radix;
   tile.threads = 2 * kRadixDigits;
   tile.items = kMaxRowItems / 2;
+  // Narrow keys fit half of those, and more warps hide more of their waits.
+  if (keyBytes <= 2)
+    std::tie(tile.threads, tile.items) = std::pair(kMaxThreads, tile.items / 2);
   while (tile.getScratchBytes(keyBytes) > device.getSharedPerBlock() &&
          tile.items > 1)
     (tile.threads > kRadixDigits ? tile.threads : tile.items) /= 2;
@@ -250,8 +253,19 @@ void Planner::planScanOrScatter() {
   if (isa<ScanOp>(*op))
     vectorize(kMaxRowItems / 2);
   items = std::max<int64_t>(length <= 64 ? lanes : 2 * lanes, 4);
-  if (length > 16384)
-    shareRows(length, 4 * device.getMultiprocessors(), /*isCooperative=*/true);
+  if (length <= 16384)
+    return;
+  shareRows(length, 4 * device.getMultiprocessors(), /*isCooperative=*/true);
+  // A plain scan needs so few registers that twice the threads fit an SM. With
+  // one vector each, their requests fill whole cache lines.
+  constexpr int64_t kLongStretch = 16384, kFewNodes = 3;
+  if (blocks > 1 && length / blocks >= kLongStretch && lanes == 4 &&
+      keyBytes == 4 && op->getNumResults() == 1 && rows.members.size() == 1 &&
+      rows.getFusion().getNodes().size() <= kFewNodes &&
+      2 * threads * minBlocks <= device.getThreadsPerSM()) {
+    threads *= 2;
+    items = lanes;
+  }
 }
 
 /// Long rows fall into buckets four times apart.

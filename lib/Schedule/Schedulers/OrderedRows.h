@@ -27,6 +27,7 @@ public:
 
   /// The fusion must have an ordered axis.
   explicit OrderedRows(const Fusion &fusion);
+  const Fusion &getFusion() const { return fusion; }
 
   /// Why the fusion has no such rows; empty if it has.
   std::string objection;

@@ -226,7 +226,7 @@ void Planner::reduceOverGrid() {
                                        kMaxAcross * lanes)) {
     across = kMaxAcross;
     depth = kHoldingBlock / across;
-    unroll = getLongUnroll();
+    unroll = std::min(getLongUnroll(), kUnroll);
     return;
   }
   takeAcross(kMaxAcross * narrowness);
