@@ -562,6 +562,9 @@ LogicalResult LoopNestBuilder::build() {
       return failure();
     describeLoops(plan);
   }
+  for (StagePlan &plan : nest.stages)
+    if (isOrdered(plan))
+      attachEpilogue(plan, nest);
   if (failed(bindCoordinates()))
     return failure();
   batchReductions();

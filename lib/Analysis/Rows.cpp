@@ -4,6 +4,7 @@
 #include "fuser/Analysis/Rows.h"
 
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 #include "fuser/Dialect/SharedMemory.h"
 
@@ -11,10 +12,6 @@
 
 using namespace mlir;
 using namespace mlir::fuser;
-
-/// More results than this would crowd the algorithm out of shared memory, so
-/// they wait for their consumers in global memory.
-static constexpr int64_t kMaxSharedResults = 4096;
 
 bool fuser::isOrdered(const StagePlan &plan) {
   return getOrderedAxis(plan.stage.getOp()).has_value();
@@ -33,6 +30,61 @@ Expr fuser::getRowCapacity(const StagePlan &plan, const Sizes &sizes) {
   return most <= kMaxSharedResults
              ? sizes.getContext().getConstant(std::max<int64_t>(most, 1))
              : extent;
+}
+
+SmallVector<Operation *>
+fuser::findEpilogue(ArrayRef<Operation *> nodes, Operation *ordered,
+                    function_ref<bool(Operation *)> isKept) {
+  llvm::SetVector<Operation *> followers, kept;
+  followers.insert(ordered);
+  for (Operation *node : nodes) {
+    TensorOpInterface op = getProducer(node->getResult(0));
+    auto reads = [&](const llvm::SetVector<Operation *> &others) {
+      return llvm::any_of(op->getOperands(), [&](Value operand) {
+        return others.contains(operand.getDefiningOp());
+      });
+    };
+    if (node == ordered)
+      continue;
+    bool waits = isCollective(op) || (isKept && isKept(node)) || reads(kept);
+    if (!reads(followers)) {
+      if (waits)
+        kept.insert(node);
+    } else if (waits || !isa<MapOp, CopyOp, RetypeOp>(*op)) {
+      return {};
+    } else {
+      followers.insert(node);
+    }
+  }
+  return llvm::to_vector(llvm::drop_begin(followers));
+}
+
+void fuser::attachEpilogue(StagePlan &plan, const LoopNest &nest) {
+  if (plan.stage.getMemory() || plan.stage.getInlineAt() > 0)
+    return;
+  auto getPlan = [&](Operation *node) {
+    return nest.getPlan(node->getResult(0));
+  };
+  auto stages =
+      llvm::map_to_vector(nest.getStages(), [](const StagePlan &each) {
+        return each.stage.getOperation();
+      });
+  SmallVector<Operation *> epilogue =
+      findEpilogue(stages, plan.stage, [&](Operation *node) {
+        const StagePlan *other = getPlan(node);
+        return other->isBuffered ||
+               (other->stage.getLoops() && !other->isOutput);
+      });
+  if (llvm::any_of(epilogue, [](Operation *node) {
+        return cast<StageOp>(node).getLoops();
+      }))
+    return;
+  for (StagePlan *follower : llvm::map_range(epilogue, getPlan)) {
+    follower->leader = &plan;
+    plan.epilogue.push_back(follower);
+    plan.isOutput |= std::exchange(follower->isOutput, false);
+    plan.isBuffered = false;
+  }
 }
 
 void fuser::describeRows(StagePlan &plan, const Sizes &sizes) {

@@ -19,7 +19,8 @@ void LoopNest::forEachUpdate(
            kernel.getBody().front().back().getOperands(), kernel.getResults()))
     if (Value argument = getOverwrittenArgument(result);
         argument && getPlan(value))
-      visit(argument, *getPlan(value));
+      visit(argument,
+            getPlan(value)->leader ? *getPlan(value)->leader : *getPlan(value));
 }
 
 SmallVector<const StagePlan *> LoopNest::findReaders(Value argument) const {
@@ -32,6 +33,9 @@ SmallVector<const StagePlan *> LoopNest::findReaders(Value argument) const {
   for (const StagePlan &plan : stages)
     if (llvm::any_of(plan.stage.getOp()->getOperands(), readsArgument))
       readers.insert(&plan);
+  for (const StagePlan &plan : stages)
+    if (plan.leader && readers.contains(&plan))
+      readers.insert(plan.leader);
   return llvm::to_vector(readers);
 }
 
@@ -102,7 +106,7 @@ LogicalResult LoopNest::checkUpdate(Value argument,
       continue;
     std::string name = reader->stage.getName().str(), why;
     bool isCache = sources.contains(reader) && !readsRows;
-    if (readsRows && !reader->isBuffered &&
+    if (readsRows && !reader->isBuffered && reader->epilogue.empty() &&
         llvm::any_of(reader->stage->getUsers(), [](Operation *user) {
           return isa<StageOp>(user->getParentOp());
         }))

@@ -102,7 +102,7 @@ def test_loops_that_do_not_suit_the_algorithm(sim, plan, message):
 def test_no_block_has_a_whole_row_of_a_radix_sort(sim):
     def build(o, x):
         values, indices = o.sort(x)
-        return indices, -values
+        return indices, o.flip(values, [1])
 
     x = ties(1, 1000)
     with pytest.raises(ScheduleError, match="keep the axis in one block"):

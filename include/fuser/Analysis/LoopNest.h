@@ -35,11 +35,16 @@ struct StagePlan {
 
   mutable StageOp stage;
   LoopDomain domain;
-  /// This says whether the kernel yields one of its results.
+  /// This says whether the kernel yields one of its results, or one of those of
+  /// its epilogue.
   bool isOutput = false;
   /// This says whether consumers read its buffer, rather than recompute it.
   bool isBuffered = false;
   bool isComputed() const { return isOutput || isBuffered; }
+  /// The stages of an ordered stage's epilogue are computed with each
+  /// of its results, and have it as their `leader`.
+  SmallVector<StagePlan *, 0> epilogue;
+  StagePlan *leader = nullptr;
 
   // The remaining fields have a meaning only if the stage is computed.
 

@@ -16,6 +16,10 @@
 
 namespace mlir::fuser {
 
+/// More results than this would crowd the algorithm out of shared memory, so
+/// they wait for their consumers in global memory.
+inline constexpr int64_t kMaxSharedResults = 4096;
+
 bool isOrdered(const StagePlan &plan);
 
 /// Returns how many elements of a row the op reads.
@@ -23,6 +27,17 @@ Expr getRowLength(TensorOpInterface op, const Sizes &sizes);
 /// Returns how many elements a row of results takes in the stage's buffer. Rows
 /// are the buffer's innermost axis.
 Expr getRowCapacity(const StagePlan &plan, const Sizes &sizes);
+
+/// Returns the *epilogue* of `ordered`, which is one of a kernel's ops or
+/// stages: all that depends on it, if that only maps its results, and reads
+/// nothing else that comes from a collective or from a node for which `isKept`
+/// holds. Each result can then be finished and stored where it appears, with no
+/// buffer.
+SmallVector<Operation *>
+findEpilogue(ArrayRef<Operation *> nodes, Operation *ordered,
+             function_ref<bool(Operation *)> isKept = nullptr);
+/// Gives an ordered stage its epilogue, if no stage of that has loops.
+void attachEpilogue(StagePlan &plan, const LoopNest &nest);
 
 /// Completes the buffer and the coordinates of an ordered stage.
 void describeRows(StagePlan &plan, const Sizes &sizes);

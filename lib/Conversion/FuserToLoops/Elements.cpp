@@ -161,6 +161,8 @@ auto KernelEmitter::buildElements(TensorOpInterface op, ArrayRef<Expr> point)
 Value KernelEmitter::getElement(Value tensor, ArrayRef<Expr> index) {
   if (!isTensor(tensor))
     return host.values.lookup(getOuterValue(tensor));
+  if (Value fresh = freshResults.lookup(tensor))
+    return fresh;
   const StagePlan *plan = nest.getPlan(tensor);
   unsigned number = plan ? cast<OpResult>(tensor).getResultNumber() : 0;
   if (plan && (!plan->isBuffered || (isAtEnds && plan->isPure())))

@@ -213,6 +213,8 @@ private:
   /// The current stage's values are right only where this holds. It is null if
   /// they always are.
   Value isLive;
+  /// The results of an ordered stage, while its epilogue is built.
+  DenseMap<Value, Value> freshResults;
   /// This is true while the elements at the ends of a peeled row are built.
   bool isAtEnds = false;
 };

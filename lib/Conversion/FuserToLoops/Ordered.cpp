@@ -35,6 +35,8 @@ private:
   /// `lanes` above 1 it is that of a whole vector.
   SmallVector<Expr> locate(Value position, Expr extent, int64_t lanes = 1);
   void produce(ArrayRef<Expr> index, ValueRange values);
+  /// Stores one element of those of a stage's results that the kernel yields.
+  void store(StageOp stage, ArrayRef<Expr> index);
 
   KernelEmitter &emitter;
   const StagePlan &plan;
@@ -196,7 +198,8 @@ SmallVector<Expr> RowEmitter::locate(Value position, Expr extent,
 void RowEmitter::produce(ArrayRef<Expr> index, ValueRange values) {
   for (auto [result, value] :
        llvm::zip_equal(plan.stage.getResults(), values)) {
-    if (llvm::any_of(result.getUsers(), llvm::IsaPred<TensorOpInterface>)) {
+    if (plan.isBuffered &&
+        llvm::any_of(result.getUsers(), llvm::IsaPred<TensorOpInterface>)) {
       SmallVector<Bound> bounds =
           emitter.getElection(plan, /*withinBlock=*/true);
       Expr slot = emitter.getSlot(plan, plan.allocated, indices, bounds) *
@@ -205,16 +208,22 @@ void RowEmitter::produce(ArrayRef<Expr> index, ValueRange values) {
       auto buffer = emitter.getAllocation(plan, result.getResultNumber());
       indexer.store(buffer.buffer, buffer.base + slot, bounds, value);
     }
-    for (OpOperand &use : result.getUses()) {
-      if (!isa<YieldOp>(use.getOwner()))
-        continue;
-      SmallVector<Bound> bounds =
-          emitter.getElection(plan, /*withinBlock=*/false);
-      llvm::append_range(bounds, start.bounds);
-      emitter.storeGlobal(emitter.kernel.getResult(use.getOperandNumber()),
-                          index, bounds, value, emitter.isLive);
-    }
+    emitter.freshResults[result] = value;
   }
+  store(plan.stage, index);
+  for (const StagePlan *follower : plan.epilogue)
+    store(follower->stage, index);
+  emitter.freshResults.clear();
+}
+
+void RowEmitter::store(StageOp stage, ArrayRef<Expr> index) {
+  SmallVector<Bound> bounds = emitter.getElection(plan, /*withinBlock=*/false);
+  llvm::append_range(bounds, start.bounds);
+  for (OpOperand &use : stage->getUses())
+    if (isa<YieldOp>(use.getOwner()))
+      emitter.storeGlobal(emitter.kernel.getResult(use.getOperandNumber()),
+                          index, bounds, emitter.getElement(use.get(), index),
+                          emitter.isLive);
 }
 
 void KernelEmitter::emitOrdered(const StagePlan &plan) {

@@ -28,6 +28,8 @@ static constexpr double kExchangeInstructions = 3;
 static constexpr double kSharedInstructions = 2;
 /// A range is taken to have so many elements, as data decides its length.
 static constexpr double kTypicalRange = 8;
+/// A tensor of up to so many bytes stays in L1.
+static constexpr double kWeightBytes = 32768;
 
 void CacheTraffic::add(const Requests &requests, bool isStore) {
   (isStore ? storedLines : loadedLines) += requests.lines;
@@ -47,7 +49,7 @@ public:
 private:
   /// What a thread does between two long reductions. It loads nothing twice.
   struct Pass {
-    double turns = 0, words = 0;
+    double turns = 0, words = 0, weightWords = 0;
     bool readsData = false, readsTile = false;
     /// The sectors that each tensor's accesses fetch: all, and the largest's.
     llvm::MapVector<Value, std::pair<double, double>> sectors;
@@ -58,8 +60,10 @@ private:
   void countStage(const StagePlan &plan);
   void countOrdered(const Sweep &rows, SmallVector<Expr> point);
   void countReduction(const Sweep &sweep);
-  void countReads(const Sweep &sweep, ArrayRef<Expr> point);
-  void countWrites(const Sweep &sweep, ArrayRef<Expr> index);
+  void countReads(const Sweep &sweep, const StagePlan &plan,
+                  ArrayRef<Expr> point);
+  void countWrites(const Sweep &sweep, const StagePlan &plan,
+                   ArrayRef<Expr> index);
   void countTensor(const Sweep &sweep, Value tensor, ArrayRef<Expr> index,
                    bool isStore);
   Requests countAccess(const Sweep &sweep, Expr offset, int64_t bytes,
@@ -139,6 +143,8 @@ void Counter::countTensor(const Sweep &sweep, Value tensor,
   Grain &grain = work.grains[tensor];
   grain.traffic.add(requests, isStore);
   grain.bytes = numbers.count(sizes.getElementCount(tensor) * bytes);
+  if (!isStore && grain.bytes <= kWeightBytes)
+    pass->weightWords += requests.words;
   if (grain.across == kNoAxis)
     grain.across = sweep.findAcross(index);
   for (auto [axis, part] : llvm::enumerate(index))
@@ -176,7 +182,8 @@ void Counter::countDeviceMemory() {
 // Stages
 //===----------------------------------------------------------------------===//
 
-void Counter::countReads(const Sweep &sweep, ArrayRef<Expr> point) {
+void Counter::countReads(const Sweep &sweep, const StagePlan &plan,
+                         ArrayRef<Expr> point) {
   auto countOp = [&](Operation *op, ArrayRef<Expr> index) {
     double own = isa<ReduceRangeOp>(op)
                      ? kTypicalRange * kAccessInstructions
@@ -187,6 +194,8 @@ void Counter::countReads(const Sweep &sweep, ArrayRef<Expr> point) {
   };
   auto visit = [&](Value tensor, ArrayRef<Expr> index) {
     const StagePlan *producer = nest.getPlan(tensor);
+    if (producer && producer == plan.leader)
+      return false;
     if (!producer) {
       countTensor(sweep, tensor, index, /*isStore=*/false);
       pass->turns = std::max(pass->turns, sweep.countTurns());
@@ -198,8 +207,8 @@ void Counter::countReads(const Sweep &sweep, ArrayRef<Expr> point) {
     }
     return producer && !producer->isBuffered;
   };
-  TensorOpInterface op = sweep.plan.stage.getOp();
-  if (!isOrdered(sweep.plan)) {
+  TensorOpInterface op = plan.stage.getOp();
+  if (!isOrdered(plan)) {
     countOp(op, point);
     return walkReads(op, point, sizes, visit);
   }
@@ -210,8 +219,9 @@ void Counter::countReads(const Sweep &sweep, ArrayRef<Expr> point) {
                 getPointOf(getProducer(operand), point, sizes), sizes, visit);
 }
 
-void Counter::countWrites(const Sweep &sweep, ArrayRef<Expr> index) {
-  for (OpOperand &use : sweep.plan.stage->getUses())
+void Counter::countWrites(const Sweep &sweep, const StagePlan &plan,
+                          ArrayRef<Expr> index) {
+  for (OpOperand &use : plan.stage->getUses())
     if (isa<YieldOp>(use.getOwner()))
       countTensor(sweep, kernel->getResult(use.getOperandNumber()), index,
                   /*isStore=*/true);
@@ -272,7 +282,7 @@ void Counter::countOrdered(const Sweep &rows, SmallVector<Expr> point) {
   };
   Sweep reading = spread(getRowLength(op, sizes), shape.items, shape.lanes);
   reading.share = 1;
-  countReads(reading, point);
+  countReads(reading, plan, point);
   work.instructions +=
       reading.countEvaluations(point) * countInstructions(op, shape);
   work.sharedBytes +=
@@ -283,7 +293,11 @@ void Counter::countOrdered(const Sweep &rows, SmallVector<Expr> point) {
   Expr length = sizes.getShape(result)[axis];
   Sweep writing = shape.algorithm ? spread(length, 1, 1)
                                   : spread(length, shape.items, shape.lanes);
-  countWrites(writing, point);
+  countWrites(writing, plan, point);
+  for (const StagePlan *follower : plan.epilogue) {
+    countReads(writing, *follower, point);
+    countWrites(writing, *follower, point);
+  }
   if (!plan.isBuffered || plan.memory != MemoryType::Global)
     return;
   // Results that wait in global memory lie row after row.
@@ -303,12 +317,12 @@ void Counter::countStage(const StagePlan &plan) {
   LoopDomain::Point point = plan.domain.getPoint(plan.indices);
   if (isOrdered(plan))
     return countOrdered(sweep, point.result);
-  countReads(sweep, point.domain);
+  countReads(sweep, plan, point.domain);
   if (isCollective(plan.stage.getOp()))
     countReduction(sweep);
   // One of the threads that share a reduction writes its results.
   sweep.share /= countTeam(plan);
-  countWrites(sweep, point.result);
+  countWrites(sweep, plan, point.result);
 }
 
 /// Whether a collective keeps nothing of what it has read.
@@ -345,7 +359,9 @@ Work Counter::run() {
   for (const Pass &each : passes) {
     work.waits +=
         each.turns * (1 + each.readsData + (each.readsTile && each.turns > 1));
-    work.words = std::max(work.words, each.words);
+    if (each.words > work.words)
+      std::tie(work.words, work.weightWords) =
+          std::tie(each.words, each.weightWords);
   }
   countDeviceMemory();
   return std::move(work);

@@ -50,8 +50,16 @@ OrderedRows::OrderedRows(const Fusion &fusion) : fusion(fusion) {
   for (Operation *node : fusion.getNodes())
     if (objection.empty())
       visit(node);
+  // The few results of a sort wait in shared memory, from where their consumers
+  // load and store whole vectors.
+  TensorOpInterface op = Fusion::getOp(leader);
+  Expr results = sizes.getShape(op->getResult(0))[*getOrderedAxis(op)];
+  SmallVector<Operation *> epilogue;
+  if (isa<ScanOp>(*op) || results.getRange().min > kMaxSharedResults)
+    epilogue = findEpilogue(fusion.getNodes(), leader);
   for (Operation *node : getOutputNodes(fusion))
-    if (objection.empty() && !isCollective(Fusion::getOp(node)))
+    if (objection.empty() && !isCollective(Fusion::getOp(node)) &&
+        !llvm::is_contained(epilogue, node))
       addOutput(node);
 }
 
