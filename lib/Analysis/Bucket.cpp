@@ -239,7 +239,14 @@ LogicalResult Bucket::assume(Expr size, Guard guard) {
   return success();
 }
 
-void Bucket::specialize() {
+void Bucket::specialize(func::FuncOp function) {
+  SizeAnalysis sizes(function);
+  Bucket bucket(sizes);
+  bucket.askTheBasics();
+  bucket.commit();
+}
+
+void Bucket::askTheBasics() {
   func::FuncOp function = sizes.getFunction();
   auto askIfEmpty = [&](Value value) {
     if (isa<RankedTensorType>(value.getType()))

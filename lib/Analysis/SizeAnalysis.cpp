@@ -129,6 +129,11 @@ Expr SizeAnalysis::getStride(Value argument, int64_t axis,
 }
 
 const Layout *SizeAnalysis::getGuardedLayout(Value argument) const {
+  // A piece is known by its use, which passes to any copy of its kernel.
+  if (AssembleOp::ofPiece(argument))
+    if (auto piece = pieceLayouts.find(&*argument.use_begin());
+        piece != pieceLayouts.end())
+      return &piece->second;
   auto found = layouts.find(argument);
   return found == layouts.end() ? nullptr : &found->second;
 }
@@ -371,8 +376,8 @@ void SizeAnalysis::visit(Operation *op) {
   } else if (auto whole = dyn_cast<AssembleOp>(op)) {
     layouts[whole] = whole.getLayout();
     for (auto [piece, layout] :
-         llvm::zip_equal(whole.getPieces(), whole.getPieceLayouts(*this)))
-      layouts[piece] = layout;
+         llvm::zip_equal(whole->getOpOperands(), whole.getPieceLayouts(*this)))
+      pieceLayouts[&piece] = layout;
   }
 }
 

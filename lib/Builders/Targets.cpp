@@ -25,7 +25,7 @@ static bool isFree(const Shape &shape) {
   return shape.getValues().empty() && work <= kFreeWork;
 }
 
-static bool areFew(Size count) {
+bool areFew(Size count) {
   return count.isStatic() && count.value <= kFewUpdates;
 }
 

@@ -11,6 +11,9 @@ namespace mlir::fuser::build {
 /// For each indexed axis, in rising order, the places along it.
 using Indices = SmallVector<std::pair<int64_t, Tensor>, 2>;
 
+/// Whether a thread compares each place with all of so many updates itself.
+bool areFew(Size count);
+
 /// A list along one axis of this rank. What has the rank already stays.
 Tensor lay(Tensor x, int64_t axis, int64_t rank);
 

@@ -183,7 +183,9 @@ static Tensor scatter(Tensor x, Tensor index, Operand source, int64_t dim) {
   Tensor result =
       inCorner(x, index, source, axis, [&](Tensor part, Tensor updates) {
         written = updates;
-        bool isInRows = axis == x->getRank() - 1 && index->unexpanded == index;
+        bool isInRows = axis == x->getRank() - 1 &&
+                        index->unexpanded == index &&
+                        !areFew(index->shape.at(axis));
         if (!isInRows && !b.isScheduled)
           return locate(part, {{axis, index}}, {}).replace(part, updates);
         // This op can share a kernel with the sorts and reductions of its rows.

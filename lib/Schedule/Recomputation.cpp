@@ -41,9 +41,18 @@ static int64_t getStep(ArrayRef<Expr> index) {
   return std::max<int64_t>(step, 1);
 }
 
+/// Whether each element follows from its position, and so needs no load.
+static bool isFromPositions(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return op && (isa<IotaOp>(op) ||
+                ((isa<MapOp>(op) || op->hasTrait<View>()) &&
+                 llvm::count_if(op->getOperands(), isTensor) == 1 &&
+                 isFromPositions(op->getOperand(0))));
+}
+
 int64_t Recomputation::countOwn(Operation *op) const {
   auto gather = dyn_cast<GatherOp>(op);
-  if (!gather)
+  if (!gather || isFromPositions(gather.getSource()))
     return countInstructions(op);
   // Lanes come from one place only if they lie in one row of the source.
   constexpr int64_t kShortRow = 8;

@@ -104,12 +104,7 @@ LogicalResult fuser::segment(func::FuncOp function, bool whole) {
   // Kernels rely on the checks, whichever passes came before.
   if (failed(normalize(function)))
     return failure();
-  {
-    SizeAnalysis sizes(function);
-    Bucket bucket(sizes);
-    bucket.specialize();
-    bucket.commit();
-  }
+  Bucket::specialize(function);
   if (!isTensorFunction(function))
     return success();
   for (Operation &op : function.front())

@@ -61,6 +61,7 @@ private:
   void place(Operation *root, ArrayRef<Value> outputs);
   void require(Value tensor);
   void finishBefore(Operation *effect);
+  bool isReadSource(OpOperand &use) const;
   void visitOutsider(Operation *op);
 
   Schedule schedule;

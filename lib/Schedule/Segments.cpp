@@ -298,6 +298,18 @@ void Segmenter::visitOutsider(Operation *op) {
     segments[firstOpen].position = op;
 }
 
+/// Whether a returned tensor follows from single numbers alone, and other
+/// tensors follow from it.
+bool Segmenter::isReadSource(OpOperand &use) const {
+  Value tensor = use.get();
+  return use.getOwner()->hasTrait<OpTrait::IsTerminator>() &&
+         llvm::any_of(tensor.getUsers(), llvm::IsaPred<TensorOpInterface>) &&
+         !isOneNumber(tensor, getSizes()) &&
+         llvm::all_of(getCone(tensor.getDefiningOp()).leaves, [&](Value leaf) {
+           return isOneNumber(leaf, getSizes());
+         });
+}
+
 SmallVector<Segment, 0> Segmenter::run(Block &body) {
   for (Operation &op : body) {
     auto tensorOp = dyn_cast<TensorOpInterface>(op);
@@ -314,9 +326,11 @@ SmallVector<Segment, 0> Segmenter::run(Block &body) {
       place(&op,
             whole ? SmallVector<Value>() : SmallVector<Value>(op.getResults()));
     } else {
-      // A result that is placed in order can share its producer's kernel.
+      // A result that is placed in order can share its producer's kernel. One
+      // that has none, such as a random mask, waits for those of its readers.
       for (OpOperand &use : op.getUses())
         if (!isa<TensorOpInterface>(use.getOwner()) && floats(use.get()) &&
+            (whole || !isReadSource(use)) &&
             (whole || !getViewedTensor(use, getSizes())))
           require(use.get());
     }

@@ -183,12 +183,7 @@ static void splitReductions(func::FuncOp function) {
       llvm::to_vector(function.front().getOps<ReductionOpInterface>());
   if (reductions.empty())
     return;
-  {
-    SizeAnalysis sizes(function);
-    Bucket bucket(sizes);
-    bucket.specialize();
-    bucket.commit();
-  }
+  Bucket::specialize(function);
   SizeAnalysis sizes(function);
   Bucket bucket(sizes);
   Fusion all(llvm::to_vector_of<Operation *>(

@@ -35,6 +35,18 @@ void fuser::eraseDeadOps(Block &block) {
       op.erase();
 }
 
+Value fuser::cloneOnto(OpBuilder &builder, Operation *map, Value tensor) {
+  Operation *copy = builder.clone(*map);
+  if (auto named = dyn_cast<NameLoc>(map->getLoc()))
+    copy->setLoc(named.getChildLoc());
+  copy->setOperand(0, tensor);
+  Value result = copy->getResult(0);
+  result.setType(
+      cast<RankedTensorType>(tensor.getType())
+          .clone(cast<ShapedType>(result.getType()).getElementType()));
+  return result;
+}
+
 void fuser::mergeEqualOps(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;

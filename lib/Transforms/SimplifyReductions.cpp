@@ -117,32 +117,87 @@ static void unroll(ReduceOp op, ArrayRef<int64_t> extents, int64_t count) {
 // Sums beside other reductions
 //===----------------------------------------------------------------------===//
 
-/// Another sum of the same tensor, over some of this one's axes.
-static ReduceOp findPartialSum(ReduceOp op) {
-  for (Operation *user : op.getInputs().front().getUsers())
-    if (auto other = dyn_cast<ReduceOp>(user);
-        isPlainSum(other) && other->getBlock() == op->getBlock() &&
-        !other->use_empty() && !other.getAxes().empty() &&
-        other.getAxes().size() < op.getAxes().size() &&
-        llvm::all_of(other.getAxes(), [&](int64_t axis) {
-          return llvm::is_contained(op.getAxes(), axis);
-        }))
-      return other;
-  return nullptr;
+/// The arguments of its own size that a reduction reads. There are none if it
+/// waits for another collective, or lies at the end of a long chain.
+static SmallVector<Value> findStreams(ReduceOp op, const SizeAnalysis &sizes) {
+  constexpr size_t kMaxValues = 128;
+  llvm::SetVector<Value> cone(llvm::from_range, op.getInputs());
+  SmallVector<Value> streams;
+  for (size_t next = 0; next < cone.size(); ++next) {
+    Value tensor = cone[next];
+    TensorOpInterface producer = getProducer(tensor);
+    if (next == kMaxValues || (producer && isCollective(producer)))
+      return {};
+    if (producer)
+      cone.insert_range(
+          llvm::make_filter_range(producer->getOperands(), isTensor));
+    else if (sizes.getElementCount(tensor) == sizes.getElementCount(cone[0]))
+      streams.push_back(tensor);
+  }
+  return streams;
 }
 
-static void finishPartialSum(ReduceOp op, ReduceOp partial) {
-  if (op->isBeforeInBlock(partial))
-    partial->moveBefore(op);
+namespace {
+/// Finds the reductions beside which a sum can start.
+class Siblings {
+public:
+  Siblings(Block &body, const SizeAnalysis &sizes) : sizes(sizes) {
+    for (ReduceOp op : body.getOps<ReduceOp>()) {
+      if (op.getAxes().empty() || op->use_empty())
+        continue;
+      sources[op] = findStreams(op, sizes);
+      sources[op].push_back(op.getInputs().front());
+      for (Value source : sources[op])
+        readers[source].push_back(op);
+    }
+  }
+
+  /// One that reads the same data, over the fewest of the axes of `op`.
+  ReduceOp findPartial(ReduceOp op) const {
+    ReduceOp best = op;
+    for (Value source : sources.lookup(op))
+      for (ReduceOp other : readers.lookup(source))
+        if (other.getAxes().size() < best.getAxes().size() &&
+            canStart(op, other))
+          best = other;
+    return best == op ? nullptr : best;
+  }
+
+private:
+  bool canStart(ReduceOp op, ReduceOp other) const {
+    // Partial sums of so many terms add little traffic.
+    constexpr int64_t kManyTerms = 64;
+    Value terms = op.getInputs().front(), others = other.getInputs().front();
+    if (sizes.getShape(terms) != sizes.getShape(others) ||
+        countTerms(other, sizes) ||
+        !llvm::all_of(other.getAxes(), [&](int64_t axis) {
+          return llvm::is_contained(op.getAxes(), axis);
+        }))
+      return false;
+    if (terms == others && isPlainSum(other))
+      return true;
+    auto extents = llvm::map_to_vector(other.getAxes(), [&](int64_t axis) {
+      return sizes.getShape(terms)[axis];
+    });
+    return sizes.getContext().getProduct(extents).getRange().min >= kManyTerms;
+  }
+
+  const SizeAnalysis &sizes;
+  DenseMap<Operation *, SmallVector<Value>> sources;
+  DenseMap<Value, SmallVector<ReduceOp>> readers;
+};
+} // namespace
+
+static void sumInTwoSteps(ReduceOp op, const Axes &first) {
   Axes rest;
   for (int64_t axis : op.getAxes())
-    if (!llvm::is_contained(partial.getAxes(), axis))
-      rest.push_back(axis -
-                     llvm::count_if(partial.getAxes(),
-                                    [&](int64_t gone) { return gone < axis; }));
+    if (!llvm::is_contained(first, axis))
+      rest.push_back(axis - llvm::count_if(first, [&](int64_t gone) {
+                       return gone < axis;
+                     }));
   FusionBuilder b(op.getLoc(), OpBuilder(op));
-  replace(op.getResult(0),
-          reduce(Combiner::Add, b.wrap(partial.getResult(0)), rest), b);
+  Tensor partial = reduce(Combiner::Add, b.wrap(op.getInputs().front()), first);
+  replace(op.getResult(0), reduce(Combiner::Add, partial, rest), b);
 }
 
 namespace {
@@ -190,16 +245,8 @@ findBeforeViews(ReduceOp op, const DenseSet<ArrayRef<Expr>> &reducedShapes,
 static void sumBeforeViews(ReduceOp op, const ColumnSum &sum) {
   FusionBuilder b(op.getLoc(), OpBuilder(op));
   Value terms = sum.source;
-  for (MapOp map : llvm::reverse(sum.maps)) {
-    Operation *copy = b.ir.clone(*map);
-    if (auto named = dyn_cast<NameLoc>(map.getLoc()))
-      copy->setLoc(named.getChildLoc());
-    copy->setOperand(0, terms);
-    copy->getResult(0).setType(
-        cast<RankedTensorType>(terms.getType())
-            .clone(getElementTypeOrSelf(map.getType(0))));
-    terms = copy->getResult(0);
-  }
+  for (MapOp map : llvm::reverse(sum.maps))
+    terms = cloneOnto(b.ir, map, terms);
   replace(op.getResult(0),
           reduce(Combiner::Add, b.wrap(terms), build::getAxes(0, sum.kept)), b);
 }
@@ -212,6 +259,7 @@ static void simplify(func::FuncOp function) {
     SizeAnalysis sizes(function);
     Bucket bucket(sizes);
     DenseSet<Operation *> held = findHeldRows(body);
+    Siblings siblings(body, sizes);
     DenseSet<ArrayRef<Expr>> reducedShapes;
     for (ReduceOp op : body.getOps<ReduceOp>())
       if (!op.getAxes().empty())
@@ -227,10 +275,10 @@ static void simplify(func::FuncOp function) {
         rewrites.push_back([=] { unroll(op, extents, count); });
       } else if (!isPlainSum(op)) {
         continue;
-      } else if (ReduceOp partial = findPartialSum(op);
-                 partial && !countTerms(partial, sizes) &&
-                 !findPartialSum(partial) && isLarge(op, sizes, bucket)) {
-        rewrites.push_back([=] { finishPartialSum(op, partial); });
+      } else if (ReduceOp partial = siblings.findPartial(op);
+                 partial && isLarge(op, sizes, bucket)) {
+        Axes first(partial.getAxes());
+        rewrites.push_back([=] { sumInTwoSteps(op, first); });
       } else if (auto sum = findBeforeViews(op, reducedShapes, sizes);
                  sum && isLarge(op, sizes, bucket)) {
         rewrites.push_back([=] { sumBeforeViews(op, *sum); });
@@ -243,6 +291,8 @@ static void simplify(func::FuncOp function) {
   for (const std::function<void()> &rewrite : llvm::reverse(rewrites))
     rewrite();
   eraseDeadOps(body);
+  if (!rewrites.empty())
+    mergeEqualOps(function);
 }
 
 namespace {

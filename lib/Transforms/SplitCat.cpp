@@ -1,10 +1,14 @@
-// Turns a concatenation of many tensors into one problem for each of them.
+// Turns a concatenation into one problem for each of its pieces.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "fuser/Analysis/Bucket.h"
+#include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSPLITCAT
@@ -41,6 +45,29 @@ static LogicalResult findResults(Value tensor,
   return success(isOnlyReturned);
 }
 
+/// Whether the kernel that joins the pieces would compute a transcendental
+/// function for the elements of a piece, and so for those of all the others.
+static bool isDear(CatOp cat) {
+  constexpr size_t kMaxOps = 64;
+  auto isTranscendental = [](Operation &op) {
+    return isa<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp,
+               math::Log2Op, math::Log1pOp, math::TanhOp, math::ErfOp,
+               math::ErfcOp, math::SinOp, math::CosOp, math::PowFOp>(op);
+  };
+  llvm::SetVector<Operation *> cone;
+  cone.insert(cat);
+  for (size_t next = 0; next < std::min(cone.size(), kMaxOps); ++next) {
+    if (isa<MapOp>(cone[next]) &&
+        llvm::any_of(cone[next]->getRegion(0).front(), isTranscendental))
+      return true;
+    for (Value operand : cone[next]->getOperands())
+      if (TensorOpInterface op = getProducer(operand);
+          op && !isCollective(op) && !isa<ExpandOp, GatherOp>(op))
+        cone.insert(op);
+  }
+  return false;
+}
+
 namespace {
 
 /// A `fuser.cat`, seen as the memory that it would fill.
@@ -57,6 +84,8 @@ private:
   Expr getRun(Value piece) {
     return sizes.getShape(piece)[cat.getAxis()] * step;
   }
+
+  bool hasTwoGrains();
 
   CatOp cat;
   const SizeAnalysis &sizes;
@@ -96,6 +125,29 @@ Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes)
   }
 }
 
+/// The axis of a tensor along which the argument that it comes from is
+/// contiguous, if one does.
+static int64_t findGrain(Value tensor, const SizeAnalysis &sizes) {
+  if (isa<BlockArgument>(tensor))
+    return getStorage(tensor, sizes).getContiguousAxis().value_or(kNoAxis);
+  TensorOpInterface op = getProducer(tensor);
+  if (!isa_and_present<MapOp, CopyOp, PermuteOp, RetypeOp, SliceOp>(op) ||
+      !isTensor(op->getOperand(0)))
+    return kNoAxis;
+  int64_t axis = findGrain(op->getOperand(0), sizes);
+  return axis != kNoAxis && isa<PermuteOp>(op) ? op.getAxisMap(0, sizes)[axis]
+                                               : axis;
+}
+
+/// No tile suits all of such pieces, so one would be transposed beforehand.
+bool Candidate::hasTwoGrains() {
+  llvm::SmallDenseSet<int64_t> grains;
+  for (Value piece : cat.getInputs())
+    grains.insert(findGrain(piece, sizes));
+  grains.erase(kNoAxis);
+  return grains.size() > 1;
+}
+
 bool Candidate::isWorthSplitting(Bucket &bucket) {
   // The whole is allocated before its first piece is computed.
   bool isEarly = true;
@@ -106,13 +158,17 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
   size_t count = cat.getNumOperands();
   if (!isEarly || count > kMaxFusedPieces)
     return isEarly;
+  auto isLarge = [&] {
+    return bucket.isAtLeast(sizes.getElementCount(cat), kMinRereadElements);
+  };
+  if (count < kMinStoredPieces &&
+      !(isOnlyReturned && (isDear(cat) || hasTwoGrains()) && isLarge()))
+    return false;
   int64_t shortest = kMinRunBytes / getElementBytes(cat.getType());
   if (areInterleaved &&
       !bucket.isAtLeast(getRun(cat), shortest * int64_t(count)))
     return false;
-  return isOnlyReturned ||
-         (count >= kMinRereadPieces &&
-          bucket.isAtLeast(sizes.getElementCount(cat), kMinRereadElements));
+  return isOnlyReturned || (count >= kMinRereadPieces && isLarge());
 }
 
 /// One question covers all the pieces. With one for each, a list of ragged
@@ -164,23 +220,45 @@ void Candidate::split(int64_t &next) {
   cat.erase();
 }
 
+/// Converts the pieces, if the whole is only converted.
+static void convertPieces(CatOp cat) {
+  auto map = dyn_cast_if_present<MapOp>(cat->hasOneUse() ? *cat->user_begin()
+                                                         : nullptr);
+  if (!map || map->getNumOperands() != 1 || map->getNumResults() != 1 ||
+      !llvm::all_of(map->getRegion(0).front().without_terminator(),
+                    llvm::IsaPred<CastOpInterface>))
+    return;
+  OpBuilder builder(cat);
+  Type element = getElementTypeOrSelf(map.getType(0));
+  for (OpOperand &piece : cat->getOpOperands())
+    piece.set(cloneOnto(builder, map, piece.get()));
+  cat.getResult().setType(cat.getType().clone(element));
+  map->getResult(0).replaceAllUsesWith(cat);
+  map.erase();
+}
+
 static LogicalResult splitCats(func::FuncOp function) {
-  auto findLong = [&] {
+  auto findCats = [&] {
     return llvm::filter_to_vector(function.getOps<CatOp>(), [](CatOp cat) {
-      return cat.getNumOperands() >= kMinStoredPieces;
+      SmallVector<OpOperand *> results;
+      return cat.getNumOperands() >= kMinStoredPieces ||
+             (cat.getNumOperands() > 1 &&
+              (isDear(cat) || succeeded(findResults(cat, results))));
     });
   };
-  if (!isTensorFunction(function) || findLong().empty())
+  if (!isTensorFunction(function) || findCats().empty())
     return success();
   // The new op has no checks of its own.
   if (failed(normalize(function)))
     return failure();
   mergeEqualOps(function);
+  llvm::for_each(llvm::filter_to_vector(findCats(), isDear), convertPieces);
+  Bucket::specialize(function);
 
   SizeAnalysis sizes(function);
   Bucket bucket(sizes);
   SmallVector<Candidate, 0> chosen;
-  for (CatOp cat : findLong())
+  for (CatOp cat : findCats())
     if (Candidate candidate(cat, sizes); candidate.isWorthSplitting(bucket))
       chosen.emplace_back(std::move(candidate)).askAboutLayout(bucket);
   bucket.commit();

@@ -44,7 +44,7 @@ public:
 
   /// Adds guards for the arguments' layouts, for whether each extent is zero,
   /// and for whether each reduced extent is 1.
-  void specialize();
+  static void specialize(func::FuncOp function);
 
   /// A guard is a condition on one size.
   struct Guard {
@@ -66,6 +66,7 @@ private:
   /// Folds a value whose operands have been folded already.
   Attribute foldOne(Value scalar);
   void narrow(Expr size, Interval range);
+  void askTheBasics();
   void askIfExact(Operation *op);
   void askIfStructural(Operation *op);
 

@@ -89,6 +89,7 @@ private:
   mutable DenseMap<std::tuple<Value, int64_t, unsigned>, Expr> symbols;
   mutable llvm::MapVector<Expr, Definition> definitions;
   DenseMap<Value, Layout> layouts;
+  DenseMap<OpOperand *, Layout> pieceLayouts;
   DenseMap<Expr, Expr> substitutions;
   /// These atoms appear on either side of some substitution.
   DenseSet<const Atom *> substituted;

@@ -64,8 +64,9 @@ def FuserSplitCat : Fuser_TensorPass<"fuser-split-cat"> {
   let summary = "Make a long concatenation one copy for each of its pieces";
   let description = [{
     A kernel that holds a `fuser.cat` chooses among all of the pieces for every
-    element. Where they are many, each becomes a copy that a kernel of its own
-    may compute, and a `fuser.assemble` stores those side by side.
+    element. Where they are many, dear or of two layouts, each becomes a copy
+    that a kernel of its own may compute, and a `fuser.assemble` stores those
+    side by side.
   }];
 }
 
@@ -83,8 +84,8 @@ def FuserSimplifyReductions : Fuser_TensorPass<"fuser-simplify-reductions"> {
   let description = [{
     A reduction of up to eight elements becomes a map of slices, unless it
     follows a sort or its results are spread over the row again. A sum starts
-    from another sum of the same tensor over fewer axes. A sum of all but one
-    axis moves above views, to a shape that another reduction has.
+    with the fewer axes of another reduction that reads the same data. A sum of
+    all but one axis moves above views, to a shape that another reduction has.
   }];
 }
 

@@ -44,7 +44,8 @@ int64_t fuser::countInstructions(Operation *op) {
       })
       .Case<PadOp, CatOp>([](auto op) { return op->getNumOperands(); })
       .Case([](GatherOp) { return 4; })
-      .Case([](RandomOp) { return 24; })
+      // Several lanes share the rounds of one counter.
+      .Case([](RandomOp) { return 12; })
       // Along a short axis, each step takes a load, its test and a few more.
       .Case([](ReduceRangeOp range) {
         int64_t steps = range.getSource().getType().getDimSize(range.getAxis());
