@@ -41,3 +41,7 @@ class Compiled:
     @property
     def launches(self):
         return sum(len(fd.explain(inputs).kernels) for fd, inputs in self._calls)
+
+    @property
+    def workspace_bytes(self):
+        return sum(fd.explain(inputs).workspace_bytes for fd, inputs in self._calls)

@@ -28,6 +28,7 @@ from fuser._private.torch_backend import (
     graph_cache,
     masked_attention,
     regions,
+    running_products,
     saving,
     tangents,
     tracing,
@@ -166,6 +167,7 @@ class Backend:
             if chosen.report
             else graph_cache.caching(module, example_inputs, chosen),
             windows.tracing_whole(),
+            running_products.tracing(),
             masked_attention.tracing(chosen.precise),
         ):
             compiled = compiler(module, example_inputs)

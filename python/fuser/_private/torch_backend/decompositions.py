@@ -11,6 +11,7 @@ import torch
 from torch._decomp import get_decompositions
 from torch.fx import traceback
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private.torch_backend.nodes import is_narrow, is_repeated
 
@@ -184,6 +185,25 @@ def _multi_margin_loss_backward(
     return torch.where(is_target, -slopes.sum(1, True), slopes).view(x.shape)
 
 
+def _cross(a: torch.Tensor, b: torch.Tensor, *, dim: int = -1) -> Any:
+    with disable_proxy_modes_tracing():
+        whole = aten.linalg_cross(a, b, dim=dim)
+    if not (a.dtype is b.dtype and a.dtype in (torch.float32, torch.float64)):
+        return NotImplemented
+    x, y = (each.expand_as(whole).unbind(dim) for each in (a, b))
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return torch.stack([x[i] * y[j] - x[j] * y[i] for i, j in pairs], dim)
+
+
+def _diagonal_backward(
+    grad: torch.Tensor, sizes: Sequence[int], offset: int, first: int, second: int
+) -> Any:
+    is_square = statically_known_true(sizes[first] == sizes[second])
+    if offset or not is_square:
+        return NotImplemented
+    return aten.diag_embed(grad, 0, first, second)
+
+
 def _take(x: torch.Tensor, index: torch.Tensor) -> Any:
     if not x.is_contiguous():
         return NotImplemented
@@ -277,6 +297,8 @@ def table() -> dict[Any, Callable[..., Any]]:
     result[aten.split_with_sizes.default] = _split_with_sizes
     result[aten.split.Tensor] = _split
     result[aten.unsafe_split.Tensor] = _split
+    result[aten.diagonal_backward.default] = _diagonal_backward
+    result[aten.linalg_cross.default] = _cross
     result[aten.take.default] = _take
     result[aten.histc.default] = _histc
     result[aten.bincount.default] = _bincount

@@ -45,7 +45,7 @@ def _can_shrink(op: Any) -> bool:
     return (
         op.namespace == "aten"
         and not (op.is_view or schema.is_mutable)
-        and op.overloadpacket not in (aten.arange, aten._unsafe_view)
+        and op.overloadpacket not in (aten.arange, aten._unsafe_view, aten.linalg_cross)
         and torch.Tag.nondeterministic_seeded not in op.tags
         and _WINDOWS.isdisjoint(argument.name for argument in schema.arguments)
         and _SIZE_LIMITS.keys() >= set(_SIZE_ARGUMENT.findall(str(schema)))

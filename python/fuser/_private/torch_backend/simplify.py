@@ -15,9 +15,11 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from fuser._private.torch_backend import (
     biases,
     channels_last,
+    complex_pairs,
     effects,
     layouts,
     sampling,
+    slice_gradients,
 )
 from fuser._private.torch_backend.nodes import (
     INEXACT,
@@ -149,6 +151,7 @@ def _simplify_restriding(graph: fx.Graph) -> None:
 
 def prepare(graph: fx.Graph, device_type: str) -> None:
     """What must see a joint graph whole, so that its two halves agree."""
+    complex_pairs.split(graph)
     convolutions.guard_filters(graph)
     channels_last.lay_out(graph, device_type)
     biases.split_from_convolutions(graph, device_type)
@@ -158,6 +161,7 @@ def prepare(graph: fx.Graph, device_type: str) -> None:
     _merge_equal_ops(graph)
     sampling.relax_races(graph)
     _simplify_restriding(graph)
+    slice_gradients.join(graph)
 
 
 def _same_view(a: fx.Node, b: fx.Node) -> bool:

@@ -1,0 +1,206 @@
+# Idioms of real programs: their values, and the few kernels that they take.
+# SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+
+import re
+
+import fuser
+import pytest
+import torch
+import torch.nn.functional as F
+from recording import Compiled
+from support import assert_matches, widen
+
+
+def step(device, function, *inputs, scale=1.0, **options):
+    """Checks the result and the gradients against float64, and gives the reports."""
+    compiled, reports = device.compile(function, **options)
+    tangent = torch.randn_like(function(*inputs))
+
+    def results(run, convert):
+        leaves = [convert(x).detach().requires_grad_(x.requires_grad) for x in inputs]
+        y = run(*leaves)
+        wanted = [x for x in leaves if x.requires_grad]
+        return y, *torch.autograd.grad(y, wanted, convert(tangent))
+
+    pairs = zip(results(compiled, device.put), results(function, widen), strict=True)
+    for got, want in pairs:
+        assert_matches(got.detach(), want.detach(), scale)
+    assert not any(report.left for report in reports)
+    return reports
+
+
+def source_of(report):
+    return "".join(fd.mlir() for fd in report.fusions)
+
+
+def check(device, function, *inputs, scale=1.0, **options):
+    compiled = Compiled(device, function, **options)
+    (got,), want = compiled(*inputs), function(*map(widen, inputs))
+    assert_matches(got, want, scale)
+    assert got.stride() == function(*inputs).stride()
+    return compiled
+
+
+def channels_last(*shape):
+    return torch.randn(shape).contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((70, 37), 1), ((3, 70001), 1), ((300, 40), 0), ((3, 90, 8), 1)]
+)
+def test_what_follows_a_scan_needs_no_buffer(device, shape, dim, dynamic):
+    x, y = torch.randint(-3, 4, shape).float(), torch.randn(shape)
+    compiled = check(
+        device, lambda x, y: (x.cumsum(dim) - 1) * y, x, y, dynamic=dynamic
+    )
+    assert compiled.schedulers == ["sort"]
+    assert compiled.workspace_bytes < x.nbytes / 4
+
+
+def test_what_follows_a_long_sort_joins_it(device):
+    x = torch.randperm(20000).float()
+    assert check(device, lambda x: (x.argsort() + 1).int(), x).schedulers == ["sort"]
+
+
+@pytest.mark.parametrize("n", [50, 70000])
+def test_an_update_by_a_scan(device, n):
+    def update(x, y):
+        x.mul_(y.cumsum(1))
+        y.copy_(y.cumsum(1) + x)
+        return x + 1
+
+    inputs = [torch.randint(-3, 4, (3, n)).float() for _ in range(2)]
+    own, wide = [device.put(x.clone()) for x in inputs], [*map(widen, inputs)]
+    found = device.compile(update)[0](*own), *own
+    for got, want in zip(found, (update(*wide), *wide), strict=True):
+        assert_matches(got, want)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_the_gradient_of_a_running_product_is_linear(device, dim, dynamic):
+    x = torch.rand(24, 24) + 0.5
+    x[1, 0] = x[2, 5] = x[3, 5] = x[3, 9] = x[4, 23] = x[23, 7] = 0
+    function = lambda x: x.cumprod(dim)
+    reports = step(device, function, x.requires_grad_(), scale=50, dynamic=dynamic)
+    assert source_of(reports[1]).count("fuser.scan") <= 3
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_complex_rotation_is_fused(device, dynamic):
+    def rotate(x, turns):
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * turns).flatten(-2)
+
+    turns = torch.randn(5, 1, 8, dtype=torch.complex64)
+    x = torch.randn(2, 5, 3, 16, requires_grad=True)
+    step(device, rotate, x, turns, scale=10, dynamic=dynamic)
+
+
+def test_complex_sums_and_conjugates(device):
+    def function(*pairs):
+        a, b = map(torch.view_as_complex, pairs)
+        return torch.view_as_real(a * b.conj() - b * b + a) * 2
+
+    inputs = [torch.randn(7, 5, 2, requires_grad=True) for _ in range(2)]
+    step(device, function, *inputs, scale=50)
+
+
+SHARED_OUT = {
+    "halves": lambda x: F.silu(x[:, :6]) * x[:, 6:],
+    "from the end": lambda x: x[:, -6:].exp() * x[:, :-6],
+    "thirds": lambda x: x[:, 8:].tanh() * x[:, :4] + x[:, 4:8].square(),
+    "in turns": lambda x: x[:, 1::2].sigmoid() * x[:, ::2],
+    "rows": lambda x: x[0] * x[-1].exp() + x[1].square(),
+}
+NOT_SHARED_OUT = {
+    "an overlap": lambda x: x[:, :7] * x[:, 5:],
+    "a gap": lambda x: x[:, :5] * x[:, 7:],
+    "one half twice": lambda x: x[:, :6] * x[:, :6].exp(),
+    "two axes": lambda x: x[:, :6].sum(1)[:1] * x[1:].square().sum(),
+    "two of three turns": lambda x: x[:, ::3] * x[:, 1::3],
+}
+
+
+@pytest.mark.parametrize("name", SHARED_OUT | NOT_SHARED_OUT)
+def test_gradients_of_slices_lie_side_by_side(device, name):
+    x = torch.randn(3, 12, requires_grad=True)
+    reports = step(device, (SHARED_OUT | NOT_SHARED_OUT)[name], x, scale=50)
+    assert ("fuser.cat" in source_of(reports[1])) == (name in SHARED_OUT)
+
+
+def test_the_gradient_of_a_maximum_is_pointwise(device):
+    x = torch.randn(9, 7, 4, requires_grad=True)
+    reports = step(device, lambda x: x.max(-1).values, x)
+    assert "fuser.scatter" not in source_of(reports[1])
+
+
+def test_cross_products_and_diagonals(device):
+    a, b = (torch.randn(*shape, requires_grad=True) for shape in ((5, 3, 5), (1, 3, 5)))
+    step(device, lambda a, b: torch.linalg.cross(a, b, dim=1), a, b, scale=20)
+    step(device, lambda a: a.square().diagonal(0, 0, 2) * 2, a)
+
+
+def test_dear_pieces_are_computed_once(device):
+    def function(x, y):
+        gate = x.sigmoid()
+        return torch.cat([gate * y, gate * x], 1).half()
+
+    compiled = check(device, function, *torch.randn(2, 1024, 512))
+    assert compiled.launches == 1
+    assert compiled.ptx().count("ld.global") <= compiled.ptx().count("st.global") * 2
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_pieces_of_a_channels_last_image(device, count):
+    images = [channels_last(4, 32, 64, 128 // count) for _ in range(count)]
+    check(device, lambda *xs: torch.cat([x.exp() for x in xs], 1), *images)
+
+
+def test_pieces_of_two_layouts_are_each_copied_once(device):
+    x, y = torch.randn(512, 1024).T, torch.randn(1024, 512)
+    compiled = check(device, lambda x, y: torch.cat([x, y]), x, y)
+    assert sorted(compiled.schedulers) == ["pointwise", "transpose"]
+    assert compiled.workspace_bytes == 0
+
+
+def test_a_saved_dropout_mask_joins_its_softmax(device):
+    def function(x):
+        weights = x.softmax(-1)
+        is_kept = torch.rand_like(weights) > 0.1
+        return weights, is_kept, weights * is_kept
+
+    x, compiled = torch.randn(32, 200), Compiled(device, function)
+    weights, is_kept, kept = compiled(x)
+    assert_matches(weights, x.double().softmax(-1))
+    assert torch.equal(kept, weights * is_kept)
+    assert compiled.launches == 1
+
+
+def test_sums_over_nested_axes_read_their_data_once(sim):
+    def function(x, y):
+        return (x * y).sum(1) + x.sum((0, 1))
+
+    x, y = torch.randint(-3, 4, (2, 8, 256, 256)).float()
+    compiled = check(sim, function, x, y)
+    with fuser.Simulator(checks=False, traffic=True) as simulator:
+        compiled(x, y)
+    sectors = sum(t.transactions for t in simulator.traffic if t.memory == "global")
+    assert sectors * 32 < 1.2 * (x.nbytes + y.nbytes)
+
+
+@pytest.mark.parametrize("shape", [(6, 32), (6, 32, 5)])
+def test_a_group_norm_of_few_axes_is_fused(device, shape):
+    inputs = [torch.randn(s, requires_grad=True) for s in (shape, [32], [32])]
+    step(device, lambda x, w, b: F.group_norm(x, 4, w, b), *inputs, scale=50)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint8])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_odd_rows_are_shifted_out_of_whole_words(device, dtype, dynamic):
+    # The last row ends with the storage, and the slice leaves gaps between the rows.
+    x = torch.randint(100, (9, 1031)).to(dtype)
+    for function in (lambda x: x[:, 3:] + x[:, :-3], lambda x: x[:, 1:-1].amax(1)):
+        compiled = check(device, function, x, dynamic=dynamic)
+        assert re.search(r"ld\.global\S*\.v[24]\.|ld\.global\S*\.b64", compiled.ptx())
