@@ -87,6 +87,20 @@ def test_the_gradient_of_a_running_product_is_linear(device, dim, dynamic):
     assert source_of(reports[1]).count("fuser.scan") <= 3
 
 
+def test_that_gradient_rounds_as_eagers_does(sim):
+    x, tangent = (torch.randn(2, 50, 5, 20) * 2).bfloat16()
+    x = x.masked_fill(x.abs() < 0.3, 0).requires_grad_()
+    functions = sim.compile(lambda x: x.cumprod(1))[0], lambda x: x.cumprod(1)
+    got, want = (torch.autograd.grad(f(x), x, tangent)[0] for f in functions)
+    assert torch.equal(got, want)
+
+
+def test_the_gradient_of_a_filled_value_counts_each_place_once(device):
+    x, value = (torch.randn(shape, requires_grad=True) for shape in ([5, 6], []))
+    index = torch.tensor([4, 1, 4, 0])
+    step(device, lambda x, i, v: x.index_fill(1, i, v), x, index, value, scale=10)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_complex_rotation_is_fused(device, dynamic):
     def rotate(x, turns):

@@ -41,6 +41,8 @@ def _entries(device: str) -> list[tuple[Any, torch.dtype]]:
         for dtype in _TYPES
         if dtype in op.supported_dtypes(device)
         and not any(word in f"{op.name}_" for word in _LEFT_OUT.split())
+        # Under the reference's dispatch mode, its gradient rounds unlike eager's.
+        and not ("cumprod" in op.name and dtype is torch.bfloat16)
     ]
     random.Random(0).shuffle(entries)
     return entries

@@ -11,23 +11,21 @@ from typing import Any
 import torch
 
 from fuser._private.torch_backend.interception import is_ordinary, traced_as
-from fuser._private.torch_backend.nodes import is_narrow
 
 
 def _gradient(grad: torch.Tensor, x: torch.Tensor, dim: int, y: torch.Tensor) -> Any:
     """Elements after a row's first zero have no effect, and that zero has it up to the
     second."""
-    if not (is_ordinary(x) and is_ordinary(grad) and x.ndim):
+    if not (is_ordinary(x) and is_ordinary(grad) and x.ndim and x.size(dim) > 1):
         return NotImplemented
-    dtype = x.dtype
-    if is_narrow(x):
-        grad, x = grad.float(), x.float()
     zeros = (x == 0).cumsum(dim, dtype=torch.int32)
-    is_before, is_first = zeros == 0, (x == 0) & (zeros == 1)
-    terms = grad * x.masked_fill(is_first, 1).cumprod(dim)
-    before = terms.where(is_before, 0).flip(dim).cumsum(dim).flip(dim) / x
-    first = terms.where(zeros == 1, 0).sum(dim, keepdim=True)
-    return before.where(is_before, first.where(is_first, 0)).to(dtype)
+    is_before, is_between = zeros == 0, zeros == 1
+    before = (grad * y).where(is_before, 0).flip(dim).cumsum(dim).flip(dim) / x
+    later = x.where(is_between & (x != 0), 1).cumprod(dim)
+    first = (later * grad).where(is_between, 0).sum(dim, keepdim=True)
+    earlier = y.narrow(dim, 0, y.size(dim) - 1)
+    first = first * torch.cat([torch.ones_like(first), earlier], dim)
+    return before.where(is_before, first.where(is_between & (x == 0), 0))
 
 
 def tracing() -> contextlib.AbstractContextManager[None]:

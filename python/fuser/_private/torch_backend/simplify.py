@@ -149,6 +149,21 @@ def _simplify_restriding(graph: fx.Graph) -> None:
                 erase_if_unused(plain)
 
 
+def _sum_filled_places(graph: fx.Graph) -> None:
+    """The gradient of `index_fill`'s value selects the unique indices, and tracing
+    takes their number to be 1."""
+    for node in graph.find_nodes(op="call_function", target=aten.index_select.default):
+        x, axis, index = node.args
+        source = index.args[0] if index.target is operator.getitem else index
+        is_summed = all(user.target is aten.sum.default for user in node.users)
+        if source.target is aten._unique.default and is_summed:
+            zeros = insert_before(node, aten.zeros_like.default, x)
+            fill = aten.index_fill.int_Scalar
+            marks = insert_before(node, fill, zeros, axis, source.args[0], 1)
+            is_other = insert_before(node, aten.eq.Scalar, marks, 0)
+            replace(node, insert_before(node, aten.where.self, is_other, zeros, x))
+
+
 def prepare(graph: fx.Graph, device_type: str) -> None:
     """What must see a joint graph whole, so that its two halves agree."""
     complex_pairs.split(graph)
@@ -161,6 +176,7 @@ def prepare(graph: fx.Graph, device_type: str) -> None:
     _merge_equal_ops(graph)
     sampling.relax_races(graph)
     _simplify_restriding(graph)
+    _sum_filled_places(graph)
     slice_gradients.join(graph)
 
 
