@@ -79,6 +79,23 @@ static int64_t countTerms(ReduceOp op, const SizeAnalysis &sizes) {
   return count;
 }
 
+/// A last axis of two to four elements holds coordinates or colours, and will
+/// not vary. As a constant it can be unrolled.
+static void pinShortRows(func::FuncOp function) {
+  constexpr int64_t kMostCoordinates = 4;
+  SizeAnalysis sizes(function);
+  Bucket bucket(sizes);
+  for (ReduceOp op : function.getOps<ReduceOp>()) {
+    ArrayRef<Expr> shape = sizes.getShape(op.getInputs().front());
+    if (op.getAxes().size() == 1 &&
+        op.getAxes()[0] + 1 == static_cast<int64_t>(shape.size()) &&
+        bucket.isAtMost(shape.back(), kMostCoordinates) &&
+        isLarge(op, sizes, bucket))
+      bucket.roundUp(shape.back(), {0, 1, 2, 3, kMostCoordinates});
+  }
+  bucket.commit();
+}
+
 /// Makes the reduction a map of slices, which joins whatever is around it.
 static void unroll(ReduceOp op, ArrayRef<int64_t> extents, int64_t count) {
   FusionBuilder b(op.getLoc(), OpBuilder(op));
@@ -305,6 +322,7 @@ struct SimplifyReductions
           isBatchInvariant(function))
         continue;
       mergeEqualOps(function);
+      pinShortRows(function);
       simplify(function);
     }
   }

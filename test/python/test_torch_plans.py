@@ -204,6 +204,15 @@ def test_sums_over_nested_axes_read_their_data_once(sim):
     assert sectors * 32 < 1.2 * (x.nbytes + y.nbytes)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_distances_are_computed_inside_their_selection(device, dynamic):
+    def nearest(a, b):
+        return (a[:, None] - b).square().sum(-1).topk(4, largest=False).values
+
+    a, b = (torch.randint(-9, 10, (n, 3)).float() for n in (100, 2048))
+    assert check(device, nearest, a, b, dynamic=dynamic).schedulers == ["sort"]
+
+
 @pytest.mark.parametrize("shape", [(6, 32), (6, 32, 5)])
 def test_a_group_norm_of_few_axes_is_fused(device, shape):
     inputs = [torch.randn(s, requires_grad=True) for s in (shape, [32], [32])]
