@@ -213,12 +213,13 @@ def test_launches_keep_their_order_and_survive_a_lost_record():
 def test_patterns_take_turns_and_stand_beside_a_saved_run(monkeypatch, capfd, tmp_path):
     """In its turn, the stand-in hangs on one pattern and dies on another."""
     worker = f"""
-import json, os, sys, time
-answers = json.loads(sys.stdin.readline())["descriptor"]
+import json, os, sys, time, unittest.mock
+from fuser_bench.turns import Turns
+job = json.loads(sys.stdin.readline())
+answers, turns = job["descriptor"], Turns(unittest.mock.Mock(), job["turn"])
 os.write(answers, b"{{}}\\n")
 for task in sys.stdin:
-    os.write(answers, {supervisor.TAKE_TURN.encode()})
-    sys.stdin.readline()
+    turns.take()
     time.sleep(1000 * ("heat" in task and "inductor" in task))
     if "long_sort" in task and "inductor" in task:
         sys.exit(1)
@@ -226,7 +227,7 @@ for task in sys.stdin:
     os.mkdir({str(tmp_path / "gpu")!r})
     time.sleep(0.01)
     os.rmdir({str(tmp_path / "gpu")!r})
-    os.write(answers, {supervisor.GIVE_TURN.encode()})
+    turns.give()
     us = 10 if "fuser" in task else 30 if "inductor" in task else 60
     os.write(answers, json.dumps(dict(us=us, launches=1)).encode() + b"\\n")
 """
@@ -234,9 +235,9 @@ for task in sys.stdin:
     saved = str(tmp_path / "results.json")
     common = ["--device=sim", "--groups=science", "--jobs=3", "--timeout=2"]
     assert main.main([*common, "--systems=eager,inductor", "--json", saved]) == 1
-    printed = capfd.readouterr().out
+    printed, errors = capfd.readouterr()
     assert printed.count("\nFAILED") == 2
-    assert "it kept the GPU" in printed
+    assert "Timeout (0:00:02)" in errors
     assert "the process died" in printed
 
     assert main.main([*common, "--systems=fuser", "--reuse", saved]) == 0

@@ -251,7 +251,7 @@ def _measure(
     if options.reuse:
         _reuse(options.reuse, rows, results)
     left, failed, start = len(tasks), False, time.monotonic()
-    told = ("device", "replay", "plan", "shrink", "chip")
+    told = ("device", "replay", "kernels", "plan", "shrink", "chip")
     job = {name: getattr(options, name) for name in told}
     job |= {"graphs": not options.no_graphs, "ptx": options.ptx and str(options.ptx)}
     deadline = start + (options.budget or 10**6)

@@ -92,8 +92,10 @@ def measure(
     turns: Turns,
     clock: Clock,
     replay: bool,
+    resources: bool,
 ) -> dict[str, Any]:
-    """With `replay`, the result also has the time in a CUDA graph."""
+    """With `replay`, the result also has the time in a CUDA graph, and with `resources`
+    the grids and registers of Fuser's kernels."""
     torch.compiler.reset()
     is_fuser = system.startswith("fuser")
     options = _POOL if system == "inductor" and pattern.compiles_slowly else None
@@ -114,7 +116,7 @@ def measure(
         ]
         # Other workers load their kernels meanwhile, which can delay one launch.
         result = clock.kernel_time(calls, lambda outputs: None, statistics.median)
-        if is_fuser:
+        if is_fuser and resources:
             result["resources"] = clock.resources(calls[0])
         if replay:
             result.update(replayed(clock, calls))

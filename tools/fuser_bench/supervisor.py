@@ -24,8 +24,6 @@ from typing import Any, NamedTuple
 
 from fuser_bench.report import MODEL_GROUPS, PATTERN_GROUPS
 
-# The lines with which a worker asks for the GPU, and hands it back.
-TAKE_TURN, GIVE_TURN = '"take"\n', '"give"\n'
 # A worker's imports, and the compilation of a large graph, come on top of the timeout.
 _START_SECONDS = 90
 _COMPILE_SECONDS = 240
@@ -64,8 +62,6 @@ class Settings:
     jobs: int
     timeout: float
     deadline: float
-    #: Held for the worker whose turn it is.
-    gpu: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def seconds_for(self, tasks: Sequence[Task]) -> float:
         large = sum(task.is_model or task.is_pattern for task in tasks)
@@ -99,38 +95,18 @@ class Worker:
         )
         os.close(writer)
         self._deadline = settings.deadline
-        self._gpu = settings.gpu
-        # A model's first turn includes the autotuning of all of its kernels.
-        self._turn_seconds = settings.timeout * (3 if tasks[0].is_model else 1)
-        self._fate = "the process died"
         self._lines: queue.Queue[str] = queue.Queue()
         threading.Thread(target=self._relay, args=[reader], daemon=True).start()
         early = [(task.name, task.system) for task in tasks if ahead]
-        self.send({**settings.job, "descriptor": writer, "ahead": early})
+        # A model's first turn includes the autotuning of all of its kernels.
+        turn = settings.timeout * (3 if tasks[0].is_model else 1)
+        self.send({**settings.job, "descriptor": writer, "ahead": early, "turn": turn})
 
     def _relay(self, reader: int) -> None:
         with os.fdopen(reader) as lines:
             for line in lines:
-                if line == TAKE_TURN:
-                    self._lend_gpu(lines)
-                elif line != GIVE_TURN:
-                    self._lines.put(line)
-        self._lines.put(json.dumps({"error": self._fate, "fatal": True}))
-
-    def _lend_gpu(self, lines: Iterator[str]) -> None:
-        """A worker that hangs in its turn would hold up all others, so it is killed."""
-
-        def expire() -> None:
-            self._fate = f"it kept the GPU for {self._turn_seconds:.0f} s"
-            self._kill()
-
-        with self._gpu:
-            watchdog = threading.Timer(self._turn_seconds, expire)
-            watchdog.start()
-            self.send("yours")
-            # The next line hands it back, unless the process ends first.
-            next(lines, None)
-            watchdog.cancel()
+                self._lines.put(line)
+        self._lines.put(json.dumps({"error": "the process died", "fatal": True}))
 
     def send(self, message: Any) -> None:
         assert self._process.stdin
@@ -148,15 +124,12 @@ class Worker:
                 raise TimeoutError from None
             return {"error": f"no result after {seconds:.0f} s", "fatal": True}
 
-    def _kill(self) -> None:
+    def stop(self) -> None:
+        assert self._process.stdin
         # Inductor's compile processes are in the worker's group, and go with it.
         if self._process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-
-    def stop(self) -> None:
-        assert self._process.stdin
-        self._kill()
         self._process.stdin.close()
         self._process.wait()
 

@@ -64,8 +64,9 @@ class Gpu:
         # This waits for the whole context, so for XLA's streams too.
         torch.cuda.synchronize()
 
-    def release(self) -> None:
-        torch.cuda.empty_cache()
+    def release(self, kept_bytes: int = 0) -> None:
+        if torch.cuda.memory_reserved() > kept_bytes:
+            torch.cuda.empty_cache()
 
     def copies(self, input_bytes: int) -> int:
         """Enough that L2 has lost a copy by its next turn, or that it has none."""
@@ -203,7 +204,7 @@ class Host:
     def synchronize(self) -> None:
         pass
 
-    def release(self) -> None:
+    def release(self, kept_bytes: int = 0) -> None:
         pass
 
     def copies(self, input_bytes: int) -> int:

@@ -1,44 +1,49 @@
-# A worker's side of sharing one GPU.
+# Sharing one GPU among the workers of the benchmark and of the speed fuzzer.
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
-"""The supervisor lends the GPU to one worker at a time, and a worker hands it back for
-as long as torch.compile compiles. So compilations overlap, while nothing disturbs a
-timing or Inductor's autotuning, and only one worker needs much memory."""
+"""One worker has the GPU at a time, and hands it on for as long as torch.compile
+compiles. So compilations overlap, while nothing disturbs a timing or Inductor's
+autotuning, and only one worker needs much memory. A turn is a lock on this file: it ends
+with a worker that crashes, and also holds between runs that were started side by side."""
 
 from __future__ import annotations
 
 import contextlib
+import faulthandler
+import fcntl
 import importlib
-import sys
 import time
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any
 
-from fuser_bench.supervisor import GIVE_TURN, TAKE_TURN
-from fuser_bench.timing import Clock
+if TYPE_CHECKING:
+    from fuser_bench.timing import Clock
 
 
 class Turns:
-    def __init__(self, clock: Clock, answers: TextIO) -> None:
-        self._clock = clock
-        self._answers = answers
+    def __init__(self, clock: Clock, seconds: float, kept_bytes: int = 0) -> None:
+        """A turn of over `seconds` ends the process, as it would hold up all others.
+        Between turns it may cache `kept_bytes` of the GPU's memory."""
+        self._clock, self._seconds, self._kept_bytes = clock, seconds, kept_bytes
+        self._file = open(__file__)  # noqa: SIM115
         self._waited = 0.0
 
     def now(self) -> float:
         """Seconds on a clock that stands still while this worker waits for its turn."""
         return time.perf_counter() - self._waited
 
-    def _take(self) -> None:
+    def take(self) -> None:
         start = time.perf_counter()
-        self._answers.write(TAKE_TURN)
-        sys.stdin.readline()
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        faulthandler.dump_traceback_later(self._seconds, exit=True)
         self._waited += time.perf_counter() - start
 
-    def _give(self) -> None:
+    def give(self) -> None:
         try:
             self._clock.synchronize()
-            self._clock.release()
+            self._clock.release(self._kept_bytes)
         finally:
-            self._answers.write(GIVE_TURN)
+            faulthandler.cancel_dump_traceback_later()
+            fcntl.flock(self._file, fcntl.LOCK_UN)
 
     @contextlib.contextmanager
     def hold(self) -> Iterator[None]:
@@ -52,13 +57,13 @@ class Turns:
 
         def pause(event: Any) -> None:
             if event.callback_trigger in compilations:
-                self._give()
+                self.give()
 
         def resume(event: Any) -> None:
             if event.callback_trigger in compilations:
-                self._take()
+                self.take()
 
-        self._take()
+        self.take()
         handler.register_start_callback(pause)
         handler.register_end_callback(resume)
         try:
@@ -66,4 +71,4 @@ class Turns:
         finally:
             handler.remove_start_callback(pause)
             handler.remove_end_callback(resume)
-            self._give()
+            self.give()

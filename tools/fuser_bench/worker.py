@@ -15,7 +15,7 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import Any
 
 import fuser
 import torch
@@ -51,10 +51,10 @@ WARM_UP = Case("host", "warm_up", workloads.RmsNorm(), F32, (8, 40), (8, 40))
 
 
 class Bench:
-    def __init__(self, job: dict[str, Any], answers: TextIO) -> None:
+    def __init__(self, job: dict[str, Any]) -> None:
         self.job = job
         self.clock: Clock = Gpu() if job["device"] == "cuda" else Host()
-        self.turns = Turns(self.clock, answers)
+        self.turns = Turns(self.clock, job["turn"])
         # What `compile` gave for each task, or its exception.
         self._compiled: dict[tuple[str, str], Any] = {}
 
@@ -182,7 +182,7 @@ class Bench:
             return pattern_runs.simulate(pattern, system, job["shrink"], plan)
         maker = Maker(clock.device, job["shrink"] if clock.small else 1)
         return pattern_runs.measure(
-            pattern, system, maker, self.turns, clock, job["replay"]
+            pattern, system, maker, self.turns, clock, job["replay"], job["kernels"]
         )
 
     def measure(self, name: str, system: str) -> dict[str, Any]:
@@ -205,7 +205,7 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     os.set_inheritable(job["descriptor"], False)
     answers = os.fdopen(job["descriptor"], "w", buffering=1)
-    bench = Bench(job, answers)
+    bench = Bench(job)
     bench.get_ready(job["ahead"])
     print("{}", file=answers)
     for line in sys.stdin:

@@ -9,7 +9,6 @@ import functools
 import importlib
 import math
 import os
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -140,8 +139,9 @@ def _survey_speed(options: argparse.Namespace, deadline: float) -> int:
     from fuser_fuzz.speed.survey import Survey
 
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        lock = stack.enter_context(tempfile.NamedTemporaryFile()).name
-        timed = functools.partial(trial.time, peers=options.peers, lock=lock)
+        timed = functools.partial(
+            trial.time, peers=options.peers, timeout=options.timeout
+        )
         survey = Survey(
             trial.count if options.device == "sim" else timed,
             (options.megabytes or _MEGABYTES[options.device]) << 20,

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import functools
 import importlib
 import math
@@ -66,31 +65,13 @@ def count(program: Program) -> Figures:
     }
 
 
-class _LockedTurns(Turns):
-    """Turns by a lock on a file, which ends with a worker that crashes."""
-
-    def __init__(self, gpu: Gpu, path: str) -> None:
-        self._clock, self._file = gpu, open(path)  # noqa: SIM115
-
-    def _take(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-
-    def _give(self) -> None:
-        try:
-            self._clock.synchronize()
-            if torch.cuda.memory_reserved() > _MOST_CACHED:
-                self._clock.release()
-        finally:
-            fcntl.flock(self._file, fcntl.LOCK_UN)
-
-
 @functools.cache
-def _open_gpu(lock: str) -> tuple[Gpu, Turns]:
+def _open_gpu(seconds: float) -> tuple[Gpu, Turns]:
     # The workers fill the cores already.
     config: Any = importlib.import_module("torch._inductor.config")
     config.compile_threads = 1
     gpu = Gpu()
-    return gpu, _LockedTurns(gpu, lock)
+    return gpu, Turns(gpu, seconds, _MOST_CACHED)
 
 
 def _time_once(calls: Sequence[Callable[[], Any]]) -> float:
@@ -116,9 +97,9 @@ def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
     return min(_time_once(calls) for _ in range(_REPEATS))
 
 
-def time(program: Program, peers: Sequence[str], lock: str) -> Figures:
+def time(program: Program, peers: Sequence[str], timeout: float) -> Figures:
     """Each system's time, and the bytes that must move."""
-    gpu, turns = _open_gpu(lock)
+    gpu, turns = _open_gpu(timeout)
     with turns.hold():
         torch.manual_seed(program.seed)
         tensors = program.tensors("cuda")
