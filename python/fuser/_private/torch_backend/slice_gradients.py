@@ -58,7 +58,8 @@ def _find_parts(total: fx.Node) -> list[_Part]:
         axis, start, *rest = fx.node.map_arg(term.args[2:], value_of)
         length = value_of(term.args[0]).size(axis) if rest else 1
         axis, step = axis % value_of(total).ndim, rest[-1] if rest else 1
-        parts.append(_Part(*term.args[:2], axis, start, step, length, not rest))
+        gradient, sizes = term.args[:2]
+        parts.append(_Part(gradient, sizes, axis, start, step, length, not rest))
     return [] if pending else parts
 
 
