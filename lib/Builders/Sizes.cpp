@@ -81,6 +81,15 @@ bool isAtMost(Size lhs, Size rhs) {
                       [&](Size bound) { return isAtMost(bound, rhs); });
 }
 
+int64_t getMost(Size size) {
+  if (size.isStatic())
+    return size.value;
+  int64_t most = kUnbounded;
+  for (Size bound : size.node->bounds)
+    most = std::min(most, getMost(bound));
+  return most;
+}
+
 template <typename Op>
 static Size create(Size lhs, Size rhs, bool isNonNegative,
                    const Shape &bounds = {}) {

@@ -21,8 +21,8 @@ static constexpr int64_t kChunkBits = 8, kLeastChunkBits = 6;
 static bool isFree(const Shape &shape) {
   uint64_t work = 1;
   for (Size size : shape)
-    work = llvm::SaturatingMultiply<uint64_t>(work, size.value);
-  return shape.getValues().empty() && work <= kFreeWork;
+    work = llvm::SaturatingMultiply<uint64_t>(work, getMost(size));
+  return work <= kFreeWork;
 }
 
 bool areFew(Size count) {
@@ -84,7 +84,7 @@ Targets::Pair Targets::getSorted() {
   // A radix sort takes a pass for each byte of its keys.
   DataType dtype = U32;
   for (DataType narrower : {U16, U8})
-    if (extent.isStatic() && extent.value >> getWidth(narrower) == 0)
+    if (getMost(extent) >> getWidth(narrower) == 0)
       dtype = narrower;
   b.check(extent, Relation::AtMost, UINT32_MAX,
           "an indexed write has {0} places along its axis; the limit is {1}");
@@ -135,26 +135,33 @@ Tensor Targets::replaceInPlace(Tensor x, Indices indices, Tensor updates) {
   if (count == 1) {
     mask = getWanted();
   } else if (isFree(positions->shape + Shape{count})) {
-    SmallVector<Operand> pairs;
-    for (int64_t added : {axis + 1, axis})
-      pairs.append(
-          {unsqueeze(positions, {added}), unsqueeze(numbers, {added})});
+    // The list that is searched gets a constant length, by which it is priced.
+    Size most = getMost(count);
+    bool isShort = most.value <= kShortList;
+    Tensor list = positions;
+    if (isShort && most != count)
+      list = retype(pad(list, {{axis, 0, most - count}}, b.constant(0)),
+                    list->shape.with(axis, most));
+    SmallVector<Operand> pairs{
+        unsqueeze(positions, {axis + 1}), unsqueeze(numbers, {axis + 1}),
+        unsqueeze(list, {axis}),
+        unsqueeze(list == positions ? numbers : number(list->shape, axis),
+                  {axis})};
     Tensor isHidden = mapAll(
         pairs, [](ArrayRef<E> x) { return (x[0] == x[2]) & (x[1] < x[3]); });
     auto findInThread = [&] {
       Shape shape = isHidden->shape.with(axis + 1, 1);
-      auto fill = [&](int64_t n) {
-        return broadcastTo(b.constant(n, I32), shape).getValue();
+      auto fill = [&](Size n) {
+        return broadcastTo(cast(b.scalar(n), I32), shape).getValue();
       };
-      Value begin = fill(0), end = fill(count.value);
+      Value begin = fill(0), end = fill(count);
       return squeeze(b.create<ReduceRangeOp>(isHidden->dtype, shape,
                                              Combiner::Or, isHidden.getValue(),
                                              begin, end, axis + 1),
                      {axis + 1});
     };
-    Tensor isLost = count.value <= kShortList
-                        ? findInThread()
-                        : Tensor(apply("any", isHidden, axis + 1));
+    Tensor isLost =
+        isShort ? findInThread() : Tensor(apply("any", isHidden, axis + 1));
     mask = map([](E a, E b) { return a & ~b; }, getWanted(), isLost);
   } else if (isFree(places)) {
     Tensor safe = map([](E position) { return max(position, 0); }, positions);

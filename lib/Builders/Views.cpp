@@ -287,6 +287,22 @@ void addViews(Table &table) {
               b.check(lhs, Relation::Equal, rhs, message);
               return Argument();
             });
+  table.add("share_size(arg, dim, size)", [](Tensor x, int64_t dim, Size size) {
+    Size &own = x->shape[x->builder.getAxis(dim, x->getRank())];
+    x->builder.check(own, Relation::Equal, size,
+                     "a size is {0}, but was traced as {1}");
+    if (!own.isStatic() && !size.isStatic())
+      own = size;
+    return Argument();
+  });
+  table.add("limit_size(size, most)",
+            [](FusionBuilder &b, Size size, int64_t most) {
+              b.check(size, Relation::AtMost, most,
+                      "a size is {0}, but was traced as at most {1}");
+              if (!size.isStatic())
+                size.node->bounds.push_back(most);
+              return Argument();
+            });
 }
 
 } // namespace mlir::fuser::build

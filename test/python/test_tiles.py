@@ -216,7 +216,7 @@ def test_groups_counted_by_another_quotient(device, width):
     assert width % 2 or len(schedulers) == 1
 
 
-@pytest.mark.parametrize(("width", "turns"), [(3, 4), (17, 1)])
+@pytest.mark.parametrize(("width", "turns"), [(5, 4), (17, 1)])
 def test_a_thread_takes_whole_short_rows(device, width, turns):
     x = integers(550001, width, dtype=BF)
     fd = define(lambda ops, x: ops.sum(x, [1]), x)

@@ -227,3 +227,21 @@ def test_odd_rows_are_shifted_out_of_whole_words(device, dtype, dynamic):
     for function in (lambda x: x[:, 3:] + x[:, :-3], lambda x: x[:, 1:-1].amax(1)):
         compiled = check(device, function, x, dynamic=dynamic)
         assert re.search(r"ld\.global\S*\.v[24]\.|ld\.global\S*\.b64", compiled.ptx())
+
+
+@pytest.mark.parametrize("counts", [(5, 64, 2), (70, 300, 3)])
+def test_caches_of_symbolic_size_are_written_without_a_sort(device, counts):
+    def write(k, v, slots, keys, values):
+        keys[slots], values[slots] = k - k.amax(-1, keepdim=True), v
+        return ()
+
+    compiled = Compiled(device, write, dynamic=True)
+    caches = [torch.zeros(40, 16), torch.zeros(40, 16)]
+    ours = [device.put(x.clone()) for x in caches]
+    for count in (*counts, 2000):
+        (k, v), slots = torch.randn(2, count, 16), torch.randint(-40, 40, (count,))
+        compiled(k, v, slots, *ours)
+        for update in range(count):
+            write(k[update], v[update], slots[update], *caches)
+        torch.testing.assert_close([x.cpu() for x in ours], caches, rtol=0, atol=0)
+        assert "sort" not in compiled.schedulers

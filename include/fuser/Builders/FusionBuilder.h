@@ -58,6 +58,8 @@ Size ifNegative(Size test, Size then, Size otherwise);
 bool isAtMost(Size lhs, Size rhs);
 /// No tensor is this large, so a slice that ends here goes to the end.
 inline constexpr int64_t kUnbounded = int64_t(1) << 62;
+/// The least constant that the definition proves to be at least `size`.
+int64_t getMost(Size size);
 
 using Axes = SmallVector<int64_t, 4>;
 /// The numbers from `begin` up to `end`, but for those in `skipped`.

@@ -249,7 +249,7 @@ def _suits(queries: torch.Tensor, group: int, *matrices: fx.Node) -> bool:
         isinstance(rows, int)
         and 0 < rows * group <= most
         and all(0 < n <= _MOST_WIDTH and n % products.LANES == 0 for n in widths)
-        and products.is_at_most(math.prod(queries.shape[:-2]), products.MOST_BATCHES)
+        and layouts.is_at_most(math.prod(queries.shape[:-2]), products.MOST_BATCHES)
     )
 
 

@@ -89,10 +89,11 @@ class Fusion:
             x = self._values[node] = self._declare(node)
             for axis, size in enumerate(getattr(value, "shape", ())):
                 if isinstance(size, torch.SymInt):
-                    axes.append((size.node.expr, x._value.sizes[axis]))
+                    axes.append((size, x._value, axis))
         nodes = {expr: node for node, expr in integers.items()}
         known = symbols.Symbols()
-        known.relate(axes, nodes, lambda expr: sizes.of(self._declare(nodes[expr])))
+        scalars = map(value_of, nodes.values())
+        known.relate(axes, scalars, lambda expr: sizes.of(self._declare(nodes[expr])))
         for node, expr in integers.items():
             size = known.find(expr)
             assert size is not None

@@ -12,6 +12,7 @@ import torch
 from torch import fx
 
 from fuser._private.torch_backend.fusion import obstacle
+from fuser._private.torch_backend.layouts import is_at_most
 from fuser._private.torch_backend.nodes import (
     UPDATE,
     describe,
@@ -21,6 +22,7 @@ from fuser._private.torch_backend.nodes import (
     number_nodes,
     value_of,
 )
+from fuser._private.torch_backend.symbols import LARGEST_LIMIT
 
 aten = torch.ops.aten
 # The view that each of these replaces.
@@ -40,6 +42,8 @@ _INDEXED_WRITES = (
 # Each write takes a launch, so one pass over a small input beats more of them.
 _MOST_WRITES = 4
 _LARGE_ELEMENTS = 2**20
+# A thread of an indexed write looks through so many updates itself.
+_SHORT_LIST = 64
 
 
 def readers(x: fx.Node) -> Iterator[fx.Node]:
@@ -115,6 +119,20 @@ def _can_write_in_turn(update: fx.Node, writes: list[fx.Node]) -> bool:
         for write in writes
         for x in readers(write)
     )
+
+
+def guard_short_lists(graph: fx.Graph) -> None:
+    """Updates of one place are told apart by a sort, unless updates or places are few."""
+    for update in graph.find_nodes(op="call_function", target=UPDATE):
+        for write in _chain(update.args[1], update.args[0]):
+            if write.target not in _INDEXED_WRITES:
+                continue
+            x, where, given = fx.node.map_arg(write.args[:3], value_of)
+            is_put = write.target is aten.index_put.default
+            for axis, index in enumerate(where) if is_put else [(where, given)]:
+                is_list = index is not None and index.ndim == 1
+                if is_list and not is_at_most(index.numel(), _SHORT_LIST):
+                    is_at_most(x.size(axis), LARGEST_LIMIT)
 
 
 def shrink_updates(graph: fx.Graph, device_type: str) -> None:

@@ -189,6 +189,12 @@ def guard_size(size: int | torch.SymInt) -> int:
     return int(size) if isinstance(size, int) or size.node.hint is not None else 0
 
 
+def is_at_most(size: int | torch.SymInt, limit: int) -> bool:
+    """Only a yes adds a guard, since the other way serves any size."""
+    hint = size if isinstance(size, int) else size.node.hint
+    return hint is not None and hint <= limit and guard_or_false(size <= limit)
+
+
 def static_shape(x: torch.Tensor) -> list[int]:
     """With -1 for each size that calls may change, after `guard_unit_sizes`."""
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from fuser._private import builder, dtypes, elements
 from fuser._private.errors import DefinitionError
@@ -91,12 +90,6 @@ def _lower(c: Context, rows: Tensor, matrix: Tensor, bias: Any, dtype: Any) -> A
     return total if bias is None else total + bias
 
 
-def is_at_most(size: int | torch.SymInt, limit: int) -> bool:
-    """Only a yes adds a guard, since PyTorch's kernels serve any size."""
-    hint = size if isinstance(size, int) else size.node.hint
-    return hint is not None and hint <= limit and guard_or_false(size <= limit)
-
-
 def has_tensor_cores(x: torch.Tensor) -> bool:
     return is_narrow(x) and (
         x.is_cpu or torch.cuda.get_device_capability(x.device)[0] >= 8
@@ -117,7 +110,7 @@ def suits(rows: int | torch.SymInt, matrix: torch.Tensor) -> bool:
     if has_tensor_cores(matrix):
         limit = ROWS_ON_TENSOR_CORES if is_inner else _ROWS_IN_STRIPS
     batches = math.prod(matrix.shape[:-2])
-    return is_at_most(rows, limit) and is_at_most(batches, MOST_BATCHES)
+    return layouts.is_at_most(rows, limit) and layouts.is_at_most(batches, MOST_BATCHES)
 
 
 def _pays(rows: int | torch.SymInt, matrix: torch.Tensor) -> bool:
@@ -182,7 +175,7 @@ def take_all(graph: fx.Graph, device_type: str) -> None:
                 node.kwargs
                 or not _are_alike(node)
                 or result.dtype not in TYPES
-                or not is_at_most(batches, MOST_BATCHES)
+                or not layouts.is_at_most(batches, MOST_BATCHES)
             ):
                 raise DefinitionError(
                     f"{location_of(node)}: error: this {op.__name__} would go to cuBLAS, "

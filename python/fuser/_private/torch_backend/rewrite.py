@@ -161,6 +161,7 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         take = products.take_all if is_invariant else products.take_few_rows
         take(graph, device_type)
         products.separate(graph)
+        in_place.guard_short_lists(graph)
     if kind == "inference":
         matmuls.pad_to_alignment(graph, device_type)
         # A forward graph also returns what it saves, which must not change later.

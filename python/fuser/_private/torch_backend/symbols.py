@@ -18,9 +18,13 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from fuser._private import builder, sizes
 from fuser._private.torch_backend.nodes import insert_before, value_of
-from fuser._private.values import Size
+from fuser._private.values import Size, TensorValue
 
 _SIZE_OF = torch.ops.aten.sym_size.int
+#: No op gains from a larger limit on a size.
+LARGEST_LIMIT = 2**20
+#: A traced size, with its tensor and its axis.
+Axis = tuple[torch.SymInt, TensorValue, int]
 
 
 def _find_symbols(graph: fx.Graph) -> dict[Any, Callable[[fx.Node], fx.Node]]:
@@ -91,18 +95,23 @@ class Symbols:
         return None
 
     def relate(
-        self, axes: Iterable[tuple[Any, Size]], scalars: Iterable[Any], declare: Any
+        self, axes: Iterable[Axis], scalars: Iterable[torch.SymInt], declare: Any
     ) -> None:
-        """Takes the expressions of the inputs' axes, with their sizes, and of the scalars.
+        """Takes the symbolic axes of the inputs, and the scalars.
 
         `declare` makes an input of a scalar that does not follow from simpler sizes.
         """
-        given: list[tuple[Any, Size | None]] = [*axes, *((x, None) for x in scalars)]
-        for expr, size in sorted(given, key=lambda pair: _count_parts(pair[0])):
-            derived = self.find(expr)
-            if derived is None:
-                self._known[expr] = declare(expr) if size is None else size
-            elif size is not None and not isinstance(size, int):
-                builder.check_equal(
-                    size, derived, "a size is {0}, but was traced as {1}"
-                )
+        given: list[tuple[torch.SymInt, TensorValue | None, int]] = list(axes)
+        given += [(traced, None, 0) for traced in scalars]
+        for traced, x, axis in sorted(
+            given, key=lambda g: _count_parts(g[0].node.expr)
+        ):
+            expr = traced.node.expr
+            size = self.find(expr)
+            if size is None:
+                size = self._known[expr] = declare(expr) if x is None else x.size(axis)
+            elif x is not None:
+                builder.share_size(x, axis, size)
+            most = traced.node.shape_env.bound_sympy(expr).upper
+            if not isinstance(size, int) and most <= LARGEST_LIMIT:
+                builder.limit_size(size, int(most))

@@ -17,7 +17,7 @@ from torch import fx
 
 from fuser._private import builder
 from fuser._private.dtypes import DataType
-from fuser._private.torch_backend import layouts, products
+from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import (
     describe,
     erase_if_unused,
@@ -352,6 +352,6 @@ def replace_sorts(graph: fx.Graph, device_type: str) -> None:
                 and layouts.is_dense(x)
                 and layouts.has_order(x, range(x.ndim))
                 and layouts.example_of(x)[0][-1] > _SHORT_ROW
-                and products.is_at_most(x.shape[-1], _LONGEST_ROW)
+                and layouts.is_at_most(x.shape[-1], _LONGEST_ROW)
             ):
                 _Unsorter(sort, given.get("descending", False)).run()
