@@ -1,14 +1,13 @@
 // Turns a concatenation into one problem for each of its pieces.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
+#include "CatPieces.h"
 #include "fuser/Analysis/Bucket.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserPieceOps.h"
 #include "fuser/Transforms/Passes.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSPLITCAT
@@ -45,35 +44,14 @@ static LogicalResult findResults(Value tensor,
   return success(isOnlyReturned);
 }
 
-/// Whether the kernel that joins the pieces would compute a transcendental
-/// function for the elements of a piece, and so for those of all the others.
-static bool isDear(CatOp cat) {
-  constexpr size_t kMaxOps = 64;
-  auto isTranscendental = [](Operation &op) {
-    return isa<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp,
-               math::Log2Op, math::Log1pOp, math::TanhOp, math::ErfOp,
-               math::ErfcOp, math::SinOp, math::CosOp, math::PowFOp>(op);
-  };
-  llvm::SetVector<Operation *> cone;
-  cone.insert(cat);
-  for (size_t next = 0; next < std::min(cone.size(), kMaxOps); ++next) {
-    if (isa<MapOp>(cone[next]) &&
-        llvm::any_of(cone[next]->getRegion(0).front(), isTranscendental))
-      return true;
-    for (Value operand : cone[next]->getOperands())
-      if (TensorOpInterface op = getProducer(operand);
-          op && !isCollective(op) && !isa<ExpandOp, GatherOp>(op))
-        cone.insert(op);
-  }
-  return false;
-}
-
 namespace {
 
 /// A `fuser.cat`, seen as the memory that it would fill.
 class Candidate {
 public:
-  Candidate(CatOp cat, const SizeAnalysis &sizes);
+  /// With an epilogue, it is that one's result which fills the memory.
+  Candidate(CatOp cat, const SizeAnalysis &sizes,
+            std::optional<Epilogue> epilogue = std::nullopt);
 
   bool isWorthSplitting(Bucket &bucket);
   void askAboutLayout(Bucket &bucket);
@@ -85,10 +63,12 @@ private:
     return sizes.getShape(piece)[cat.getAxis()] * step;
   }
 
-  bool hasTwoGrains();
+  bool savesWork(Bucket &bucket);
 
   CatOp cat;
   const SizeAnalysis &sizes;
+  std::optional<Epilogue> epilogue;
+  Value whole;
   SmallVector<OpOperand *> results;
   bool isOnlyReturned;
   SmallVector<int64_t> order;
@@ -100,15 +80,17 @@ private:
 
 } // namespace
 
-Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes)
-    : cat(cat), sizes(sizes),
-      isOnlyReturned(succeeded(findResults(cat, results))),
+Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes,
+                     std::optional<Epilogue> epilogue)
+    : cat(cat), sizes(sizes), epilogue(epilogue),
+      whole(epilogue ? epilogue->getResult() : cat.getResult()),
+      isOnlyReturned(succeeded(findResults(whole, results))),
       order(llvm::to_vector(llvm::seq(cat.getType().getRank()))),
       step(sizes.getContext().getConstant(1)) {
   llvm::sort(results, [](OpOperand *a, OpOperand *b) {
     return a->getOperandNumber() < b->getOperandNumber();
   });
-  if (!results.empty() && results[0]->get() == cat)
+  if (!results.empty() && results[0]->get() == whole)
     if (auto given = sizes.getFunction().getResultAttrOfType<DenseI64ArrayAttr>(
             results[0]->getOperandNumber(), FuserDialect::kStrideOrder))
       order.assign(given.asArrayRef());
@@ -125,27 +107,15 @@ Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes)
   }
 }
 
-/// The axis of a tensor along which the argument that it comes from is
-/// contiguous, if one does.
-static int64_t findGrain(Value tensor, const SizeAnalysis &sizes) {
-  if (isa<BlockArgument>(tensor))
-    return getStorage(tensor, sizes).getContiguousAxis().value_or(kNoAxis);
-  TensorOpInterface op = getProducer(tensor);
-  if (!isa_and_present<MapOp, CopyOp, PermuteOp, RetypeOp, SliceOp>(op) ||
-      !isTensor(op->getOperand(0)))
-    return kNoAxis;
-  int64_t axis = findGrain(op->getOperand(0), sizes);
-  return axis != kNoAxis && isa<PermuteOp>(op) ? op.getAxisMap(0, sizes)[axis]
-                                               : axis;
-}
-
-/// No tile suits all of such pieces, so one would be transposed beforehand.
-bool Candidate::hasTwoGrains() {
-  llvm::SmallDenseSet<int64_t> grains;
-  for (Value piece : cat.getInputs())
-    grains.insert(findGrain(piece, sizes));
-  grains.erase(kNoAxis);
-  return grains.size() > 1;
+bool Candidate::savesWork(Bucket &bucket) {
+  if (doPiecesDiffer(cat, order.back(), sizes))
+    return true;
+  // Rows that start within a word would move by halves of one, which is slower
+  // than a second read.
+  int64_t word = std::max<int64_t>(4 / getElementBytes(whole.getType()), 1);
+  return llvm::any_of(cat.getInputs(),
+                      [&](Value piece) { return isHeld(piece, sizes); }) &&
+         (!areInterleaved || bucket.getFactor(getRun(cat), word) == word);
 }
 
 bool Candidate::isWorthSplitting(Bucket &bucket) {
@@ -156,15 +126,15 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
       isEarly &= atom.kind != Atom::Symbol || sizes.getDefinition(atom).isEarly;
     });
   size_t count = cat.getNumOperands();
-  if (!isEarly || count > kMaxFusedPieces)
+  if (!isEarly || (!epilogue && count > kMaxFusedPieces))
     return isEarly;
   auto isLarge = [&] {
     return bucket.isAtLeast(sizes.getElementCount(cat), kMinRereadElements);
   };
-  if (count < kMinStoredPieces &&
-      !(isOnlyReturned && (isDear(cat) || hasTwoGrains()) && isLarge()))
+  if (epilogue ? !(isOnlyReturned && savesWork(bucket) && isLarge())
+               : count < kMinStoredPieces)
     return false;
-  int64_t shortest = kMinRunBytes / getElementBytes(cat.getType());
+  int64_t shortest = kMinRunBytes / getElementBytes(whole.getType());
   if (areInterleaved &&
       !bucket.isAtLeast(getRun(cat), shortest * int64_t(count)))
     return false;
@@ -176,7 +146,7 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
 void Candidate::askAboutLayout(Bucket &bucket) {
   if (areInterleaved)
     bucket.isAtMost(sizes.getElementCount(cat), INT32_MAX - kMaxAccessBytes);
-  int64_t lanes = kMaxAccessBytes / getElementBytes(cat.getType());
+  int64_t lanes = kMaxAccessBytes / getElementBytes(whole.getType());
   int64_t lacking = lanes / bucket.getFactor(step, lanes);
   ExprContext &context = sizes.getContext();
   llvm::SetVector<Expr> lengths;
@@ -206,65 +176,50 @@ void Candidate::split(int64_t &next) {
     if (use != results.front() ||
         function.getResultAttr(use->getOperandNumber(), FuserDialect::kAlias))
       use->set(copy(use->get()));
-    else if (use->get() == cat)
+    else if (use->get() == whole)
       function.removeResultAttr(
           use->getOperandNumber(),
           builder.getStringAttr(FuserDialect::kStrideOrder));
   }
-  builder.setInsertionPoint(cat);
-  SmallVector<Value> pieces = llvm::map_to_vector(cat.getInputs(), copy);
-  cat.replaceAllUsesWith(AssembleOp::create(builder, cat.getLoc(),
-                                            cat.getType(), pieces,
-                                            cat.getAxis(), order)
-                             .getResult());
-  cat.erase();
-}
-
-/// Converts the pieces, if the whole is only converted.
-static void convertPieces(CatOp cat) {
-  auto map = dyn_cast_if_present<MapOp>(cat->hasOneUse() ? *cat->user_begin()
-                                                         : nullptr);
-  if (!map || map->getNumOperands() != 1 || map->getNumResults() != 1 ||
-      !llvm::all_of(map->getRegion(0).front().without_terminator(),
-                    llvm::IsaPred<CastOpInterface>))
-    return;
-  OpBuilder builder(cat);
-  Type element = getElementTypeOrSelf(map.getType(0));
-  for (OpOperand &piece : cat->getOpOperands())
-    piece.set(cloneOnto(builder, map, piece.get()));
-  cat.getResult().setType(cat.getType().clone(element));
-  map->getResult(0).replaceAllUsesWith(cat);
-  map.erase();
+  builder.setInsertionPoint(whole.getDefiningOp());
+  SmallVector<Value> pieces = cat.getInputs();
+  if (epilogue)
+    pieces = epilogue->applyToPieces(builder);
+  whole.replaceAllUsesWith(AssembleOp::create(
+      builder, cat.getLoc(), whole.getType(), llvm::map_to_vector(pieces, copy),
+      cat.getAxis(), order));
 }
 
 static LogicalResult splitCats(func::FuncOp function) {
-  auto findCats = [&] {
-    return llvm::filter_to_vector(function.getOps<CatOp>(), [](CatOp cat) {
-      SmallVector<OpOperand *> results;
-      return cat.getNumOperands() >= kMinStoredPieces ||
-             (cat.getNumOperands() > 1 &&
-              (isDear(cat) || succeeded(findResults(cat, results))));
-    });
-  };
-  if (!isTensorFunction(function) || findCats().empty())
+  if (!isTensorFunction(function) || function.getOps<CatOp>().empty())
     return success();
   // The new op has no checks of its own.
   if (failed(normalize(function)))
     return failure();
   mergeEqualOps(function);
-  llvm::for_each(llvm::filter_to_vector(findCats(), isDear), convertPieces);
   Bucket::specialize(function);
 
   SizeAnalysis sizes(function);
   Bucket bucket(sizes);
   SmallVector<Candidate, 0> chosen;
-  for (CatOp cat : findCats())
-    if (Candidate candidate(cat, sizes); candidate.isWorthSplitting(bucket))
+  DenseSet<Value> taken;
+  for (CatOp cat : function.getOps<CatOp>()) {
+    Epilogue epilogue(cat, sizes);
+    // Two cats may lead to one result.
+    if (Candidate candidate(cat, sizes, epilogue);
+        !taken.contains(epilogue.getResult()) &&
+        candidate.isWorthSplitting(bucket)) {
+      taken.insert(epilogue.getResult());
       chosen.emplace_back(std::move(candidate)).askAboutLayout(bucket);
+    } else if (Candidate bare(cat, sizes); bare.isWorthSplitting(bucket)) {
+      chosen.emplace_back(std::move(bare)).askAboutLayout(bucket);
+    }
+  }
   bucket.commit();
   int64_t next = 0;
   for (Candidate &candidate : chosen)
     candidate.split(next);
+  eraseDeadOps(function.front());
   return success();
 }
 

@@ -179,6 +179,58 @@ def test_pieces_of_two_layouts_are_each_copied_once(device):
     assert compiled.workspace_bytes == 0
 
 
+def rms_norm(x):
+    return x * (x.square().mean(-1, True) + 1e-6).rsqrt()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_norm_stores_its_own_piece(device, axis, dynamic):
+    def function(x, y):
+        return torch.cat([rms_norm(x), y.softmax(-1)], axis)
+
+    compiled = check(device, function, *torch.randn(2, 1024, 512), dynamic=dynamic)
+    assert set(compiled.schedulers) == {"inner_persistent"}
+    assert compiled.workspace_bytes == 0
+
+
+def test_a_scan_stores_its_own_piece(device):
+    x = torch.randint(-3, 4, (2048, 512)).float()
+    compiled = check(device, lambda x: torch.cat([x[:, :1], x.cumsum(1)], 1), x)
+    assert compiled.workspace_bytes == 0
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_what_follows_a_cat_moves_into_its_pieces(device, dynamic):
+    def embed(token, patches, positions):
+        tokens = token.expand(len(patches), 1, -1)
+        y = torch.cat([tokens, patches.flatten(2).mT], 1) + positions
+        return y * y.sigmoid()
+
+    shapes = (1, 1, 256), (24, 256, 14, 14), (1, 197, 256)
+    compiled = check(device, embed, *map(torch.randn, shapes), dynamic=dynamic)
+    assert sorted(compiled.schedulers) == ["pointwise", "transpose"]
+    assert compiled.workspace_bytes == 0
+
+
+def test_two_cats_that_lead_to_one_result(device):
+    def function(x, y, z):
+        return torch.cat([x.exp(), y]) * torch.cat([y[:100].tanh(), z])
+
+    check(device, function, *(torch.randn(n, 1024) for n in (512, 512, 924)))
+
+
+def test_a_cat_with_two_readers_keeps_both(device):
+    def function(x, y):
+        whole = torch.cat([x.exp(), y])
+        return whole + 1, whole * 2
+
+    x, y = torch.randn(2, 512, 1024)
+    found, wanted = Compiled(device, function)(x, y), function(x.double(), y.double())
+    for got, want in zip(found, wanted, strict=True):
+        assert_matches(got, want)
+
+
 def test_a_saved_dropout_mask_joins_its_softmax(device):
     def function(x):
         weights = x.softmax(-1)

@@ -64,9 +64,10 @@ def FuserSplitCat : Fuser_TensorPass<"fuser-split-cat"> {
   let summary = "Make a long concatenation one copy for each of its pieces";
   let description = [{
     A kernel that holds a `fuser.cat` chooses among all of the pieces for every
-    element. Where they are many, dear or of two layouts, each becomes a copy
-    that a kernel of its own may compute, and a `fuser.assemble` stores those
-    side by side.
+    element. Where they are many, dear, normalized or of two layouts, each
+    becomes a copy that a kernel of its own may compute, and a `fuser.assemble`
+    stores those side by side. Maps between the cat and a result of the function
+    move into the pieces.
   }];
 }
 
