@@ -76,6 +76,7 @@ class Plan:
         return {
             "schedulers": [segment["scheduler"] for segment in found.segments],
             "kernels": [str(kernel) for kernel in found.kernels],
+            "workspace_bytes": found.workspace_bytes,
             "explanation": str(found),
         }
 
