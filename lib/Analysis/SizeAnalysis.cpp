@@ -439,6 +439,9 @@ void SizeAnalysis::assumeEqual(Expr lhs, Expr rhs, bool early) {
     if (common && common.getRange().min > 0)
       std::tie(lhs, rhs) = std::pair(left, right);
   }
+  // A square image that is cut into square windows relates their sides.
+  if (Expr left = getSquareRoot(lhs), right = getSquareRoot(rhs); left && right)
+    std::tie(lhs, rhs) = std::pair(left, right);
   // The side to keep is a constant if there is one, then a product, and then
   // the older symbol.
   auto getRank = [](Expr side) -> int64_t {

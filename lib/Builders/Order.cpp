@@ -25,7 +25,9 @@ static Tensor scan(Tensor x, int64_t dim) {
   DataType dtype = grows && x->dtype <= I64 ? I64 : getComputeType(x->dtype);
   auto kind = b.ir.getAttr<CombinerAttr>(getCombinerFor(Kind, dtype));
   return along(cast(x, dtype), dim,
-               [&](Tensor x, int64_t axis) {
+               [&](Tensor x, int64_t axis) -> Tensors {
+                 if (x->shape.at(axis) == 1)
+                   return {copy(x)};
                  return b.createAll<ScanOp>(dtype, x->shape, kind,
                                             getValues({x}), axis, ArrayAttr(),
                                             /*combinerCount=*/0);

@@ -74,6 +74,18 @@ std::pair<Expr, Expr> fuser::cancelCommonFactor(Expr lhs, Expr rhs) {
   return left && right ? std::pair(left, right) : std::pair(lhs, rhs);
 }
 
+Expr fuser::getSquareRoot(Expr square) {
+  if (square.getTerms().size() != 1 || square.getTerms()[0].coefficient < 0)
+    return {};
+  const Term &term = square.getTerms()[0];
+  Factors half;
+  for (size_t next = 1; next < term.factors.size(); next += 2)
+    half.push_back(term.factors[next]);
+  Expr root = square.getContext().getSum(
+      Term{APInt(64, term.coefficient).sqrt().getSExtValue(), half});
+  return isNonNegative(root) && root * root == square ? root : Expr();
+}
+
 /// Finds a constant `g > 1` that divides `extent`, such that
 /// `index = g * high + low` with `low` in [0, g). Vector lanes are such a low
 /// part: they never carry into a division by `extent` or a comparison with it.

@@ -231,6 +231,26 @@ def test_a_cat_with_two_readers_keeps_both(device):
         assert_matches(got, want)
 
 
+def test_square_windows_of_symbolic_size_stay_with_their_norm(device):
+    def function(x, count):
+        y = rms_norm(x).view(len(x), count, 7, count, 7, x.size(3))
+        return y.transpose(2, 3).contiguous()
+
+    compiled = Compiled(device, function, dynamic=True)
+    for count in (3, 5):
+        x = torch.randn(2, 7 * count, 7 * count, 24)
+        assert_matches(compiled(x, count)[0], function(x.double(), count))
+        assert compiled.launches == 1
+
+
+def test_a_scan_of_one_element_is_a_copy(device):
+    x = device.put(torch.randn(1, 50, 64))
+    compiled = Compiled(device, lambda x: x.cumsum(0))
+    (y,) = compiled(x)
+    assert torch.equal(y.cpu(), x.cpu())
+    assert "sort" not in compiled.schedulers
+
+
 def test_a_saved_dropout_mask_joins_its_softmax(device):
     def function(x):
         weights = x.softmax(-1)

@@ -30,6 +30,13 @@ TEST_F(ExprTest, EqualPolynomialsAreOneObject) {
   EXPECT_NE(m, n);
 }
 
+TEST_F(ExprTest, OnlyTheSquareOfANaturalMonomialHasARoot) {
+  EXPECT_EQ(getSquareRoot(m * n * m * n * 49), m * n * 7);
+  Expr any = context.createSymbol("any", {});
+  for (Expr other : {m * n, m * m * n, m * m * 50, m * m * -4, any * any})
+    EXPECT_FALSE(getSquareRoot(other));
+}
+
 TEST_F(ExprTest, Prints) {
   EXPECT_EQ((n * m * 2 - row + 3).str(), "2 * m * n - row + 3");
   EXPECT_EQ(ceilDiv(n, 128).str(), "ceilDiv(n, 128)");

@@ -154,6 +154,9 @@ Expr ceilDiv(Expr dividend, int64_t divisor);
 Expr divideExactly(Expr dividend, Expr divisor);
 /// Divides both by the largest monomial that divides all of their terms.
 std::pair<Expr, Expr> cancelCommonFactor(Expr lhs, Expr rhs);
+/// Returns the monomial whose square this is, if there is one that cannot be
+/// negative, and null otherwise.
+Expr getSquareRoot(Expr square);
 
 bool isNonNegative(Expr expr);
 inline bool isAtMost(Expr lhs, Expr rhs) { return isNonNegative(rhs - lhs); }
