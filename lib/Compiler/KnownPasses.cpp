@@ -25,7 +25,7 @@ ArrayRef<PassDescription> fuser::getKnownPasses() {
       {"MarkBatchInvariant", "fuser-mark-batch-invariant", 0, needed},
       {"AddFallback", "fuser-add-fallback", 0, needed},
       {"RelaxPrecision", "fuser-relax-precision", 2},
-      {"HoistRolls", "fuser-hoist-rolls", 2},
+      {"HoistRowMoves", "fuser-hoist-row-moves", 2},
       {"LegalizeTopk", "fuser-legalize-topk", 0, needed},
       {"OnlineSoftmax", "fuser-online-softmax", 2},
       {"SimplifyReductions", "fuser-simplify-reductions", 2},

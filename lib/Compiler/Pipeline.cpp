@@ -35,7 +35,7 @@ void fuser::buildBackPipeline(OpPassManager &pm,
     pm.addPass(createFuserAddFallback());
   if (!options.precise)
     pm.addPass(createFuserRelaxPrecision());
-  pm.addPass(createFuserHoistRolls());
+  pm.addPass(createFuserHoistRowMoves());
   pm.addPass(createFuserLegalizeTopk());
   pm.addPass(createFuserOnlineSoftmax());
   pm.addPass(createFuserSimplifyReductions());

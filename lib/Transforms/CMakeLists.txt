@@ -1,6 +1,6 @@
 fuser_add_library(FuserTransforms
-  SOURCES CanonicalizeSizes.cpp CatPieces.cpp HoistRolls.cpp LegalizeTopk.cpp
-          NarrowTopk.cpp Normalize.cpp
+  SOURCES Axes.cpp CanonicalizeSizes.cpp CatPieces.cpp HoistRowMoves.cpp
+          LegalizeTopk.cpp NarrowTopk.cpp Normalize.cpp
           OnlineSoftmax.cpp ReduceStrength.cpp RelaxPrecision.cpp
           SimplifyReductions.cpp SizeChecks.cpp SplitCat.cpp
   DEPENDS FuserTransformsIncGen

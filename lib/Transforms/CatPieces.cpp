@@ -1,11 +1,11 @@
-// What the pieces of a concatenation compute, and the maps that follow it.
+// What the pieces of a concatenation compute, and the ops that follow it.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "CatPieces.h"
 
+#include "Axes.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
-#include "fuser/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -89,70 +89,91 @@ bool fuser::doPiecesDiffer(CatOp cat, int64_t grain,
   return grains.size() > 1;
 }
 
-Epilogue::Epilogue(CatOp cat, const SizeAnalysis &sizes)
-    : cat(cat), sizes(sizes), result(cat) {
-  for (Value piece : cat.getInputs())
-    lengths.push_back(sizes.getShape(piece)[cat.getAxis()]);
-  llvm::SetVector<Operation *> reached;
-  reached.insert(cat);
-  SmallVector<Value> ends;
-  for (size_t next = 0; next < reached.size(); ++next)
-    for (Value tensor : reached[next]->getResults()) {
-      if (next == kMaxOps)
-        return;
-      if (llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-            return isa<MapOp>(user) && user->getBlock() == cat->getBlock();
-          }))
-        reached.insert_range(tensor.getUsers());
-      else
-        ends.push_back(tensor);
-    }
-  if (ends.size() != 1)
-    return;
-  result = ends.front();
-  maps.assign(std::next(reached.begin()), reached.end());
-  llvm::sort(maps,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+/// Where an axis of an operand is in the results of an op that can join.
+std::optional<int64_t> Epilogue::follow(OpOperand &use, int64_t axis) {
+  auto op = dyn_cast<TensorOpInterface>(use.getOwner());
+  if (!op || op->getBlock() != cat->getBlock() || isCollective(op))
+    return std::nullopt;
+  int64_t own = op.getAxisMap(use.getOperandNumber(), sizes)[axis];
+  if (own == kNoAxis || axes.lookup_or(op, own) != own)
+    return std::nullopt;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isTensor(operand.get()))
+      continue;
+    std::optional<Axes> found = getOperandAxes(operand, own, sizes);
+    if (!found || found->front() == kNoAxis)
+      return std::nullopt;
+    operandAxes[&operand] = found->front();
+  }
+  return own;
 }
 
-/// The part of `whole` that lies where `piece` does in the cat.
-static Value slice(OpBuilder &builder, Value whole, Value piece, int64_t axis,
-                   OpFoldResult offset, OpFoldResult length) {
-  SmallVector<Value> offsets, lengths;
-  SmallVector<int64_t> fixedOffsets, fixedLengths;
-  dispatchIndexOpFoldResult(offset, offsets, fixedOffsets);
-  dispatchIndexOpFoldResult(length, lengths, fixedLengths);
-  auto type = cast<RankedTensorType>(whole.getType());
-  SmallVector<int64_t> shape(type.getShape());
-  shape[axis] = fixedLengths.front();
-  Value part = SliceOp::create(builder, whole.getLoc(), type.clone(shape),
-                               whole, axis, offsets, fixedOffsets, lengths,
-                               fixedLengths, ArrayRef<int64_t>{1});
-  return builder.createOrFold<RetypeOp>(
-      whole.getLoc(),
-      cast<ShapedType>(piece.getType()).clone(type.getElementType()), part);
+Epilogue::Epilogue(CatOp cat, const SizeAnalysis &sizes)
+    : cat(cat), sizes(sizes), ops{cat}, result(cat) {
+  for (Value piece : cat.getInputs())
+    lengths.push_back(sizes.getShape(piece)[cat.getAxis()]);
+  axes[cat] = cat.getAxisAttr().getInt();
+  SmallVector<Operation *> reached{cat};
+  SmallVector<Value> ends;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (next == kMaxOps)
+      return;
+    int64_t axis = axes[reached[next]];
+    for (Value tensor : reached[next]->getResults()) {
+      SmallVector<std::pair<Operation *, int64_t>> readers;
+      for (OpOperand &use : tensor.getUses())
+        if (std::optional<int64_t> own = follow(use, axis))
+          readers.emplace_back(use.getOwner(), *own);
+      if (readers.size() < tensor.getNumUses())
+        ends.push_back(tensor);
+      else
+        for (auto [reader, own] : readers)
+          if (axes.try_emplace(reader, own).second)
+            reached.push_back(reader);
+    }
+  }
+  llvm::sort(reached,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  if (ends.size() != 1 || ends.front().getDefiningOp() != reached.back())
+    return;
+  result = ends.front();
+  ops = reached;
 }
 
 SmallVector<Value> Epilogue::applyToPieces(OpBuilder &builder) {
-  SizeMaterializer materializer(sizes);
-  auto materialize = [&](Expr size) {
-    return getAsOpFoldResult(materializer.get(builder, cat.getLoc(), size));
-  };
-  Expr offset = sizes.getContext().getConstant(0);
+  Location loc = cat.getLoc();
+  Expr start = sizes.getContext().getConstant(0);
   SmallVector<Value> pieces;
-  for (auto [piece, length] : llvm::zip_equal(cat.getInputs(), lengths)) {
+  for (auto [piece, extent] : llvm::zip_equal(cat.getInputs(), lengths)) {
+    OpFoldResult length = materialize(builder, loc, extent, sizes);
+    auto [fixedLength, dynamicLength] = decomposeMixedValues(length);
+    auto [fixedStart, dynamicStart] =
+        decomposeMixedValues(materialize(builder, loc, start, sizes));
     IRMapping parts;
-    parts.map(cat.getResult(), piece);
-    for (Operation *map : maps) {
-      for (Value whole : llvm::make_filter_range(map->getOperands(), isTensor))
-        if (!parts.contains(whole))
-          parts.map(whole,
-                    slice(builder, whole, piece, cat.getAxisAttr().getInt(),
-                          materialize(offset), materialize(length)));
-      cloneMap(builder, map, parts);
+    parts.map(cat.getResult(),
+              builder.createOrFold<RetypeOp>(
+                  loc, getResized(cat.getType(), axes[cat], length), piece));
+    for (Operation *op : llvm::drop_begin(ops)) {
+      IRMapping operands;
+      for (OpOperand &use : op->getOpOperands()) {
+        Value whole = use.get(), part = parts.lookupOrNull(whole);
+        if (!part && isTensor(whole))
+          part = SliceOp::create(
+              builder, loc,
+              getResized(whole.getType(), operandAxes[&use], length), whole,
+              operandAxes[&use], dynamicStart, fixedStart, dynamicLength,
+              fixedLength, ArrayRef<int64_t>{1});
+        if (part)
+          operands.map(whole, part);
+      }
+      Operation *copy = builder.clone(*op, operands);
+      if (auto named = dyn_cast<NameLoc>(op->getLoc()))
+        copy->setLoc(named.getChildLoc());
+      resize(copy, axes[op], length);
+      parts.map(op->getResults(), copy->getResults());
     }
     pieces.push_back(parts.lookup(result));
-    offset = offset + length;
+    start = start + extent;
   }
   return pieces;
 }

@@ -1,4 +1,4 @@
-// What the pieces of a concatenation compute, and the maps that follow it.
+// What the pieces of a concatenation compute, and the ops that follow it.
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #ifndef FUSER_LIB_TRANSFORMS_CATPIECES_H
@@ -17,23 +17,32 @@ bool doPiecesDiffer(CatOp cat, int64_t grain, const SizeAnalysis &sizes);
 /// could store it. The cat's kernel would have to read it again.
 bool isHeld(Value piece, const SizeAnalysis &sizes);
 
-/// The maps between a `fuser.cat` and the one tensor that anything else reads.
-/// There are none if the cat has another kind of reader.
+/// The ops between a `fuser.cat` and the one tensor that anything else reads.
+/// They reduce nothing, and treat all positions along the joined axis alike.
+/// There are none if two such tensors are read.
 class Epilogue {
 public:
   Epilogue(CatOp cat, const SizeAnalysis &sizes);
 
-  /// The last map's result, or else the cat's.
+  /// The last op's result, or else the cat's.
   Value getResult() const { return result; }
-  /// Applies the maps to each piece, and to its part of their other operands.
+  /// Where the joined axis is in that.
+  int64_t getAxis() const { return axes.lookup(result.getDefiningOp()); }
+  /// The cat, and then the others in the order of the block.
+  ArrayRef<Operation *> getOps() const { return ops; }
+  /// Applies the ops to each piece, and to its part of their other operands.
   SmallVector<Value> applyToPieces(OpBuilder &builder);
 
 private:
+  std::optional<int64_t> follow(OpOperand &use, int64_t axis);
+
   CatOp cat;
   const SizeAnalysis &sizes;
   SmallVector<Expr> lengths;
-  /// In the order of the block.
-  SmallVector<Operation *> maps;
+  SmallVector<Operation *> ops;
+  /// Where the joined axis is in each op's results, and in its operands.
+  DenseMap<Operation *, int64_t> axes;
+  DenseMap<OpOperand *, int64_t> operandAxes;
   Value result;
 };
 

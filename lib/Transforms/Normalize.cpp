@@ -35,15 +35,16 @@ void fuser::eraseDeadOps(Block &block) {
       op.erase();
 }
 
-void fuser::cloneMap(OpBuilder &builder, Operation *map, IRMapping &tensors) {
-  Operation *copy = builder.clone(*map, tensors);
+Value fuser::cloneOnto(OpBuilder &builder, Operation *map, Value tensor) {
+  Operation *copy = builder.clone(*map);
   if (auto named = dyn_cast<NameLoc>(map->getLoc()))
     copy->setLoc(named.getChildLoc());
-  auto type = cast<RankedTensorType>(
-      *llvm::find_if(copy->getOperandTypes(), llvm::IsaPred<RankedTensorType>));
-  for (Value result : copy->getResults())
-    result.setType(
-        type.clone(cast<ShapedType>(result.getType()).getElementType()));
+  copy->setOperand(0, tensor);
+  Value result = copy->getResult(0);
+  result.setType(
+      cast<RankedTensorType>(tensor.getType())
+          .clone(cast<ShapedType>(result.getType()).getElementType()));
+  return result;
 }
 
 void fuser::mergeEqualOps(func::FuncOp function) {

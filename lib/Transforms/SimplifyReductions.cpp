@@ -10,7 +10,6 @@
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserOrderOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSIMPLIFYREDUCTIONS
@@ -263,12 +262,8 @@ findBeforeViews(ReduceOp op, const DenseSet<ArrayRef<Expr>> &reducedShapes,
 static void sumBeforeViews(ReduceOp op, const ColumnSum &sum) {
   FusionBuilder b(op.getLoc(), OpBuilder(op));
   Value terms = sum.source;
-  for (MapOp map : llvm::reverse(sum.maps)) {
-    IRMapping tensors;
-    tensors.map(map.getOperand(0), terms);
-    cloneMap(b.ir, map, tensors);
-    terms = tensors.lookup(map.getResult(0));
-  }
+  for (MapOp map : llvm::reverse(sum.maps))
+    terms = cloneOnto(b.ir, map, terms);
   replace(op.getResult(0),
           reduce(Combiner::Add, b.wrap(terms), build::getAxes(0, sum.kept)), b);
 }

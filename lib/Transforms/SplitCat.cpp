@@ -59,9 +59,7 @@ public:
   void split(int64_t &next);
 
 private:
-  Expr getRun(Value piece) {
-    return sizes.getShape(piece)[cat.getAxis()] * step;
-  }
+  Expr getRun() { return sizes.getShape(whole)[axis] * step; }
 
   bool savesWork(Bucket &bucket);
 
@@ -69,6 +67,7 @@ private:
   const SizeAnalysis &sizes;
   std::optional<Epilogue> epilogue;
   Value whole;
+  int64_t axis;
   SmallVector<OpOperand *> results;
   bool isOnlyReturned;
   SmallVector<int64_t> order;
@@ -84,8 +83,10 @@ Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes,
                      std::optional<Epilogue> epilogue)
     : cat(cat), sizes(sizes), epilogue(epilogue),
       whole(epilogue ? epilogue->getResult() : cat.getResult()),
+      axis(epilogue ? epilogue->getAxis() : cat.getAxisAttr().getInt()),
       isOnlyReturned(succeeded(findResults(whole, results))),
-      order(llvm::to_vector(llvm::seq(cat.getType().getRank()))),
+      order(llvm::to_vector(
+          llvm::seq(cast<ShapedType>(whole.getType()).getRank()))),
       step(sizes.getContext().getConstant(1)) {
   llvm::sort(results, [](OpOperand *a, OpOperand *b) {
     return a->getOperandNumber() < b->getOperandNumber();
@@ -95,33 +96,36 @@ Candidate::Candidate(CatOp cat, const SizeAnalysis &sizes,
             results[0]->getOperandNumber(), FuserDialect::kStrideOrder))
       order.assign(given.asArrayRef());
 
-  ArrayRef<Expr> shape = sizes.getShape(cat);
+  ArrayRef<Expr> shape = sizes.getShape(whole);
   bool isInside = false;
-  for (int64_t axis : order) {
-    if (axis == cat.getAxisAttr().getInt())
+  for (int64_t other : order) {
+    if (other == axis)
       isInside = true;
     else if (isInside)
-      step = step * shape[axis];
+      step = step * shape[other];
     else
-      areInterleaved |= !shape[axis].is(1);
+      areInterleaved |= !shape[other].is(1);
   }
 }
 
 bool Candidate::savesWork(Bucket &bucket) {
-  if (doPiecesDiffer(cat, order.back(), sizes))
+  int64_t grain = sizes.getShape(whole) == sizes.getShape(cat)
+                      ? order.back()
+                      : cat.getType().getRank() - 1;
+  if (doPiecesDiffer(cat, grain, sizes))
     return true;
   // Rows that start within a word would move by halves of one, which is slower
   // than a second read.
   int64_t word = std::max<int64_t>(4 / getElementBytes(whole.getType()), 1);
   return llvm::any_of(cat.getInputs(),
                       [&](Value piece) { return isHeld(piece, sizes); }) &&
-         (!areInterleaved || bucket.getFactor(getRun(cat), word) == word);
+         (!areInterleaved || bucket.getFactor(getRun(), word) == word);
 }
 
 bool Candidate::isWorthSplitting(Bucket &bucket) {
   // The whole is allocated before its first piece is computed.
   bool isEarly = true;
-  for (Expr extent : sizes.getShape(cat))
+  for (Expr extent : sizes.getShape(whole))
     extent.walk([&](const Atom &atom) {
       isEarly &= atom.kind != Atom::Symbol || sizes.getDefinition(atom).isEarly;
     });
@@ -135,8 +139,7 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
                : count < kMinStoredPieces)
     return false;
   int64_t shortest = kMinRunBytes / getElementBytes(whole.getType());
-  if (areInterleaved &&
-      !bucket.isAtLeast(getRun(cat), shortest * int64_t(count)))
+  if (areInterleaved && !bucket.isAtLeast(getRun(), shortest * int64_t(count)))
     return false;
   return isOnlyReturned || (count >= kMinRereadPieces && isLarge());
 }
@@ -145,7 +148,7 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
 /// tensors would need a new variant in every call.
 void Candidate::askAboutLayout(Bucket &bucket) {
   if (areInterleaved)
-    bucket.isAtMost(sizes.getElementCount(cat), INT32_MAX - kMaxAccessBytes);
+    bucket.isAtMost(sizes.getElementCount(whole), INT32_MAX - kMaxAccessBytes);
   int64_t lanes = kMaxAccessBytes / getElementBytes(whole.getType());
   int64_t lacking = lanes / bucket.getFactor(step, lanes);
   ExprContext &context = sizes.getContext();
@@ -185,9 +188,9 @@ void Candidate::split(int64_t &next) {
   SmallVector<Value> pieces = cat.getInputs();
   if (epilogue)
     pieces = epilogue->applyToPieces(builder);
-  whole.replaceAllUsesWith(AssembleOp::create(
-      builder, cat.getLoc(), whole.getType(), llvm::map_to_vector(pieces, copy),
-      cat.getAxis(), order));
+  whole.replaceAllUsesWith(
+      AssembleOp::create(builder, cat.getLoc(), whole.getType(),
+                         llvm::map_to_vector(pieces, copy), axis, order));
 }
 
 static LogicalResult splitCats(func::FuncOp function) {
@@ -202,14 +205,16 @@ static LogicalResult splitCats(func::FuncOp function) {
   SizeAnalysis sizes(function);
   Bucket bucket(sizes);
   SmallVector<Candidate, 0> chosen;
-  DenseSet<Value> taken;
+  DenseSet<Operation *> taken;
   for (CatOp cat : function.getOps<CatOp>()) {
+    if (taken.contains(cat))
+      continue;
     Epilogue epilogue(cat, sizes);
     // Two cats may lead to one result.
     if (Candidate candidate(cat, sizes, epilogue);
-        !taken.contains(epilogue.getResult()) &&
+        !taken.contains(epilogue.getOps().back()) &&
         candidate.isWorthSplitting(bucket)) {
-      taken.insert(epilogue.getResult());
+      taken.insert_range(epilogue.getOps());
       chosen.emplace_back(std::move(candidate)).askAboutLayout(bucket);
     } else if (Candidate bare(cat, sizes); bare.isWorthSplitting(bucket)) {
       chosen.emplace_back(std::move(bare)).askAboutLayout(bucket);
@@ -219,7 +224,7 @@ static LogicalResult splitCats(func::FuncOp function) {
   int64_t next = 0;
   for (Candidate &candidate : chosen)
     candidate.split(next);
-  eraseDeadOps(function.front());
+  mergeEqualOps(function);
   return success();
 }
 

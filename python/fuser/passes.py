@@ -32,7 +32,7 @@ __all__ = [
     "CutBarriers",
     "EmitPtx",
     "GpuToNvvm",
-    "HoistRolls",
+    "HoistRowMoves",
     "InNestedModules",
     "LegalizeTopk",
     "LowerFaults",
@@ -295,8 +295,8 @@ class SimplifyReductions(_NativePass):
     """Unrolls short reductions, and moves sums to where they join others."""
 
 
-class HoistRolls(_NativePass):
-    """Rolls the rows that a normalization reads, and not those that it gives."""
+class HoistRowMoves(_NativePass):
+    """Moves the rows that a normalization reads, and not those that it gives."""
 
 
 class UpdateInPlace(_NativePass):

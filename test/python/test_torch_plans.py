@@ -213,6 +213,69 @@ def test_what_follows_a_cat_moves_into_its_pieces(device, dynamic):
     assert compiled.workspace_bytes == 0
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_rotation_of_joined_sequences_stays_with_their_norms(device, dynamic):
+    def function(text, image, cos, sin):
+        y = torch.cat([rms_norm(text), rms_norm(image)], 1)
+        turned = torch.stack([-y[..., 1::2], y[..., ::2]], -1).flatten(-2)
+        return (y * cos + turned * sin).transpose(1, 2)
+
+    shapes = (2, 77, 8, 64), (2, 1024, 8, 64), (1101, 1, 64), (1101, 1, 64)
+    inputs = map(torch.randn, shapes)
+    compiled = check(device, function, *inputs, scale=4, dynamic=dynamic)
+    assert set(compiled.schedulers) == {"inner_persistent"}
+    assert compiled.workspace_bytes == 0
+
+
+def test_a_cat_that_meets_its_own_transpose(device):
+    def function(x, y):
+        whole = torch.cat([x.tanh(), y])
+        return whole + whole.T
+
+    check(device, function, *torch.randn(2, 512, 1024))
+
+
+MOVES = {
+    "crop": lambda y: y[:, 1:] * 2,
+    "last": lambda y: y[:, -1] * 2,
+    "every_other": lambda y: y[1:, ::2] * 2,
+    "flip": lambda y: y.flip(0, 1),
+    "pad": lambda y: F.pad(y, [0, 0, 3, 1, 0, 2], value=2.5),
+    "pad_and_crop": lambda y: F.pad(y, [0, 0, 1, -1]),
+    "reflect": lambda y: F.pad(y, [0, 0, 2, 2], "reflect"),
+    "pad_and_roll": lambda y: F.pad(y, [0, 0, 0, 4]).roll(-3, 1),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", MOVES)
+def test_moved_rows_are_normalized_in_one_kernel(device, name, dynamic):
+    def function(x, weight):
+        return MOVES[name](F.layer_norm(x, weight.shape, weight))
+
+    x, weight = torch.randn(5, 10, 96), torch.randn(96)
+    compiled = check(device, function, x, weight, scale=4, dynamic=dynamic)
+    assert compiled.launches == 1
+    x.requires_grad_()
+    step(device, function, x, weight, scale=10, dynamic=dynamic)
+
+
+def test_dropped_rows_are_not_read(sim):
+    x = torch.randn(4, 100, 64)
+    with fuser.Simulator(traffic=True) as simulator:
+        check(sim, lambda x: x.softmax(-1)[:, -1] * 2, x)
+    in_global = [entry for entry in simulator.traffic if entry.memory == "global"]
+    assert sum(entry.bytes_read for entry in in_global) < x.nbytes / 10
+
+
+def test_padded_rows_divide_by_no_zero(device):
+    def function(x):
+        return F.pad(x // x.amax(1, True), [0, 0, 2, 2], value=7)
+
+    x = torch.randint(1, 4, (6, 32))
+    assert torch.equal(Compiled(device, function)(x)[0], function(x))
+
+
 def test_two_cats_that_lead_to_one_result(device):
     def function(x, y, z):
         return torch.cat([x.exp(), y]) * torch.cat([y[:100].tanh(), z])

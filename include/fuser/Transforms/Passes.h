@@ -23,9 +23,8 @@ bool isTensorFunction(func::FuncOp function);
 void eraseDeadOps(Block &block);
 /// Merges the equal ops of a function, and erases the dead ones.
 void mergeEqualOps(func::FuncOp function);
-/// Applies a map to the operands that `tensors` gives, which may have another
-/// shape, and adds its results there.
-void cloneMap(OpBuilder &builder, Operation *map, IRMapping &tensors);
+/// Applies a map of one operand and one result to a tensor of any shape.
+Value cloneOnto(OpBuilder &builder, Operation *map, Value tensor);
 
 } // namespace mlir::fuser
 

@@ -47,12 +47,13 @@ def FuserRelaxPrecision : Fuser_TensorPass<"fuser-relax-precision"> {
   }];
 }
 
-def FuserHoistRolls : Fuser_TensorPass<"fuser-hoist-rolls"> {
-  let summary = "Roll the rows that a normalization reads, not those it gives";
+def FuserHoistRowMoves : Fuser_TensorPass<"fuser-hoist-row-moves"> {
+  let summary = "Move the rows that a normalization reads, not those it gives";
   let description = [{
-    A kernel computes a row where it reduces it, so a roll of whole rows after a
-    reduction needs a second kernel. Before it, a roll is only an address.
-    Statistics that others read too are rolled back.
+    A kernel computes a row where it reduces it, so a roll, a slice or a padding
+    of whole rows after a reduction needs a second kernel. Before it, such a move
+    is only an address, and rows that a slice drops are never reduced. Statistics
+    that others read too are moved back, unless the move drops some of them.
   }];
 }
 
@@ -66,8 +67,8 @@ def FuserSplitCat : Fuser_TensorPass<"fuser-split-cat"> {
     A kernel that holds a `fuser.cat` chooses among all of the pieces for every
     element. Where they are many, dear, normalized or of two layouts, each
     becomes a copy that a kernel of its own may compute, and a `fuser.assemble`
-    stores those side by side. Maps between the cat and a result of the function
-    move into the pieces.
+    stores those side by side. The ops between the cat and a result of the
+    function move into the pieces, if they leave the joined axis alone.
   }];
 }
 
