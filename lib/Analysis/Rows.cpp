@@ -20,7 +20,14 @@ bool fuser::isOrdered(const StagePlan &plan) {
 Expr fuser::getRowLength(TensorOpInterface op, const Sizes &sizes) {
   auto scatter = dyn_cast<ScatterOp>(*op);
   Value read = scatter ? Value(scatter.getIndices()) : op->getOperand(0);
-  return sizes.getShape(read)[*getOrderedAxis(op)];
+  if (std::optional<int64_t> axis = getOrderedAxis(op))
+    return sizes.getShape(read)[*axis];
+  Expr length = sizes.getContext().getConstant(1);
+  for (auto [kind, extent] :
+       llvm::zip_equal(op.getIterKinds(), op.getDomain(sizes)))
+    if (kind == IterKind::Reduction)
+      length = length * extent;
+  return length;
 }
 
 Expr fuser::getRowCapacity(const StagePlan &plan, const Sizes &sizes) {

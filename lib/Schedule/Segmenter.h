@@ -57,6 +57,7 @@ private:
   bool storeOperandIfCheaper(Operation *root);
   std::string join(size_t number, Operation *root, ArrayRef<Value> outputs);
   llvm::SetVector<size_t> findRelated(Operation *root, const Cone &cone) const;
+  SmallVector<size_t> findPartners(Operation *root);
   size_t isolate(PlaceOp write);
   void place(Operation *root, ArrayRef<Value> outputs);
   void require(Value tensor);

@@ -4,6 +4,7 @@
 #include "Results.h"
 #include "Segmenter.h"
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserForeignOps.h"
 #include "fuser/Dialect/FuserIndexOps.h"
@@ -205,6 +206,48 @@ llvm::SetVector<size_t> Segmenter::findRelated(Operation *root,
   return related;
 }
 
+/// The segments of earlier reductions, over the same short rows as a root,
+/// whose results meet the root's. What follows both could otherwise join only
+/// one of them, and would read the other's rows again.
+SmallVector<size_t> Segmenter::findPartners(Operation *root) {
+  constexpr size_t kMaxSearched = 64;
+  // A block's registers hold two such rows.
+  constexpr int64_t kLongestRow = 8192;
+  if (!isa<ReductionOpInterface>(root))
+    return {};
+  const SizeAnalysis &sizes = getSizes();
+  auto reduction = cast<TensorOpInterface>(root);
+  Expr count = sizes.getElementCount(root->getOperand(0));
+  auto isBetween = [&](Operation *op) {
+    auto between = dyn_cast_if_present<TensorOpInterface>(op);
+    return between && !isCollective(between) &&
+           (!isa<ExpandOp>(op) ||
+            sizes.getElementCount(op->getResult(0)) == count);
+  };
+  llvm::SetVector<Operation *> near;
+  near.insert(root);
+  for (size_t next = 0; next < near.size() && near.size() < kMaxSearched;
+       ++next)
+    near.insert_range(
+        llvm::make_filter_range(near[next]->getUsers(), isBetween));
+
+  SmallVector<size_t> partners;
+  for (size_t next = 1; next < std::min(near.size(), 2 * kMaxSearched); ++next)
+    for (Value operand : near[next]->getOperands()) {
+      auto other = operand.getDefiningOp<TensorOpInterface>();
+      if (isBetween(other))
+        near.insert(other);
+      else if (homes.contains(other) &&
+               other.getIterKinds() == reduction.getIterKinds() &&
+               other.getDomain(sizes) == reduction.getDomain(sizes))
+        partners.push_back(homes[other]);
+    }
+  if (!partners.empty() && !schedule.getBucket().isAtMost(
+                               getRowLength(reduction, sizes), kLongestRow))
+    partners.clear();
+  return partners;
+}
+
 /// Finishes all that reads or computes the destination of an indexed write, and
 /// returns the first segment that may then change it.
 size_t Segmenter::isolate(PlaceOp write) {
@@ -229,9 +272,11 @@ void Segmenter::place(Operation *root, ArrayRef<Value> outputs) {
     if (auto home = homes.find(leaf.getDefiningOp()); home != homes.end())
       earliest = std::max(earliest,
                           home->second + recomputation.isStored(home->first));
-  auto candidates =
-      llvm::filter_to_vector(findRelated(root, cone),
-                             [&](size_t number) { return number >= earliest; });
+  llvm::SetVector<size_t> related = findRelated(root, cone);
+  if (!whole && related.empty())
+    related.insert_range(findPartners(root));
+  auto candidates = llvm::filter_to_vector(
+      related, [&](size_t number) { return number >= earliest; });
   if (whole)
     candidates = llvm::to_vector(llvm::seq(earliest, segments.size()));
   llvm::sort(candidates);

@@ -5,6 +5,7 @@
 
 #include "fuser/Analysis/Bucket.h"
 #include "fuser/Analysis/Reads.h"
+#include "fuser/Analysis/Rows.h"
 #include "fuser/Builders/Ops.h"
 #include "fuser/Dialect/BatchInvariance.h"
 #include "fuser/Dialect/FuserOps.h"
@@ -32,9 +33,10 @@ static bool isLarge(ReduceOp op, const SizeAnalysis &sizes, Bucket &bucket) {
                           kManyElements);
 }
 
-static bool isPlainSum(ReduceOp op) {
-  return op && op.getKind() == Combiner::Add && op.getNumResults() == 1 &&
-         !op.getIdentitiesAttr() && !op.getNonempty();
+/// Whether it has a built-in combiner, and that one's own identity.
+static bool isPlain(ReduceOp op) {
+  return op && op.getKind() && op.getNumResults() == 1 &&
+         !op.getIdentitiesAttr();
 }
 
 static void replace(Value old, Tensor value, FusionBuilder &b) {
@@ -131,90 +133,131 @@ static void unroll(ReduceOp op, ArrayRef<int64_t> extents, int64_t count) {
 }
 
 //===----------------------------------------------------------------------===//
-// Sums beside other reductions
+// Reductions beside other reductions
 //===----------------------------------------------------------------------===//
 
-/// The arguments of its own size that a reduction reads. There are none if it
-/// waits for another collective, or lies at the end of a long chain.
-static SmallVector<Value> findStreams(ReduceOp op, const SizeAnalysis &sizes) {
+static Axes getReducedAxes(TensorOpInterface op) {
+  Axes axes;
+  for (auto [axis, kind] : llvm::enumerate(op.getIterKinds()))
+    if (kind == IterKind::Reduction)
+      axes.push_back(static_cast<int64_t>(axis));
+  return axes;
+}
+
+namespace {
+/// What a reduction's operands are computed from.
+struct Sources {
+  Sources() = default;
+  Sources(ReduceOp op, const SizeAnalysis &sizes);
+
+  /// The arguments of its own size. There are none if it waits for another
+  /// collective, or lies at the end of a long chain.
+  SmallVector<Value> streams;
+  SmallVector<TensorOpInterface> awaited;
+};
+} // namespace
+
+Sources::Sources(ReduceOp op, const SizeAnalysis &sizes) {
   constexpr size_t kMaxValues = 128;
   llvm::SetVector<Value> cone(llvm::from_range, op.getInputs());
-  SmallVector<Value> streams;
-  for (size_t next = 0; next < cone.size(); ++next) {
+  for (size_t next = 0; next < std::min(cone.size(), kMaxValues); ++next) {
     Value tensor = cone[next];
     TensorOpInterface producer = getProducer(tensor);
-    if (next == kMaxValues || (producer && isCollective(producer)))
-      return {};
-    if (producer)
+    if (producer && isCollective(producer))
+      awaited.push_back(producer);
+    else if (producer)
       cone.insert_range(
           llvm::make_filter_range(producer->getOperands(), isTensor));
     else if (sizes.getElementCount(tensor) == sizes.getElementCount(cone[0]))
       streams.push_back(tensor);
   }
-  return streams;
+  if (cone.size() > kMaxValues || !awaited.empty())
+    streams.clear();
 }
 
 namespace {
-/// Finds the reductions beside which a sum can start.
+/// Finds the reductions in whose kernels another can start.
 class Siblings {
 public:
-  Siblings(Block &body, const SizeAnalysis &sizes) : sizes(sizes) {
+  Siblings(Block &body, const SizeAnalysis &sizes, Bucket &bucket)
+      : sizes(sizes), bucket(bucket) {
     for (ReduceOp op : body.getOps<ReduceOp>()) {
       if (op.getAxes().empty() || op->use_empty())
         continue;
-      sources[op] = findStreams(op, sizes);
-      sources[op].push_back(op.getInputs().front());
-      for (Value source : sources[op])
+      sources[op] = Sources(op, sizes);
+      sources[op].streams.push_back(op.getInputs().front());
+      for (Value source : sources[op].streams)
         readers[source].push_back(op);
     }
   }
 
-  /// One that reads the same data, over the fewest of the axes of `op`.
-  ReduceOp findPartial(ReduceOp op) const {
-    ReduceOp best = op;
-    for (Value source : sources.lookup(op))
-      for (ReduceOp other : readers.lookup(source))
-        if (other.getAxes().size() < best.getAxes().size() &&
-            canStart(op, other))
-          best = other;
-    return best == op ? nullptr : best;
+  /// The fewest of the axes of `op` that another reduction has, which reads the
+  /// same data, or normalizes it for `op`. Empty if there is no such reduction.
+  Axes findPartial(ReduceOp op) {
+    Axes best;
+    auto consider = [&](TensorOpInterface other) {
+      Axes axes = getReducedAxes(other);
+      if (!axes.empty() &&
+          axes.size() < (best.empty() ? op.getAxes().size() : best.size()) &&
+          canStart(op, other, axes))
+        best = axes;
+    };
+    const Sources &own = sources[op];
+    for (Value source : own.streams)
+      llvm::for_each(readers.lookup(source), consider);
+    // A longer row lies in several blocks, which would have to meet again.
+    constexpr int64_t kLongestRow = 32768;
+    for (TensorOpInterface other : own.awaited)
+      if (isLarge(op, sizes, bucket) &&
+          bucket.isAtMost(getRowLength(other, sizes), kLongestRow))
+        consider(other);
+    return best;
   }
 
 private:
-  bool canStart(ReduceOp op, ReduceOp other) const {
-    // Partial sums of so many terms add little traffic.
+  bool canStart(ReduceOp op, TensorOpInterface other, const Axes &axes) const {
+    // Partial results of so many terms add little traffic.
     constexpr int64_t kManyTerms = 64;
-    Value terms = op.getInputs().front(), others = other.getInputs().front();
+    Value terms = op.getInputs().front(), others = other->getOperand(0);
+    auto reduce = dyn_cast<ReduceOp>(*other);
     if (sizes.getShape(terms) != sizes.getShape(others) ||
-        countTerms(other, sizes) ||
-        !llvm::all_of(other.getAxes(), [&](int64_t axis) {
+        (reduce && countTerms(reduce, sizes)) ||
+        !llvm::all_of(axes, [&](int64_t axis) {
           return llvm::is_contained(op.getAxes(), axis);
         }))
       return false;
-    if (terms == others && isPlainSum(other))
+    if (terms == others && isPlain(reduce) && reduce.getKind() == op.getKind())
       return true;
-    auto extents = llvm::map_to_vector(other.getAxes(), [&](int64_t axis) {
-      return sizes.getShape(terms)[axis];
-    });
-    return sizes.getContext().getProduct(extents).getRange().min >= kManyTerms;
+    return isLarge(op, sizes, bucket) &&
+           bucket.isAtLeast(getRowLength(other, sizes), kManyTerms);
   }
 
   const SizeAnalysis &sizes;
-  DenseMap<Operation *, SmallVector<Value>> sources;
-  DenseMap<Value, SmallVector<ReduceOp>> readers;
+  Bucket &bucket;
+  DenseMap<Operation *, Sources> sources;
+  DenseMap<Value, SmallVector<TensorOpInterface>> readers;
 };
 } // namespace
 
-static void sumInTwoSteps(ReduceOp op, const Axes &first) {
+static void reduceInTwoSteps(ReduceOp op, const Axes &first) {
   Axes rest;
   for (int64_t axis : op.getAxes())
     if (!llvm::is_contained(first, axis))
       rest.push_back(axis - llvm::count_if(first, [&](int64_t gone) {
                        return gone < axis;
                      }));
-  FusionBuilder b(op.getLoc(), OpBuilder(op));
-  Tensor partial = reduce(Combiner::Add, b.wrap(op.getInputs().front()), first);
-  replace(op.getResult(0), reduce(Combiner::Add, partial, rest), b);
+  OpBuilder builder(op);
+  auto partial = cast<ReduceOp>(builder.clone(*op));
+  if (auto named = dyn_cast<NameLoc>(op.getLoc()))
+    partial->setLoc(named.getChildLoc());
+  RankedTensorType::Builder type(
+      cast<RankedTensorType>(op.getInputs().front().getType()));
+  for (int64_t axis : llvm::reverse(first))
+    type.dropDim(axis);
+  partial.setAxes(first);
+  partial.getResult(0).setType(RankedTensorType(type));
+  op.setAxes(rest);
+  op->setOperand(0, partial.getResult(0));
 }
 
 namespace {
@@ -276,7 +319,7 @@ static void simplify(func::FuncOp function) {
     SizeAnalysis sizes(function);
     Bucket bucket(sizes);
     DenseSet<Operation *> held = findHeldRows(body);
-    Siblings siblings(body, sizes);
+    Siblings siblings(body, sizes, bucket);
     DenseSet<ArrayRef<Expr>> reducedShapes;
     for (ReduceOp op : body.getOps<ReduceOp>())
       if (!op.getAxes().empty())
@@ -290,14 +333,14 @@ static void simplify(func::FuncOp function) {
           return shape[axis].getConstantTerm();
         });
         rewrites.push_back([=] { unroll(op, extents, count); });
-      } else if (!isPlainSum(op)) {
+      } else if (!isPlain(op)) {
         continue;
-      } else if (ReduceOp partial = siblings.findPartial(op);
-                 partial && isLarge(op, sizes, bucket)) {
-        Axes first(partial.getAxes());
-        rewrites.push_back([=] { sumInTwoSteps(op, first); });
+      } else if (Axes first = siblings.findPartial(op);
+                 !first.empty() && isLarge(op, sizes, bucket)) {
+        rewrites.push_back([=] { reduceInTwoSteps(op, first); });
       } else if (auto sum = findBeforeViews(op, reducedShapes, sizes);
-                 sum && isLarge(op, sizes, bucket)) {
+                 sum && op.getKind() == Combiner::Add &&
+                 isLarge(op, sizes, bucket)) {
         rewrites.push_back([=] { sumBeforeViews(op, *sum); });
       }
     }

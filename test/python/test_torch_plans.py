@@ -260,6 +260,38 @@ def test_moved_rows_are_normalized_in_one_kernel(device, name, dynamic):
     step(device, function, x, weight, scale=10, dynamic=dynamic)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.cosine_similarity,
+        lambda x, y: rms_norm(x) + F.layer_norm(y, y.shape[1:]),
+        lambda x, y: (x.softmax(1) * y.log_softmax(1)).sum(1),
+    ],
+    ids=["cosine", "two_norms", "cross_entropy"],
+)
+def test_norms_whose_results_meet_share_a_kernel(device, function, dynamic):
+    x, y = torch.randn(2, 40, 768)
+    assert check(device, function, x, y, scale=8, dynamic=dynamic).launches == 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: F.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean"),
+        lambda x, y: (rms_norm(x) * y).abs().amax(),
+    ],
+    ids=["loss", "scale"],
+)
+def test_a_total_of_normalized_rows_reads_them_once(sim, function, dynamic):
+    x, y = torch.randn(2, 1024, 512)
+    with fuser.Simulator(traffic=True) as simulator:
+        check(sim, function, x, y, scale=8, dynamic=dynamic)
+    in_global = [entry for entry in simulator.traffic if entry.memory == "global"]
+    assert sum(entry.bytes_read for entry in in_global) < 2.1 * x.nbytes
+
+
 def test_dropped_rows_are_not_read(sim):
     x = torch.randn(4, 100, 64)
     with fuser.Simulator(traffic=True) as simulator:

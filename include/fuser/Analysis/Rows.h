@@ -22,7 +22,7 @@ inline constexpr int64_t kMaxSharedResults = 4096;
 
 bool isOrdered(const StagePlan &plan);
 
-/// Returns how many elements of a row the op reads.
+/// Returns how many elements of a row the op reads. It may be a reduction too.
 Expr getRowLength(TensorOpInterface op, const Sizes &sizes);
 /// Returns how many elements a row of results takes in the stage's buffer. Rows
 /// are the buffer's innermost axis.

@@ -85,9 +85,10 @@ def FuserSimplifyReductions : Fuser_TensorPass<"fuser-simplify-reductions"> {
   let summary = "Rewrite reductions of large tensors so that they join others";
   let description = [{
     A reduction of up to eight elements becomes a map of slices, unless it
-    follows a sort or its results are spread over the row again. A sum starts
-    with the fewer axes of another reduction that reads the same data. A sum of
-    all but one axis moves above views, to a shape that another reduction has.
+    follows a sort or its results are spread over the row again. One with a
+    built-in combiner starts with the fewer axes of another that reads the same
+    data, or that normalizes its terms. A sum of all but one axis moves above
+    views, to a shape that another reduction has.
   }];
 }
 
