@@ -33,9 +33,7 @@ static bool isComputedWith(Value tensor,
   return false;
 }
 
-/// One kernel would compute such a piece's transcendental function for the
-/// elements of all the others too.
-static bool isDear(Value piece) {
+bool fuser::isDear(Value piece) {
   auto isTranscendental =
       llvm::IsaPred<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp,
                     math::Log2Op, math::Log1pOp, math::TanhOp, math::ErfOp,
@@ -76,13 +74,9 @@ static int64_t findGrain(Value tensor, const SizeAnalysis &sizes) {
                                                : axis;
 }
 
-bool fuser::doPiecesDiffer(CatOp cat, int64_t grain,
-                           const SizeAnalysis &sizes) {
-  // No tile suits pieces of two grains, so one would be transposed beforehand.
+bool fuser::hasTwoGrains(CatOp cat, int64_t grain, const SizeAnalysis &sizes) {
   llvm::SmallDenseSet<int64_t> grains;
   for (Value piece : cat.getInputs()) {
-    if (isDear(piece))
-      return true;
     int64_t own = findGrain(piece, sizes);
     grains.insert(own == kNoAxis ? grain : own);
   }

@@ -9,9 +9,13 @@
 
 namespace mlir::fuser {
 
-/// Whether one kernel for all of the pieces would do more than a kernel for
-/// each. `grain` is the axis along which the whole is contiguous.
-bool doPiecesDiffer(CatOp cat, int64_t grain, const SizeAnalysis &sizes);
+/// Whether the pieces are contiguous along different axes. No tile suits them
+/// all, so one would be transposed beforehand. `grain` is the whole's axis.
+bool hasTwoGrains(CatOp cat, int64_t grain, const SizeAnalysis &sizes);
+
+/// Whether a piece takes a transcendental function, which the cat's kernel
+/// would compute for the elements of all the others too.
+bool isDear(Value piece);
 
 /// Whether the kernel of a norm, a sort or a scan holds all of a piece, and
 /// could store it. The cat's kernel would have to read it again.

@@ -112,7 +112,12 @@ bool Candidate::savesWork(Bucket &bucket) {
   int64_t grain = sizes.getShape(whole) == sizes.getShape(cat)
                       ? order.back()
                       : cat.getType().getRank() - 1;
-  if (doPiecesDiffer(cat, grain, sizes))
+  if (!results.empty() && hasTwoGrains(cat, grain, sizes))
+    return true;
+  // Another reader could join the cat's kernel, but not those of the pieces.
+  if (!isOnlyReturned)
+    return false;
+  if (llvm::any_of(cat.getInputs(), isDear))
     return true;
   // Rows that start within a word would move by halves of one, which is slower
   // than a second read.
@@ -135,13 +140,12 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
   auto isLarge = [&] {
     return bucket.isAtLeast(sizes.getElementCount(cat), kMinRereadElements);
   };
-  if (epilogue ? !(isOnlyReturned && savesWork(bucket) && isLarge())
-               : count < kMinStoredPieces)
+  if (epilogue ? !(savesWork(bucket) && isLarge()) : count < kMinStoredPieces)
     return false;
   int64_t shortest = kMinRunBytes / getElementBytes(whole.getType());
   if (areInterleaved && !bucket.isAtLeast(getRun(), shortest * int64_t(count)))
     return false;
-  return isOnlyReturned || (count >= kMinRereadPieces && isLarge());
+  return epilogue || isOnlyReturned || (count >= kMinRereadPieces && isLarge());
 }
 
 /// One question covers all the pieces. With one for each, a list of ragged

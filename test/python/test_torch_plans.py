@@ -227,6 +227,18 @@ def test_a_rotation_of_joined_sequences_stays_with_their_norms(device, dynamic):
     assert compiled.workspace_bytes == 0
 
 
+def test_pieces_of_two_layouts_that_are_returned_and_read(device):
+    def function(x, y):
+        whole = torch.cat([x, y]) + 1
+        return whole, rms_norm(whole)
+
+    x, y = torch.randn(512, 1024).T, torch.randn(1024, 512)
+    compiled, wanted = Compiled(device, function), function(x.double(), y.double())
+    for got, want in zip(compiled(x, y), wanted, strict=True):
+        assert_matches(got, want)
+    assert compiled.workspace_bytes == 0
+
+
 def test_a_cat_that_meets_its_own_transpose(device):
     def function(x, y):
         whole = torch.cat([x.tanh(), y])
