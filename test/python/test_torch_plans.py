@@ -304,6 +304,21 @@ def test_a_total_of_normalized_rows_reads_them_once(sim, function, dynamic):
     assert sum(entry.bytes_read for entry in in_global) < 2.1 * x.nbytes
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("batch", [3, 40], ids=["ours", "cublas"])
+@pytest.mark.parametrize("token", [0, slice(-1, None)], ids=["first", "last"])
+def test_a_head_normalizes_only_its_tokens(sim, token, batch, dynamic):
+    def function(x, weight):
+        return F.linear(F.layer_norm(x, x.shape[2:])[:, token], weight)
+
+    x, weight = torch.randn(batch, 16000 // batch, 256), torch.randn(256, 256) / 16
+    with fuser.Simulator(traffic=True) as simulator:
+        compiled = check(sim, function, x, weight, scale=8, dynamic=dynamic)
+    in_global = [entry for entry in simulator.traffic if entry.memory == "global"]
+    assert sum(entry.bytes_read for entry in in_global) < x.nbytes / 2
+    assert "bmm" not in str(compiled.reports[0].left)
+
+
 def test_dropped_rows_are_not_read(sim):
     x = torch.randn(4, 100, 64)
     with fuser.Simulator(traffic=True) as simulator:

@@ -3,9 +3,14 @@
 
 from __future__ import annotations
 
+import math
+import operator
+
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import (
     describe,
     insert_before,
@@ -13,6 +18,7 @@ from fuser._private.torch_backend.nodes import (
     value_of,
     writes,
 )
+from fuser._private.torch_backend.registry import LOWERINGS, VIEWS
 
 aten = torch.ops.aten
 _NARROW = (torch.bfloat16, torch.float16)
@@ -109,6 +115,49 @@ def pad_to_alignment(graph: fx.Graph, device_type: str) -> None:
         is_product = node.target in (aten.mm.default, aten.addmm.default)
         if is_product and all(_is_dense_on(x, device_type) for x in node.args):
             padder.visit(node)
+
+
+def fold_single_rows(graph: fx.Graph, device_type: str) -> None:
+    """PyTorch multiplies the last tokens of sequences by a frozen weight one at a time,
+    which reads the weight once for each."""
+    for node in graph.find_nodes(op="call_function", target=aten.bmm.default):
+        left, right = node.args
+        if (
+            all(_is_dense_on(x, device_type) for x in node.args)
+            and statically_known_true(value_of(left).shape[1] == 1)
+            and statically_known_true(value_of(right).shape[0] > 1)
+            and statically_known_true(value_of(right).stride(0) == 0)
+        ):
+            rows = insert_before(node, aten.select.int, left, 1, 0)
+            matrix = insert_before(node, aten.select.int, right, 0, 0)
+            product = insert_before(node, aten.mm.default, rows, matrix)
+            replace(node, insert_before(node, aten.unsqueeze.default, product, 1))
+
+
+def _is_small_part(view: fx.Node) -> bool:
+    """Whether a fusion would store twice its elements or more, for this view alone."""
+    base = view
+    while base.target in VIEWS and len(base.users) == 1:
+        base = base.args[0]
+    source = base.args[0] if base.target is operator.getitem else base
+    if len(base.users) > 1 or source.target not in LOWERINGS:
+        return False
+    part, whole = (math.prod(layouts.example_of(value_of(x))[0]) for x in (view, base))
+    return 0 < 2 * part <= whole
+
+
+def copy_small_parts(graph: fx.Graph, device_type: str) -> None:
+    """A classifier reads one token of each sequence. Given a copy of those to store, a
+    fusion computes no others."""
+    for op in (aten.mm.default, aten.addmm.default):
+        for node in graph.find_nodes(op="call_function", target=op):
+            rows = node.args[-2]
+            if _is_dense_on(rows, device_type) and _is_small_part(rows):
+                dense = torch.contiguous_format
+                copy = insert_before(
+                    node, aten.clone.default, rows, memory_format=dense
+                )
+                node.replace_input_with(rows, copy)
 
 
 def _is_dense_on(node: fx.Node, device_type: str) -> bool:

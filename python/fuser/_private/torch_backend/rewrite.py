@@ -155,6 +155,8 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         simplify.prepare(graph, device_type)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
+    if kind == "inference" and not is_invariant:
+        matmuls.fold_single_rows(graph, device_type)
     if kind != "backward":
         # These may add guards, for which a backward graph is too late.
         attention.take_few_queries(graph, device_type, is_invariant)
@@ -163,6 +165,7 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         products.separate(graph)
         in_place.guard_short_lists(graph)
     if kind == "inference":
+        matmuls.copy_small_parts(graph, device_type)
         matmuls.pad_to_alignment(graph, device_type)
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)
