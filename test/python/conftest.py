@@ -15,7 +15,7 @@ os.environ["FUSER_CACHE_DIR"] = tempfile.mkdtemp(prefix="fuser-tests-")
 atexit.register(shutil.rmtree, os.environ["FUSER_CACHE_DIR"], ignore_errors=True)
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 sys.path.append(str(Path(__file__).parents[2] / "tools"))
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("idioms", "support")
 
 
 def _device(name):

@@ -109,6 +109,21 @@ def test_no_block_has_a_whole_row_of_a_radix_sort(sim):
         sim.run(Scheduled(build, spread("radix", block_x=256, grid_y=2), x), x)
 
 
+@pytest.mark.parametrize("chip", ["sm_90", "sm_120"])
+def test_a_few_rows_that_may_be_none_fit_the_device(chip):
+    program = fuser.compile("""
+      func.func @f(%x: tensor<?x?xf32>) -> tensor<?x?xf32> attributes {fuser.generic} {
+        %rows = fuser.dim %x, 0 : tensor<?x?xf32>
+        %one = arith.constant 1 : index
+        fuser.check %rows le %one, "there are {0} rows, and not {1}"
+        %y = fuser.scan add %x axis 1 : tensor<?x?xf32> -> tensor<?x?xf32>
+        return %y : tensor<?x?xf32>
+      }""")
+    x = torch.arange(100.0)[None]
+    with fuser.Simulator(chip=chip):
+        assert torch.equal(program.execute([x])[0], x.cumsum(1))
+
+
 @pytest.mark.parametrize("k", [9, 5000])
 def test_64_bit_positions(device, k):
     """A generic function assumes nothing of its sizes."""

@@ -281,7 +281,8 @@ int64_t Planner::roundUpLength(Expr length, int64_t first) {
 /// each has a few tiles to work on.
 void Planner::shareRows(int64_t length, int64_t resident, bool isCooperative) {
   int64_t limit = length / (isCooperative ? 2 * threads * items : 32 * threads);
-  if (limit < 2)
+  // Where there may be no rows, the grid has a spare one, which would not fit.
+  if (limit < 2 || (isCooperative && rows.count.getRange().min < 1))
     return;
   SmallVector<int64_t> steps;
   for (int64_t step : getPowersOfTwo(1, resident / 2))
