@@ -23,19 +23,24 @@ static bool isInternal(Value tensor) {
   });
 }
 
-/// Whether a tensor's only reader repeats it, perhaps through other views.
-static bool isRepeatedByViews(Value tensor) {
-  Operation *user = tensor.hasOneUse() ? *tensor.user_begin() : nullptr;
-  return user && user->hasTrait<View>() &&
-         (isa<ExpandOp>(user) || isRepeatedByViews(user->getResult(0)));
+static Operation *getOnlyUser(Operation *op) {
+  return op && op->hasOneUse() ? *op->user_begin() : nullptr;
 }
 
-/// Lays an op's results out as its widest input lies, or else as suits a reader
-/// that goes through them many times.
+/// Whether the only reader of a view is a product that repeats it, perhaps
+/// through other views.
+static bool isRepeatedInProduct(Operation *view) {
+  Operation *user = getOnlyUser(view);
+  if (isa<ExpandOp>(view) && isa_and_present<MapOp>(user))
+    return isa_and_present<ReductionOpInterface>(getOnlyUser(user));
+  return user && user->hasTrait<View>() && isRepeatedInProduct(user);
+}
+
+/// Lays an op's results out as its widest input lies, or else as suits a
+/// product that goes through them many times.
 void Segmenter::chooseStrideOrder(Operation *op) {
-  if (auto permute = dyn_cast_if_present<PermuteOp>(
-          op->hasOneUse() ? *op->user_begin() : nullptr);
-      permute && !whole && isInternal(permute) && isRepeatedByViews(permute))
+  if (auto permute = dyn_cast_if_present<PermuteOp>(getOnlyUser(op));
+      permute && !whole && isInternal(permute) && isRepeatedInProduct(permute))
     return setStrideOrder(cast<OpResult>(permute->getOperand(0)),
                           permute.getOrder());
   Fusion fusion(getCone(op).ops.getArrayRef(), {}, getSizes());

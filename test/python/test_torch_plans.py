@@ -7,7 +7,7 @@ import fuser
 import pytest
 import torch
 import torch.nn.functional as F
-from idioms import check, step
+from idioms import channels_last, check, step
 from recording import Compiled
 from support import assert_matches, widen
 
@@ -201,3 +201,15 @@ def test_caches_of_symbolic_size_are_written_without_a_sort(device, counts):
             write(k[update], v[update], slots[update], *caches)
         torch.testing.assert_close([x.cpu() for x in ours], caches, rtol=0, atol=0)
         assert "sort" not in compiled.schedulers
+
+
+def test_the_gradient_between_two_pools_stays_channels_last(device):
+    def function(x):
+        return F.max_pool2d(F.max_pool2d(x, 3, 2, 1), 3, 1, 1)
+
+    def gradient(x, tangent):
+        return torch.func.vjp(function, x)[1](tangent)[0]
+
+    x, tangent = channels_last(8, 64, 64, 64), channels_last(8, 64, 32, 32)
+    compiled = check(device, gradient, x, tangent, scale=16)
+    assert set(compiled.schedulers) == {"pointwise"}
