@@ -194,23 +194,25 @@ public:
   /// The fewest of the axes of `op` that another reduction has, which reads the
   /// same data, or normalizes it for `op`. Empty if there is no such reduction.
   Axes findPartial(ReduceOp op) {
+    // A longer row lies in several blocks, which would have to meet again.
+    constexpr int64_t kLongestRow = 32768;
     Axes best;
-    auto consider = [&](TensorOpInterface other) {
+    // Each question is a guard, so those come last.
+    auto consider = [&](TensorOpInterface other, bool isAwaited) {
       Axes axes = getReducedAxes(other);
       if (!axes.empty() &&
           axes.size() < (best.empty() ? op.getAxes().size() : best.size()) &&
-          canStart(op, other, axes))
+          canStart(op, other, axes) &&
+          (!isAwaited ||
+           bucket.isAtMost(getRowLength(other, sizes), kLongestRow)))
         best = axes;
     };
     const Sources &own = sources[op];
     for (Value source : own.streams)
-      llvm::for_each(readers.lookup(source), consider);
-    // A longer row lies in several blocks, which would have to meet again.
-    constexpr int64_t kLongestRow = 32768;
+      for (TensorOpInterface other : readers.lookup(source))
+        consider(other, /*isAwaited=*/false);
     for (TensorOpInterface other : own.awaited)
-      if (isLarge(op, sizes, bucket) &&
-          bucket.isAtMost(getRowLength(other, sizes), kLongestRow))
-        consider(other);
+      consider(other, /*isAwaited=*/true);
     return best;
   }
 
