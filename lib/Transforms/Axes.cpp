@@ -48,13 +48,16 @@ std::optional<Axes> fuser::getOperandAxes(OpOperand &operand,
   return found;
 }
 
-RankedTensorType fuser::getResized(Type type, int64_t axis,
-                                   OpFoldResult extent) {
+RankedTensorType fuser::withExtent(Type type, int64_t axis, int64_t extent) {
   auto tensor = cast<RankedTensorType>(type);
   SmallVector<int64_t> shape(tensor.getShape());
-  shape[axis] =
-      isa<Value>(extent) ? ShapedType::kDynamic : *getConstantIntValue(extent);
+  shape[axis] = extent;
   return tensor.clone(shape);
+}
+
+RankedTensorType fuser::withExtent(Type type, int64_t axis,
+                                   OpFoldResult extent) {
+  return withExtent(type, axis, decomposeMixedValues(extent).first.front());
 }
 
 template <typename Op>
@@ -69,7 +72,7 @@ static void setSize(Op op, ptrdiff_t position, OpFoldResult extent) {
 
 void fuser::resize(Operation *op, int64_t axis, OpFoldResult extent) {
   for (Value result : op->getResults())
-    result.setType(getResized(result.getType(), axis, extent));
+    result.setType(withExtent(result.getType(), axis, extent));
   if (auto reshape = dyn_cast<ReshapeOp>(op))
     setSize(reshape, axis, extent);
   if (auto expand = dyn_cast<ExpandOp>(op);

@@ -20,8 +20,9 @@ std::optional<Axes> getOperandAxes(OpOperand &operand, ArrayRef<int64_t> axes,
 /// Gives an axis of an op's results another extent. The caller does so for its
 /// operands.
 void resize(Operation *op, int64_t axis, OpFoldResult extent);
-/// The type of a tensor after `resize`.
-RankedTensorType getResized(Type type, int64_t axis, OpFoldResult extent);
+/// A tensor's type with another extent on one axis.
+RankedTensorType withExtent(Type type, int64_t axis, int64_t extent);
+RankedTensorType withExtent(Type type, int64_t axis, OpFoldResult extent);
 
 /// A constant, or else a value that `builder` computes.
 OpFoldResult materialize(OpBuilder &builder, Location loc, Expr size,

@@ -6,6 +6,7 @@
 #include "Axes.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
+#include "fuser/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
@@ -146,7 +147,7 @@ SmallVector<Value> Epilogue::applyToPieces(OpBuilder &builder) {
     IRMapping parts;
     parts.map(cat.getResult(),
               builder.createOrFold<RetypeOp>(
-                  loc, getResized(cat.getType(), axes[cat], length), piece));
+                  loc, withExtent(cat.getType(), axes[cat], length), piece));
     for (Operation *op : llvm::drop_begin(ops)) {
       IRMapping operands;
       for (OpOperand &use : op->getOpOperands()) {
@@ -154,15 +155,14 @@ SmallVector<Value> Epilogue::applyToPieces(OpBuilder &builder) {
         if (!part && isTensor(whole))
           part = SliceOp::create(
               builder, loc,
-              getResized(whole.getType(), operandAxes[&use], length), whole,
+              withExtent(whole.getType(), operandAxes[&use], length), whole,
               operandAxes[&use], dynamicStart, fixedStart, dynamicLength,
               fixedLength, ArrayRef<int64_t>{1});
         if (part)
           operands.map(whole, part);
       }
       Operation *copy = builder.clone(*op, operands);
-      if (auto named = dyn_cast<NameLoc>(op->getLoc()))
-        copy->setLoc(named.getChildLoc());
+      copy->setLoc(getUnnamedLoc(op));
       resize(copy, axes[op], length);
       parts.map(op->getResults(), copy->getResults());
     }

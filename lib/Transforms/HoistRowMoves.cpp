@@ -81,11 +81,9 @@ private:
 } // namespace
 
 Move::Move(Operation *op, const SizeAnalysis &sizes)
-    : op(op), sizes(sizes), loc(op->getLoc()),
+    : op(op), sizes(sizes), loc(getUnnamedLoc(op)),
       from(sizes.getShape(op->getOperand(0))),
       to(sizes.getShape(op->getResult(0))) {
-  if (auto named = dyn_cast<NameLoc>(loc))
-    loc = named.getChildLoc();
   auto take = [&](auto move, ArrayRef<int64_t> fixed, ValueRange dynamic) {
     axes.assign(move.getAxes());
     for (OpFoldResult start : getMixedValues(fixed, dynamic, op->getContext()))
@@ -125,10 +123,11 @@ Value Move::apply(OpBuilder &builder, Value tensor, const Axes &places,
       start = start * -1;
       std::swap(old, extent);
     }
-    Type type = getResized(tensor.getType(), place, get(extent));
+    OpFoldResult length = get(extent);
+    Type type = withExtent(tensor.getType(), place, length);
     auto [fixedStart, dynamicStart] = decomposeMixedValues(get(start));
     if (auto slice = dyn_cast<SliceOp>(op)) {
-      auto [fixed, dynamic] = decomposeMixedValues(get(extent));
+      auto [fixed, dynamic] = decomposeMixedValues(length);
       tensor = SliceOp::create(builder, loc, type, tensor, place, dynamicStart,
                                fixedStart, dynamic, fixed,
                                slice.getSteps().slice(number, 1));

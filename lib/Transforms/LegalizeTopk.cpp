@@ -3,6 +3,7 @@
 
 #include "fuser/Transforms/Passes.h"
 
+#include "Axes.h"
 #include "NarrowTopk.h"
 #include "fuser/Analysis/Bucket.h"
 #include "fuser/Dialect/FuserOps.h"
@@ -76,13 +77,6 @@ static Decision decide(Operation *op, Expr k, Expr length, Bucket &bucket) {
   if (bound > getMostSelected(op))
     return {Form::SortAndSlice};
   return {Form::Selection, std::max<int64_t>(bound, 1)};
-}
-
-static RankedTensorType withExtent(Type type, int64_t axis, int64_t extent) {
-  auto tensor = cast<RankedTensorType>(type);
-  SmallVector<int64_t> shape(tensor.getShape());
-  shape[axis] = extent;
-  return tensor.clone(shape);
 }
 
 //===----------------------------------------------------------------------===//

@@ -37,8 +37,7 @@ void fuser::eraseDeadOps(Block &block) {
 
 Value fuser::cloneOnto(OpBuilder &builder, Operation *map, Value tensor) {
   Operation *copy = builder.clone(*map);
-  if (auto named = dyn_cast<NameLoc>(map->getLoc()))
-    copy->setLoc(named.getChildLoc());
+  copy->setLoc(getUnnamedLoc(map));
   copy->setOperand(0, tensor);
   Value result = copy->getResult(0);
   result.setType(
@@ -82,8 +81,7 @@ static void replace(Operation *op, ValueRange values) {
   op->erase();
 }
 
-/// The op's location without its name, for the helpers made around it.
-static Location getUnnamedLoc(Operation *op) {
+Location fuser::getUnnamedLoc(Operation *op) {
   auto named = dyn_cast<NameLoc>(op->getLoc());
   return named ? named.getChildLoc() : op->getLoc();
 }

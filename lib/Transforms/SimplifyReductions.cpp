@@ -250,8 +250,7 @@ static void reduceInTwoSteps(ReduceOp op, const Axes &first) {
                      }));
   OpBuilder builder(op);
   auto partial = cast<ReduceOp>(builder.clone(*op));
-  if (auto named = dyn_cast<NameLoc>(op.getLoc()))
-    partial->setLoc(named.getChildLoc());
+  partial->setLoc(getUnnamedLoc(op));
   RankedTensorType::Builder type(
       cast<RankedTensorType>(op.getInputs().front().getType()));
   for (int64_t axis : llvm::reverse(first))
@@ -280,7 +279,7 @@ findBeforeViews(ReduceOp op, const DenseSet<ArrayRef<Expr>> &reducedShapes,
                 const SizeAnalysis &sizes) {
   ColumnSum sum{op.getInputs().front(), 0, {}};
   ArrayRef<Expr> own = sizes.getShape(sum.source);
-  if (own.size() != op.getAxes().size() + 1)
+  if (op.getKind() != Combiner::Add || own.size() != op.getAxes().size() + 1)
     return std::nullopt;
   while (llvm::is_contained(op.getAxes(), sum.kept))
     ++sum.kept;
@@ -341,8 +340,7 @@ static void simplify(func::FuncOp function) {
                  !first.empty() && isLarge(op, sizes, bucket)) {
         rewrites.push_back([=] { reduceInTwoSteps(op, first); });
       } else if (auto sum = findBeforeViews(op, reducedShapes, sizes);
-                 sum && op.getKind() == Combiner::Add &&
-                 isLarge(op, sizes, bucket)) {
+                 sum && isLarge(op, sizes, bucket)) {
         rewrites.push_back([=] { sumBeforeViews(op, *sum); });
       }
     }

@@ -228,7 +228,8 @@ static LogicalResult splitCats(func::FuncOp function) {
   int64_t next = 0;
   for (Candidate &candidate : chosen)
     candidate.split(next);
-  mergeEqualOps(function);
+  if (!chosen.empty())
+    mergeEqualOps(function);
   return success();
 }
 

@@ -292,7 +292,7 @@ class LowerSort(_NativePass):
 
 
 class SimplifyReductions(_NativePass):
-    """Unrolls short reductions, and moves sums to where they join others."""
+    """Unrolls short reductions, and starts others where they can join a kernel."""
 
 
 class HoistRowMoves(_NativePass):

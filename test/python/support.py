@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import dataclasses
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -122,3 +124,10 @@ class Device:
             options=options,
         )
         return compiled, reports
+
+
+def count_spilled_bytes(path):
+    # The driver compiles relocatable code, which takes more registers.
+    command = ["ptxas", "-c", "-v", "-arch=sm_90", path, "-o", path.with_suffix(".o")]
+    report = subprocess.run(command, check=True, capture_output=True, text=True)
+    return max(map(int, re.findall(r"(\d+) bytes spill stores", report.stderr)))

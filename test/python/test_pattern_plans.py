@@ -2,11 +2,11 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import re
-import subprocess
 
 import pytest
 from fuser_bench import plans
 from fuser_bench.patterns import PATTERNS, Maker
+from support import count_spilled_bytes
 from torch._functorch import config
 
 # The most launches with static and with dynamic sizes. Any other pattern has one.
@@ -53,13 +53,6 @@ def check_traffic(name, fusions, launches):
     if not name.startswith(HAVE_WORKSPACE):
         inputs = sum(x.nbytes for x in PATTERNS[name].build(Maker("meta"))[1])
         assert sum(fusion["workspace_bytes"] for fusion in fusions) < inputs / 10
-
-
-def count_spilled_bytes(path):
-    # The driver compiles relocatable code, which takes more registers.
-    command = ["ptxas", "-c", "-v", "-arch=sm_90", path, "-o", path.with_suffix(".o")]
-    report = subprocess.run(command, check=True, capture_output=True, text=True)
-    return max(map(int, re.findall(r"(\d+) bytes spill stores", report.stderr)))
 
 
 @pytest.mark.parametrize("name", PATTERNS)

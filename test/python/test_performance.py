@@ -2,13 +2,12 @@
 # SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 import re
-import subprocess
 
 import fuser
 import pytest
 import torch
 from fuser_bench.cases import ALL_CASES, MAIN_GROUPS
-from support import assert_matches, define
+from support import assert_matches, count_spilled_bytes, define
 
 CASES = {name: case for name, case in ALL_CASES.items() if case.group in MAIN_GROUPS}
 
@@ -80,12 +79,7 @@ def test_a_benchmark_case_compiles_for_other_chips(name, chip):
 @pytest.mark.parametrize("name", [name for name in CASES if "top2048" not in name])
 def test_a_benchmark_case_does_not_spill(name, tmp_path):
     (tmp_path / "kernel.ptx").write_text(ptx_of(name))
-    # The driver compiles relocatable code, which takes more registers.
-    command = ["ptxas", "-c", "-v", "-arch=sm_90", "kernel.ptx", "-o", "kernel.o"]
-    report = subprocess.run(
-        command, cwd=tmp_path, check=True, capture_output=True, text=True
-    )
-    assert " 0 bytes spill stores" in report.stderr
+    assert count_spilled_bytes(tmp_path / "kernel.ptx") == 0
 
 
 @pytest.mark.parametrize(

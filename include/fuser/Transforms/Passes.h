@@ -23,6 +23,8 @@ bool isTensorFunction(func::FuncOp function);
 void eraseDeadOps(Block &block);
 /// Merges the equal ops of a function, and erases the dead ones.
 void mergeEqualOps(func::FuncOp function);
+/// The op's location without its name, for the helpers made around it.
+Location getUnnamedLoc(Operation *op);
 /// Applies a map of one operand and one result to a tensor of any shape.
 Value cloneOnto(OpBuilder &builder, Operation *map, Value tensor);
 
