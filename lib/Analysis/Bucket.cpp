@@ -3,6 +3,8 @@
 
 #include "fuser/Analysis/Bucket.h"
 
+#include "fuser/Analysis/Products.h"
+#include "fuser/Dialect/FuserIndexOps.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
@@ -332,24 +334,53 @@ static SmallVector<Expr> getCutSymbols(Operation *op, const Sizes &sizes) {
   return symbols;
 }
 
-/// A short axis that is cut or joined is a head, a group or half of one. If it
-/// is a power of two, it is part of a model and will not vary. As a constant it
-/// spares divisions, and shows which pieces are aligned. All other extents
-/// share one variant.
-void Bucket::askIfStructural(Operation *op) {
-  constexpr int64_t kLongest = 256;
-  for (Expr symbol : getCutSymbols(op, sizes)) {
-    int64_t value = evaluate(symbol).value_or(0);
-    if (value <= 0 || symbol.getRange().min > kLongest)
-      continue;
-    if (kLongest % value == 0) {
-      narrow(symbol, {value, value});
-      continue;
-    }
-    Expr longest = symbol.getContext().getConstant(kLongest);
-    narrow(symbol, Interval::atLeast(1));
-    narrow(divide(longest, symbol).second, Interval::atLeast(1));
-  }
+/// The symbols in the extents of a matrix that a few rows are multiplied with,
+/// or in the width of the rows that an index picks.
+static SmallVector<Expr> getWidthSymbols(TensorOpInterface op,
+                                         const Sizes &sizes) {
+  SmallVector<Expr> domain = op.getDomain(sizes), widths, symbols;
+  auto picksRows = [&](auto indexed) {
+    return indexed && indexed.getAxis() + 1 < domain.size();
+  };
+  if (picksRows(dyn_cast<GatherOp>(*op)) ||
+      picksRows(dyn_cast<ReduceRangeOp>(*op)))
+    widths.push_back(domain.back());
+  if (std::optional<Product> product = Product::match(op, sizes);
+      product && product->batch.empty() && !product->isSoftmax)
+    for (int64_t axis : llvm::concat<int64_t>(product->inner, product->columns))
+      widths.push_back(domain[axis]);
+  for (Expr width : widths)
+    width.walk([&](const Atom &atom) {
+      if (atom.kind == Atom::Symbol)
+        symbols.push_back(atom.self);
+    });
+  return symbols;
+}
+
+/// Some extents are part of a model and will not vary, if they are as round as
+/// a model's are. As constants they spare divisions and loops, and show which
+/// pieces are aligned. A short axis that is cut or joined is a head, a group or
+/// half of one.
+void Bucket::askIfStructural(TensorOpInterface op) {
+  constexpr int64_t kLongestHead = 256;
+  constexpr int64_t kWidthStep = 64, kWidths = (1 << 15) * 5 * 7 * 9;
+  for (Expr symbol : getCutSymbols(op, sizes))
+    pinIfRound(symbol, 1, kLongestHead);
+  for (Expr symbol : getWidthSymbols(op, sizes))
+    pinIfRound(symbol, kWidthStep, kWidths);
+}
+
+void Bucket::pinIfRound(Expr symbol, int64_t factor, int64_t multiple) {
+  int64_t value = evaluate(symbol).value_or(0);
+  if (value <= 0 || symbol.getRange().min > multiple)
+    return;
+  if (value % factor == 0 && multiple % value == 0)
+    return narrow(symbol, {value, value});
+  ExprContext &context = symbol.getContext();
+  narrow(symbol, Interval::atLeast(1));
+  narrow(divide(symbol, context.getConstant(factor)).second +
+             divide(context.getConstant(multiple), symbol).second,
+         Interval::atLeast(1));
 }
 
 //===----------------------------------------------------------------------===//

@@ -277,15 +277,18 @@ States WelfordOp::buildStates(LaneBuilder &b, ArrayRef<Item> items,
           b.apply<arith::SubFOp>(sums[1], excess), sums[2]};
 }
 
+static arith::FastMathFlags getWeighingFlags(WelfordOp op) {
+  return op->hasAttr(FuserDialect::kCoarse) ? arith::FastMathFlags::afn
+                                            : arith::FastMathFlags::arcp;
+}
+
 /// The pairwise update of Chan, Golub and LeVeque.
 States WelfordOp::buildCombine(LaneBuilder &b, ValueRange lhs, ValueRange rhs) {
   Type real = getElementTypeOrSelf(lhs[0]);
   Value count = b.apply<arith::AddIOp>(lhs[2], rhs[2]);
-  Value weight = applyWith<arith::DivFOp>(
-      b,
-      (*this)->hasAttr(FuserDialect::kCoarse) ? arith::FastMathFlags::afn
-                                              : arith::FastMathFlags::arcp,
-      toReal(b, rhs[2], real, false), toReal(b, count, real, true));
+  Value weight = applyWith<arith::DivFOp>(b, getWeighingFlags(*this),
+                                          toReal(b, rhs[2], real, false),
+                                          toReal(b, count, real, true));
   // Joining an empty state must change nothing, however division rounds.
   Value isFirst = b.compare(arith::CmpIPredicate::eq, count, rhs[2]);
   weight = b.select(isFirst, b.constant(real, 1), weight);
@@ -297,6 +300,38 @@ States WelfordOp::buildCombine(LaneBuilder &b, ValueRange lhs, ValueRange rhs) {
   Value within = b.apply<arith::AddFOp>(lhs[1], rhs[1]);
   return {b.apply<arith::AddFOp>(lhs[0], step),
           b.apply<arith::AddFOp>(within, between), count};
+}
+
+/// Finds the mean first, and then the deviations from it. The largest of the
+/// threads' means is the pivot, so equal values have no variance.
+States WelfordOp::buildMeeting(LaneBuilder &b, ValueRange states,
+                               OverTeam overTeam) {
+  auto real = cast<FloatType>(getElementTypeOrSelf(states[0]));
+  auto unlessEmpty = [&](Value count, Value value, Value otherwise) {
+    Value none = b.integer(count.getType(), 0);
+    return b.select(b.compare(arith::CmpIPredicate::ne, count, none), value,
+                    otherwise);
+  };
+  Value count = overTeam(Combiner::Add, states[2]);
+  Value lowest = b.constant(FloatAttr::get(
+      real, APFloat::getLargest(real.getFloatSemantics(), /*Negative=*/true)));
+  Value zero = b.constant(real, 0);
+  Value pivot = unlessEmpty(
+      count, overTeam(Combiner::Max, unlessEmpty(states[2], states[0], lowest)),
+      zero);
+
+  Value own = toReal(b, states[2], real, false);
+  Value weight = applyWith<arith::DivFOp>(b, getWeighingFlags(*this), own,
+                                          toReal(b, count, real, true));
+  Value distance = b.apply<arith::SubFOp>(states[0], pivot);
+  Value mean = b.apply<arith::AddFOp>(
+      pivot, overTeam(Combiner::Add, b.apply<arith::MulFOp>(distance, weight)));
+
+  Value delta = b.apply<arith::SubFOp>(states[0], mean);
+  Value between = multiplyLoosely(b, b.apply<arith::MulFOp>(delta, own), delta);
+  return {mean,
+          overTeam(Combiner::Add, b.apply<arith::AddFOp>(states[1], between)),
+          count};
 }
 
 Operation *WelfordOp::createMerge(OpBuilder &builder, ValueRange partials,

@@ -117,6 +117,14 @@ States MaxSumExpOp::buildCombine(LaneBuilder &b, ValueRange lhs,
   return rescaleAndAdd(b, *this, lhs, rhs);
 }
 
+States MaxSumExpOp::buildMeeting(LaneBuilder &b, ValueRange states,
+                                 OverTeam overTeam) {
+  Value max = overTeam(Combiner::Max, states[0]);
+  Value scale = expFrom(b, *this, getBase(b, states[0]), getBase(b, max));
+  return {max,
+          overTeam(Combiner::Add, b.apply<arith::MulFOp>(states[1], scale))};
+}
+
 Operation *MaxSumExpOp::createMerge(OpBuilder &builder, ValueRange partials,
                                     ArrayRef<int64_t> axes) {
   return createMergeOf(*this, builder, partials, axes);

@@ -14,9 +14,10 @@
 using namespace mlir;
 using namespace mlir::fuser;
 
-/// Past these, a kernel spills registers and takes long to compile.
+/// Past this, a kernel takes long to compile.
 static constexpr size_t kMaxOps = 320;
-static constexpr size_t kMaxCollectives = 8;
+/// More may spill registers, so only a price can justify them.
+static constexpr size_t kFewCollectives = 8;
 /// A launch has 4 KiB for its parameters: pointers, and their strides.
 static constexpr size_t kMaxTensors = 96;
 /// A floating op with a larger cone becomes a root.
@@ -104,8 +105,11 @@ std::string Segmenter::getObjection(const Segment &segment) {
   auto collectives = llvm::filter_to_vector(segment.ops, [](Operation *op) {
     return isCollective(cast<TensorOpInterface>(op));
   });
-  if (segment.ops.size() > kMaxOps || collectives.size() > kMaxCollectives ||
-      segment.inputs.size() + segment.outputs.size() > kMaxTensors)
+  if (segment.ops.size() > kMaxOps ||
+      segment.inputs.size() + segment.outputs.size() > kMaxTensors ||
+      (collectives.size() > kFewCollectives &&
+       !(llvm::all_of(collectives, llvm::IsaPred<ReductionOpInterface>) &&
+         isWorthPricing(segment))))
     return "the kernel would be too large";
   // A later segment may need any collective's results.
   SmallVector<Value> outputs(segment.outputs.getArrayRef());

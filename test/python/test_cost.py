@@ -59,12 +59,16 @@ def test_a_stream_is_priced_at_its_devices_bandwidth(chip, peak):
 def test_a_function_may_name_its_candidate(device):
     text = """
     func.func @f(%x: tensor<1024x512xf32>) -> tensor<512x1024xf32>
-        attributes {fuser.heuristics = #fuser.heuristics<candidate = 2>} {
+        attributes {fuser.heuristics = #fuser.heuristics<candidate = NUMBER>} {
       %0 = fuser.permute %x order [1, 0] : tensor<1024x512xf32> -> tensor<512x1024xf32>
       %1 = arith.negf %0 : tensor<512x1024xf32>
       return %1 : tensor<512x1024xf32>
     }"""
-    function, x = fuser.compile(text), device.put(torch.randn(1024, 512))
+    x = device.put(torch.randn(1024, 512))
+    (own,) = fuser.compile(text.replace("NUMBER", "0")).explain([x]).segments
+    assert own["scheduler"] == "transpose"
+    other = next(c["plan"] for c in own["candidates"] if "pointwise" in c["plan"])
+    function = fuser.compile(text.replace("NUMBER", other.partition(".")[0]))
     assert schedulers(function.explain([x])) == ["pointwise"]
     assert torch.equal(function(x)[0], -x.T)
 

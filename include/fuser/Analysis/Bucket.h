@@ -68,7 +68,10 @@ private:
   void narrow(Expr size, Interval range);
   void askTheBasics();
   void askIfExact(Operation *op);
-  void askIfStructural(Operation *op);
+  void askIfStructural(TensorOpInterface op);
+  /// Guards a symbol to its value, if that is a multiple of `factor` and
+  /// divides `multiple`. All other values share one guard.
+  void pinIfRound(Expr symbol, int64_t factor, int64_t multiple);
 
   const SizeAnalysis &sizes;
   bool isGeneric;

@@ -136,6 +136,12 @@ public:
   Expr getExtent(ParallelType type) const {
     return extents[llvm::to_underlying(type)];
   }
+  /// Returns whether a stage's team is four or more neighbours in one warp.
+  bool meetsInWarp(const StagePlan &plan) const {
+    std::optional<int64_t> team = getExtent(ParallelType::BlockX).getConstant();
+    return ArrayRef(plan.over) == ArrayRef(ParallelType::BlockX) &&
+           llvm::is_contained({4, 8, 16, 32}, team.value_or(0));
+  }
   /// Returns the variable that stands for a coordinate, or 0 where its extent
   /// is 1.
   Expr getCoordinate(ParallelType type) const {

@@ -92,6 +92,9 @@ struct Item {
   Value valid;
 };
 
+/// Gives each thread of a team the combination of one value from each.
+using OverTeam = function_ref<Value(Combiner, Value)>;
+
 /// The op's result is its first operand's elements, rearranged.
 template <typename Op>
 class View : public OpTrait::TraitBase<Op, View> {};

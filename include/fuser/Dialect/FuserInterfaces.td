@@ -80,6 +80,13 @@ def Fuser_ReductionOpInterface
       "::llvm::SmallVector<::mlir::Value>", "buildCombine",
       (ins "LaneBuilder &":$builder, "::mlir::ValueRange":$lhs,
            "::mlir::ValueRange":$rhs)>,
+    InterfaceMethod<[{
+        Combines the states of all the threads in a team, by a few plain sums
+        and extremes over it. Gives nothing if `buildCombine` is as cheap.
+      }],
+      "::llvm::SmallVector<::mlir::Value>", "buildMeeting",
+      (ins "LaneBuilder &":$builder, "::mlir::ValueRange":$states,
+           "OverTeam":$overTeam), "", "return {};">,
     InterfaceMethod<"Creates the op that merges tensors of partial states.",
       "::mlir::Operation *", "createMerge",
       (ins "::mlir::OpBuilder &":$builder, "::mlir::ValueRange":$partials,

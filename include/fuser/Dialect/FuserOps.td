@@ -409,9 +409,9 @@ def Fuser_GatherOp : Fuser_TensorOp<"gather",
 //===----------------------------------------------------------------------===//
 
 class Fuser_ReductionOp<string mnemonic, list<string> methods = [],
-                        list<Trait> traits = []>
-    : Fuser_TensorOp<mnemonic, methods # ["getIterKinds"],
-        traits # [DeclareOpInterfaceMethods<Fuser_ReductionOpInterface>]>;
+                        list<Trait> traits = [], list<string> builds = []>
+    : Fuser_TensorOp<mnemonic, methods # ["getIterKinds"], traits #
+        [DeclareOpInterfaceMethods<Fuser_ReductionOpInterface, builds>]>;
 
 def Fuser_ReduceOp
     : Fuser_ReductionOp<"reduce", ["addSizeChecks"], [IsolatedFromAbove]> {
@@ -445,7 +445,8 @@ def Fuser_ReduceOp
 }
 
 def Fuser_WelfordOp
-    : Fuser_ReductionOp<"welford", ["getAxisMap"], [AttrSizedOperandSegments]> {
+    : Fuser_ReductionOp<"welford", ["getAxisMap"], [AttrSizedOperandSegments],
+                        ["buildMeeting"]> {
   let summary = "The average, sum of squared deviations and count, in one pass";
   let description = [{
     With one input it reduces values. With three it merges partial states,
@@ -467,7 +468,8 @@ def Fuser_WelfordOp
   }];
 }
 
-def Fuser_MaxSumExpOp : Fuser_ReductionOp<"max_sum_exp"> {
+def Fuser_MaxSumExpOp
+    : Fuser_ReductionOp<"max_sum_exp", [], [], ["buildMeeting"]> {
   let summary = "The maximum `m` and the sum of `exp(x - m)`, in one pass";
   let description = [{
     `--fuser-online-softmax` makes this op. With two inputs it merges partial

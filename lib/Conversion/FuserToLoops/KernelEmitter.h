@@ -157,6 +157,7 @@ private:
   void finishReduction(const StagePlan &plan);
   /// Combines the partials across threads, and produces the results.
   void flushPartials();
+  LogicalResult meetInWarp(Partial &partial);
   void reduceAcrossThreads(MutableArrayRef<Partial *> group);
 
   // Prefetches.cpp.

@@ -304,6 +304,33 @@ void KernelEmitter::finishReduction(const StagePlan &plan) {
 // Across threads
 //===----------------------------------------------------------------------===//
 
+/// A team within a warp meets at no barrier, so it may meet several times.
+LogicalResult KernelEmitter::meetInWarp(Partial &partial) {
+  const StagePlan &plan = *partial.plan;
+  if (!nest.meetsInWarp(plan))
+    return failure();
+  b.setLoc(plan.stage.getOp().getLoc());
+  auto overTeam = [&](Combiner kind, Value value) {
+    Type type = value.getType();
+    auto reduce = AllReduceOp::create(
+        b, type, b.getI1Type(), value,
+        getParallelTypesAttr(b.getContext(), plan.over),
+        b.getArrayAttr(getIdentity(kind, getElementTypeOrSelf(type))),
+        /*lastBlock=*/false, /*round=*/Value(), /*rounds=*/Value());
+    Block &body = reduce.getCombiner().emplaceBlock();
+    body.addArguments({type, type}, {b.getLoc(), b.getLoc()});
+    LaneBuilder inner(b.getLoc(), &body, body.end());
+    YieldOp::create(
+        inner, inner.combine(kind, body.getArgument(0), body.getArgument(1)));
+    return reduce.getCombined().front();
+  };
+  Values states = getReduction(plan).buildMeeting(b, partial.states, overTeam);
+  if (states.empty())
+    return failure();
+  partial.states = states;
+  return success();
+}
+
 /// Reduces a group of partials with one op, so that they share its barriers and
 /// its workspace.
 void KernelEmitter::reduceAcrossThreads(MutableArrayRef<Partial *> group) {
@@ -367,7 +394,7 @@ void KernelEmitter::flushPartials() {
   partials.clear();
   llvm::MapVector<ArrayRef<ParallelType>, SmallVector<Partial *>> groups;
   for (Partial &partial : finished)
-    if (!partial.plan->over.empty())
+    if (!partial.plan->over.empty() && failed(meetInWarp(partial)))
       groups[partial.plan->over].push_back(&partial);
   for (auto &[over, group] : groups)
     reduceAcrossThreads(group);

@@ -6,6 +6,7 @@
 
 #include "Row.h"
 
+#include "fuser/Dialect/FuserKernelOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -29,12 +30,44 @@ Row::Row(DeviceBuilder &b, Operation *op, Region &source, Value length,
   row = team.team.index;
 }
 
+/// Moves the loads among `ops` to their front, with what their addresses need.
+/// The assembler moves none past a branch, such as a division has, so each
+/// would wait for the one before it.
+static void startLoadsTogether(Block &block, Block::iterator begin,
+                               Block::iterator end) {
+  auto ops = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(begin, end)));
+  auto isLoad = [](Operation *op) {
+    return isa<LoadOp>(op) && cast<LoadOp>(op).getReadonly();
+  };
+  DenseSet<Operation *> fixed, early;
+  for (Operation *op : ops)
+    if ((!isLoad(op) && !isMemoryEffectFree(op)) || op->getNumRegions() > 0 ||
+        llvm::any_of(op->getOperands(), [&](Value operand) {
+          return fixed.contains(operand.getDefiningOp());
+        }))
+      fixed.insert(op);
+  for (Operation *op : llvm::reverse(ops))
+    if (isLoad(op) ? !fixed.contains(op)
+                   : llvm::any_of(op->getUsers(), [&](Operation *user) {
+                       return early.contains(user);
+                     }))
+      early.insert(op);
+  for (Operation *op : ops)
+    if (!early.contains(op))
+      op->moveBefore(&block, end);
+}
+
 SmallVector<Vals> Row::readTuples(Val position, int64_t count, Val end) const {
+  Block &block = *b.getInsertionBlock();
+  size_t earlier = std::distance(block.begin(), b.getInsertionPoint());
   SmallVector<Vals> tuples(count);
   for (int64_t i = 0; i < count; i += lanes)
     for (Val vector : b.inlineRegion(source, umin(position + i, end - lanes)))
       for (auto [lane, value] : llvm::enumerate(vector.getLanes()))
         tuples[i + lane].push_back(value);
+  startLoadsTogether(block, std::next(block.begin(), earlier),
+                     b.getInsertionPoint());
   return tuples;
 }
 

@@ -24,6 +24,8 @@ static constexpr double kAccessInstructions = 5;
 static constexpr double kDivisionInstructions = 3;
 /// A shuffle and the step that takes in its value.
 static constexpr double kExchangeInstructions = 3;
+/// Two partial softmaxes each take an exponential, to meet at one maximum.
+static constexpr double kRescaleInstructions = 16;
 /// An element of shared memory, whose address is swizzled.
 static constexpr double kSharedInstructions = 2;
 /// A range is taken to have so many elements, as data decides its length.
@@ -244,8 +246,11 @@ void Counter::countReduction(const Sweep &sweep) {
       (loop.type == ParallelType::Serial ? turns : held) *=
           numbers.count(loop.extent);
   pass->words += held * states;
-  work.instructions += sweep.countThreads() * turns * held * states * states *
-                       std::log2(countTeam(plan)) * kExchangeInstructions;
+  double exchange = states * states * kExchangeInstructions;
+  if (isa<MaxSumExpOp>(*plan.stage.getOp()) && !nest.meetsInWarp(plan))
+    exchange += kRescaleInstructions;
+  work.instructions += sweep.countThreads() * turns * held * exchange *
+                       std::log2(countTeam(plan));
   // More threads than a warp's meet at a barrier, which is half of a wait.
   work.waits += countTeam(plan) > kWarp ? turns / 2 : 0;
   if (llvm::any_of(plan.over, isGridCoordinate))

@@ -395,8 +395,8 @@ OrderedScheduler::getAlternatives(const Fusion &fusion, Bucket &bucket,
     return all;
   // With fewer items, a warp's stores fill more of each cache line.
   Heuristics own = getHeuristics(fusion, bucket, device);
-  for (int64_t items : {8, 4}) {
-    if (!rows.isInner || items >= own.items)
+  for (int64_t items : {8, 4, 2}) {
+    if (!rows.isInner || items >= own.items || (items == 2 && own.lanes > 1))
       continue;
     all.push_back(own);
     all.back().items = items;

@@ -71,6 +71,16 @@ static std::optional<int64_t> findRepeatingAxis(const Fusion &fusion) {
   return best;
 }
 
+/// Whether most ranges are empty or of one element, as in an embedding's
+/// gradient. The kernel then mostly stores.
+static bool areRangesSparse(const Fusion &fusion) {
+  return llvm::all_of(fusion.getNodes(), [&](Operation *node) {
+    auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
+    return !range || isAtMost(fusion.sizes.getElementCount(range.getSource()),
+                              fusion.sizes.getElementCount(range) * 2);
+  });
+}
+
 /// The lanes of a fusion that reduces ranges, if it does. Those loops wait for
 /// one load after another, so a thread takes a wide vector of one row. Where
 /// each element has a range of its own, lanes would only wait for the longest.
@@ -92,20 +102,14 @@ static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
     // A few long ranges need every thread that they can have.
     Expr count = fusion.sizes.getElementCount(range.getResult());
     bool isMany = bucket.isAtLeast(count, kManyElements);
-    int64_t own = isMany ? bucket.getFactor(width, kRangeLanes) : 1;
+    // The threads of a narrow row each follow the same chain of indices.
+    bool isNarrow = isMany && !areRangesSparse(fusion) &&
+                    bucket.isAtMost(width, kRangeLanes * kWarp / 2);
+    int64_t own =
+        isMany ? bucket.getFactor(width, kRangeLanes * (isNarrow ? 2 : 1)) : 1;
     lanes = std::min(lanes.value_or(own), own);
   }
   return lanes;
-}
-
-/// Whether most ranges are empty or of one element, as in an embedding's
-/// gradient. The kernel then mostly stores.
-static bool areRangesSparse(const Fusion &fusion) {
-  return llvm::all_of(fusion.getNodes(), [&](Operation *node) {
-    auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
-    return !range || isAtMost(fusion.sizes.getElementCount(range.getSource()),
-                              fusion.sizes.getElementCount(range) * 2);
-  });
 }
 
 static SmallVector<int64_t> getStoredOrder(Operation *node,

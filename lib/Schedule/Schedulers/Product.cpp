@@ -117,7 +117,9 @@ static void chooseTiles(const Products &products, Extents extents,
   int64_t unroll =
       steps <= Products::kLoads ? steps : Products::kLoads / columns;
   // Each warp's sums go through shared memory, so more warps must pay for that.
-  bool needsMore = products.reducesRows();
+  // Blocks that a second wave would leave waiting need none.
+  bool needsMore = products.reducesRows() &&
+                   units / columns <= kResidentThreads / kBlock * chip;
   int64_t warps =
       std::min(steps / unroll, (needsMore ? kBlock : kSmallBlock) / kWarp);
   heuristics.lanes = lanes;
@@ -216,6 +218,11 @@ static void chooseSoftmax(Extents extents, bool isTiled, bool isInvariant,
              heuristics.minBlocks * device.getMultiprocessors(),
              std::min(most, kMaxSoftmaxSplits),
              /*maxCluster=*/1, heuristics);
+  // A turn loads nothing while it computes, and shorter ones overlap better.
+  constexpr int64_t kManyTurns = 8;
+  if (isTiled && !isInvariant && keys == kTurnKeys &&
+      turns / heuristics.splits >= kManyTurns)
+    heuristics.unroll /= 2;
 }
 
 /// Whatever sets the order of the terms follows from their number alone. A

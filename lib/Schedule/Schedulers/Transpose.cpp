@@ -339,11 +339,26 @@ struct TransposeScheduler final : Scheduler {
     heuristics.writeTile = tile[Tiling::kWritten];
     heuristics.readTile = tile[Tiling::kRead];
     heuristics.writeLanes = lanes[Tiling::kWritten];
-    heuristics.readLanes = lanes[Tiling::kRead];
+    // Pairs of elements share their address, even where no load holds both.
+    heuristics.readLanes = std::max<int64_t>(
+        lanes[Tiling::kRead], tile[Tiling::kRead] > 2 * kMinExtent ? 2 : 1);
     heuristics.threads = threads;
     heuristics.splits = splits;
     heuristics.minBlocks = resident;
     return heuristics;
+  }
+
+  SmallVector<Heuristics, 0> getAlternatives(const Fusion &fusion,
+                                             Bucket &bucket,
+                                             DeviceAttr device) const override {
+    // A smaller tile wastes less at the end of a side.
+    Heuristics own = getHeuristics(fusion, bucket, device);
+    SmallVector<Heuristics, 0> all;
+    for (Heuristics::Parameter tile :
+         {&Heuristics::writeTile, &Heuristics::readTile})
+      if (own.*tile > 2 * kMinExtent)
+        all.emplace_back(own).*tile /= 2;
+    return all;
   }
 
   LogicalResult apply(Schedule &schedule, const Fusion &fusion,

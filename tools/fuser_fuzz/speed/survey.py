@@ -90,9 +90,9 @@ class Survey:
         for family in (*FAMILIES, "all"):
             own = [r.ratios for r in self.measured if family in (r.case.family, "all")]
             line = f"{family:14}{len(own):4}"
-            for name in own[0] if own else ():
+            for name in dict.fromkeys(name for ratios in own for name in ratios):
                 # A program that stays with PyTorch has no kernel to count.
-                values = [ratios[name] or 1 for ratios in own]
+                values = [ratios[name] or 1 for ratios in own if name in ratios]
                 line += f" | {name} {statistics.geometric_mean(values):5.2f}"
                 line += f" {max(values):6.2f} {sum(v > LIMITS[name] for v in values):3}"
             lines.append(line)

@@ -28,7 +28,7 @@ _TOLERANCE = 0.05
 # The GPU idles for so many cycles while the host queues the calls that are timed. A
 # busy host gets a longer try, or the time would be its own.
 _HEAD_STARTS = (4_000_000, 32_000_000)
-_LEAST_CALLS, _REPEATS = 4, 3
+_LEAST_CALLS, _REPEATS = 4, 2
 # A call of so many microseconds needs few repeats, and would keep the others waiting.
 _LONG = 3000
 # Freeing memory is slow, and the workers fit a GPU with so many bytes each.
@@ -45,7 +45,6 @@ def _check(found: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
 
 
 def _compiled(program: Program, system: str, device: str) -> Callable[..., Any]:
-    torch.compiler.reset()
     return backends.compile_for(system, program.function(), device, fullgraph=True)
 
 
@@ -53,6 +52,7 @@ def count(program: Program) -> Figures:
     """The sectors that the kernels touch, over the fewest that hold the inputs and the
     results; and their instructions, over as many as hide behind that traffic."""
     tensors = program.tensors("cpu")
+    torch.compiler.reset()
     with fuser.Simulator(checks=False, traffic=True) as simulator:
         results = program.call(_compiled(program, "fuser", "cpu"), tensors)
     _check(results, program.function()(*tensors))
@@ -106,15 +106,27 @@ def time(program: Program, peers: Sequence[str], timeout: float) -> Figures:
         expected = program.call(program.function(), tensors)
         least = program.least_bytes(tensors, expected)
         copies = [program.tensors("cuda") for _ in range(gpu.copies(least))]
+    # Inside a turn, this would drop the callbacks that hand the GPU on.
+    torch.compiler.reset()
+    calls: dict[str, list[Callable[[], Any]]] = {}
     figures: Figures = {"bytes": least}
     for system in ("fuser", *peers):
-        # Resetting the compiler would drop the callbacks that hand the GPU on.
         function = _compiled(program, system, "cuda")
         with turns.hold():
-            results = program.call(function, tensors)
-            figures[system] = microseconds(
-                [functools.partial(program.call, function, copy) for copy in copies]
-            )
+            try:
+                results = program.call(function, tensors)
+            except RuntimeError as error:
+                if system == "fuser":
+                    raise
+                print(f"seed {program.seed}: {system} fails: {error}", flush=True)
+                continue
+            calls[system] = [functools.partial(program.call, function, x) for x in copies]
+            figures[system] = microseconds(calls[system])
             if system == "fuser":
                 _check(results, expected[: 1 if program.has_gradient else None])
+    # A worker that loads a kernel takes the GPU for tens of milliseconds, out of turn.
+    with turns.hold():
+        for system, own in calls.items():
+            if figures[system] < _LONG:
+                figures[system] = min(figures[system], microseconds(own))
     return figures

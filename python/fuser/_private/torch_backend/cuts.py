@@ -37,6 +37,8 @@ new_zeros ones ones_like roll scalar_tensor zeros zeros_like
 # Saving costs a read, and a write too unless the forward pass stores the tensor anyway.
 # The memory that it holds counts as half of a pass more.
 _READ, _WRITE, _HOLD = 2, 2, 1
+# A parameter is often still in the cache.
+_READ_INPUT = 1.5
 # The host takes as long to hand a tensor over as a kernel takes for so many bytes.
 _HANDOVER = 1 << 14
 # A longer chain of ops would not hide behind the traffic of its kernel.
@@ -116,7 +118,8 @@ class _Joint:
             is_tangent = node.op == "placeholder" and node.name.startswith("tangents")
             if is_tangent or not self.backward.isdisjoint(node.all_input_nodes):
                 self.backward.add(node)
-        self._stored = set(map(_base, results))
+        self._results = set(map(_base, results))
+        self._stored = set(self._results)
         self._overwritten = {
             _base(x.all_input_nodes[0]) for x in self.nodes if writes(x)
         }
@@ -172,11 +175,11 @@ class _Joint:
             self._sources[node], self._lengths[node] = {node}, 0
 
     def price(self, node: fx.Node) -> float:
-        """Of saving it. A parameter is there anyway, and is often still in the cache."""
+        """Of saving it. The caller holds the inputs and the results anyway."""
         if node.op == "placeholder":
-            return bytes_of([node])
+            return _READ_INPUT * bytes_of([node])
         is_stored = node in self._stored or node not in self._fusible
-        passes = _READ + _HOLD + (0 if is_stored else _WRITE)
+        passes = _READ + _HOLD * (node not in self._results) + _WRITE * (not is_stored)
         return passes * bytes_of([node]) + _HANDOVER
 
 
