@@ -21,7 +21,7 @@ ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
       &getPointwiseScheduler(),      &getInnerPersistentScheduler(),
       &getInnerReductionScheduler(), &getOuterPersistentScheduler(),
       &getOuterReductionScheduler(), &getInnerOuterScheduler(),
-      &getOrderedScheduler()};
+      &getRecordScheduler(), &getOrderedScheduler()};
   return schedulers;
 }
 

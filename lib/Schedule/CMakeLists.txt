@@ -13,7 +13,7 @@ fuser_add_library(FuserSchedule
           Schedulers/OrderedRows.cpp Schedulers/Outer.cpp
           Schedulers/Pointwise.cpp Schedulers/Product.cpp
           Schedulers/Invariant.cpp Schedulers/ProductLoops.cpp
-          Schedulers/Products.cpp Schedulers/Rows.cpp Schedulers/Tiling.cpp
+          Schedulers/Products.cpp Schedulers/Records.cpp Schedulers/Rows.cpp Schedulers/Tiling.cpp
           Schedulers/Transpose.cpp Schedulers/Windows.cpp
   DEPENDS FuserScheduleIncGen
   LINK FuserAnalysis FuserTransforms MLIRPass)

@@ -162,7 +162,8 @@ SmallVector<Proposal, 1> fuser::propose(Schedule &schedule,
 static bool needsProof(const Fusion &fusion, const Scheduler &scheduler) {
   bool hasRows =
       fusion.has(IterKind::Reduction) || fusion.has(IterKind::Ordered);
-  return &scheduler == &getTransposeScheduler() || hasSearch(fusion) ||
+  return &scheduler == &getTransposeScheduler() ||
+         &scheduler == &getRecordScheduler() || hasSearch(fusion) ||
          llvm::any_of(fusion.getNodes(), [&](Operation *node) {
            Operation *op = Fusion::getOp(node);
            auto differs = [&](Value operand) {

@@ -2,6 +2,7 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 
 #include "Results.h"
+#include "Schedulers/Common.h"
 #include "Segmenter.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Rows.h"
@@ -105,21 +106,26 @@ std::string Segmenter::getObjection(const Segment &segment) {
   auto collectives = llvm::filter_to_vector(segment.ops, [](Operation *op) {
     return isCollective(cast<TensorOpInterface>(op));
   });
+  constexpr const char *kTooLarge = "the kernel would be too large";
   if (segment.ops.size() > kMaxOps ||
-      segment.inputs.size() + segment.outputs.size() > kMaxTensors ||
-      (collectives.size() > kFewCollectives &&
-       !(llvm::all_of(collectives, llvm::IsaPred<ReductionOpInterface>) &&
-         isWorthPricing(segment))))
-    return "the kernel would be too large";
+      segment.inputs.size() + segment.outputs.size() > kMaxTensors)
+    return kTooLarge;
   // A later segment may need any collective's results.
   SmallVector<Value> outputs(segment.outputs.getArrayRef());
   for (Operation *op : collectives)
     outputs.push_back(op->getResult(0));
+  Fusion fusion(segment.ops.getArrayRef(), outputs, getSizes());
   std::string objection;
-  return findScheduler({segment.ops.getArrayRef(), outputs, getSizes()},
-                       schedule.getBucket(), objection)
+  const Scheduler *scheduler =
+      findScheduler(fusion, schedule.getBucket(), objection);
+  if (!scheduler)
+    return objection;
+  // A record's results take a few registers, and no memory.
+  return collectives.size() <= kFewCollectives ||
+                 scheduler == &getRecordScheduler() ||
+                 (!fusion.has(IterKind::Ordered) && isWorthPricing(segment))
              ? ""
-             : objection;
+             : kTooLarge;
 }
 
 /// Adds a root to a segment. Returns why not, if it cannot be done.

@@ -28,6 +28,16 @@ Expr Sweep::addLoop(double extent, bool isUnrolled) {
   return loops.back().variable;
 }
 
+SmallVector<Expr> Sweep::getUnrolled() const {
+  SmallVector<Expr> variables;
+  for (const Loop &loop : loops)
+    if (loop.isUnrolled && loop.variable.getAtom())
+      variables.push_back(loop.variable);
+  if (lane)
+    variables.push_back(lane);
+  return variables;
+}
+
 //===----------------------------------------------------------------------===//
 // How often
 //===----------------------------------------------------------------------===//

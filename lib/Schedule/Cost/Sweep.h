@@ -39,6 +39,8 @@ public:
   /// How often all threads together compute something of this index.
   double countEvaluations(ArrayRef<Expr> index) const;
   Requests measure(Expr offset, int64_t bytes, bool isStore) const;
+  /// The variables of its unrolled loops, from the outermost, and of its lanes.
+  SmallVector<Expr> getUnrolled() const;
   /// The axis of an index along which neighbouring lanes or threads lie.
   int64_t findAcross(ArrayRef<Expr> index) const;
 

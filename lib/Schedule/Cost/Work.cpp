@@ -59,6 +59,7 @@ private:
     DenseSet<std::pair<const void *, const void *>> counted;
   };
 
+  bool isNew(const Sweep &sweep, const void *source, ArrayRef<Expr> index);
   void countStage(const StagePlan &plan);
   void countOrdered(const Sweep &rows, SmallVector<Expr> point);
   void countReduction(const Sweep &sweep);
@@ -83,6 +84,8 @@ private:
   SmallVector<Pass> passes;
   /// That of the stage that is being counted.
   Pass *pass = nullptr;
+  /// These stand for the unrolled loops of any stage.
+  SmallVector<Expr> steps;
   /// The variables that move along a sorted or scanned axis.
   SmallVector<Expr> positions;
 };
@@ -92,6 +95,20 @@ private:
 //===----------------------------------------------------------------------===//
 // Accesses
 //===----------------------------------------------------------------------===//
+
+/// Whether no stage of the pass has loaded or computed these elements yet.
+/// Unrolled loops leave no variables, so those of two stages may go over the
+/// same ones.
+bool Counter::isNew(const Sweep &sweep, const void *source, ArrayRef<Expr> index) {
+  SmallVector<Expr> key(index);
+  for (auto [number, variable] : llvm::enumerate(sweep.getUnrolled())) {
+    if (number == steps.size())
+      steps.push_back(context.createVariable("step", {}));
+    for (Expr &part : key)
+      part = part.replace(variable, steps[number]);
+  }
+  return pass->counted.insert({source, context.getList(key).data()}).second;
+}
 
 Requests Counter::countAccess(const Sweep &sweep, Expr offset, int64_t bytes,
                               bool isStore) {
@@ -134,8 +151,7 @@ void Counter::countTensor(const Sweep &sweep, Value tensor,
   Expr piece =
       sweep.lane ? offset - offset.getConstantTerm() % (kMaxAccessBytes / bytes)
                  : offset;
-  if (!pass->counted.insert({tensor.getAsOpaquePointer(), piece.getStorage()})
-           .second)
+  if (!isNew(sweep, tensor.getAsOpaquePointer(), piece))
     return;
 
   Requests requests = countAccess(sweep, offset, bytes, isStore);
@@ -190,8 +206,7 @@ void Counter::countReads(const Sweep &sweep, const StagePlan &plan,
     double own = isa<ReduceRangeOp>(op)
                      ? kTypicalRange * kAccessInstructions
                      : static_cast<double>(countInstructions(op));
-    if (own > 0 &&
-        pass->counted.insert({op, context.getList(index).data()}).second)
+    if (own > 0 && isNew(sweep, op, index))
       work.instructions += own * sweep.countEvaluations(index);
   };
   auto visit = [&](Value tensor, ArrayRef<Expr> index) {

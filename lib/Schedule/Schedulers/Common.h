@@ -16,6 +16,7 @@ const Scheduler &getInnerPersistentScheduler();
 const Scheduler &getOuterReductionScheduler();
 const Scheduler &getOuterPersistentScheduler();
 const Scheduler &getInnerOuterScheduler();
+const Scheduler &getRecordScheduler();
 const Scheduler &getOrderedScheduler();
 const Scheduler &getProductScheduler();
 /// The tuned schedulers, or what stands for them in a batch-invariant function.

@@ -18,7 +18,7 @@ using namespace mlir::fuser;
 
 static constexpr int64_t kUnroll = 4;
 /// Each lane has a state of its own, and more of them would spill.
-static constexpr int64_t kMaxLanes = 8;
+static constexpr int64_t kMaxLanes = 8, kMaxStates = 24;
 /// Large blocks leave fewer partial results for the last one to combine.
 static constexpr int64_t kOuterBlock = 512;
 static constexpr int64_t kBlocksPerSM = 2;
@@ -74,7 +74,12 @@ Planner::Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
   for (Value output : fusion.getOutputs())
     if (!isa<WelfordOp>(*getProducer(output)))
       tensors.push_back(output);
+  int64_t states = 0;
+  for (const Rows::Member &member : rows.members)
+    states += member.isReduction && !rows.isPersistent;
   int64_t widest = std::min({rows.getLanes(), getLanes(tensors), kMaxLanes});
+  while (widest > 1 && widest * states > kMaxStates)
+    widest /= 2;
   lanes = bucket.getFactor(getRun(), widest);
   narrowness = widest / lanes;
   rows.askIfRound(lanes, bucket);

@@ -70,6 +70,7 @@ class SchedulerType(enum.Enum):
     outer_persistent = ("outer_persistent",)
     inner_outer_persistent = ("inner_outer",)
     product = ("product",)
+    records = ("records",)
     sort = ("sort",)
     fallback = ("fallback",)
     # nvFuser's others, which take no kernel here.
