@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from fuser_fuzz.speed import trial
 from fuser_fuzz.speed.generator import FAMILIES, draw
 from fuser_fuzz.speed.survey import LIMITS
-from support import assert_matches, define
+from support import assert_matches, count_spilled_bytes, define
 
 BF16 = torch.bfloat16
 
@@ -227,3 +227,34 @@ def test_a_sample_of_the_speed_fuzzer_meets_no_new_cliff(sim, seed):
     ratios = trial.count(draw(seed, 4 << 20))
     past = {name for name, ratio in ratios.items() if ratio > LIMITS[name]}
     assert past <= KNOWN.get(seed, set()), ratios
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_many_sums_of_one_tensor_read_it_once(device, tmp_path, axis):
+    def build(ops, x):
+        return [ops.sum(ops.abs(x - shift), [axis]) for shift in range(12)]
+
+    def oracle(x):
+        return [(x - shift).abs().sum(axis) for shift in range(12)]
+
+    device.check(build, oracle, torch.randn(1024, 512), static=True, scale=1e4)
+    x = meta(16384, 4096, dtype=BF16)
+    assert len(explain(build, x, static=True).segments) == 1
+    path = tmp_path / "sums.ptx"
+    path.write_text(define(build, x, static=True).ptx([x], "sm_90"))
+    assert count_spilled_bytes(path) <= 64
+
+
+def test_a_scan_starts_its_loads_before_it_divides():
+    x = meta(512, 65536)
+    ptx = define(lambda o, x, y: o.cumsum(x / y, 0), x, x).ptx([x, x], "sm_90")
+    assert ptx.rindex("ld.global") < ptx.index("div.rn.f32")
+
+
+def test_only_round_widths_of_a_table_have_variants_of_their_own():
+    def guards(width):
+        table, rows = meta(1000, width), meta(300, dtype=torch.int64)
+        return explain(lambda o, x, i: o.index_select(x, i, 0), table, rows).guards
+
+    assert guards(1000) == guards(1008) == guards(64 * 13)
+    assert guards(768) != guards(1024)

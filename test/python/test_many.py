@@ -4,13 +4,13 @@
 import copy
 from itertools import chain
 
-import fuser
 import pytest
 import torch
 from fuser import DataType, FusionDefinition, PassContext
 from fuser._private.torch_backend import batches
 from fuser_bench import plans
 from fuser_bench.patterns import PATTERNS
+from mlir_tools import fuser_opt
 from recording import Compiled
 from support import assert_matches, define
 
@@ -265,7 +265,7 @@ def test_a_cache_write_stores_no_norm_and_no_mask(tokens, launches):
     plan = plans.Plan("sm_90", None)
     pattern = PATTERNS[f"qk_norm_rope_cache_write-{tokens}x32x8"]
     plans.at_full_size(pattern, "fuser", plan)
-    ((definition, fusion),) = plan._fusions.items()
+    (definition,) = plan._fusions
     # The faster the memory, the sooner a value is stored.
     h200 = (
         "#fuser.device<capability = 90, multiprocessors = 132, "
@@ -274,5 +274,6 @@ def test_a_cache_write_stores_no_norm_and_no_mask(tokens, launches):
     text = definition.mlir()
     start, end = text.index("func.func"), text.index("\n#loc", text.index("\n}"))
     module = f"module attributes {{fuser.device = {h200}}} {{{text[start:end]}}}"
-    compiled = fuser.compile(text[:start] + module + text[end:])
-    assert len(compiled.explain(plans._arguments(fusion), "sm_90").kernels) == launches
+    source = text[:start] + module + text[end:]
+    lowered = fuser_opt(source, "--fuser-to-ptx=standalone=false")
+    assert lowered.count("gpu.launch_func") == launches

@@ -71,6 +71,21 @@ def test_the_result_of_a_norm_is_not_saved(device, affine):
     assert_near(found, torch.autograd.grad(function(*exact).sum(), exact), 0.02)
 
 
+def test_a_result_is_saved_in_place_of_two_inputs(device):
+    def function(x, y):
+        return (x + y).log_softmax(1)
+
+    inputs, grad = tuple(torch.randn(2, 128, 256)), torch.randn(128, 256)
+    ours, exact = leaves(device.put, *inputs), leaves(torch.Tensor.double, *inputs)
+    y = device.compile(function)[0](*ours)
+    (saved,) = y.grad_fn.saved_tensors
+    assert saved.data_ptr() == y.data_ptr()
+    found = torch.autograd.grad(y, ours, device.put(grad))
+    assert_near(
+        found, torch.autograd.grad(function(*exact), exact, grad.double()), 1e-5
+    )
+
+
 def test_nothing_is_computed_again_from_an_overwritten_input(device):
     def function(x, count):
         y = (x * count.exp()).sin()

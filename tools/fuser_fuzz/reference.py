@@ -274,7 +274,7 @@ class Reference(bits.Reference, updates.Reference, windows.Reference):
         self, x: Estimate, widths: Sizes, value: Operand, mode: str = "constant"
     ) -> Estimate:
         if mode != "constant":
-            return windows.extend(x, list(map(as_int, widths)), mode)
+            return windows.extend(x, widths, mode)
         filler = cast(value, x.dtype)
         for axis, low, high in zip(
             reversed(range(len(x.shape))), widths[::2], widths[1::2]

@@ -22,10 +22,14 @@ def _extend_axis(v: Values, axis: int, low: int, high: int, mode: Any) -> Values
     return v.take(places[margin - low : margin + count + high], axis)
 
 
-def extend(x: Estimate, widths: Sequence[int], mode: str) -> Estimate:
+def extend(x: Estimate, widths: Sequence[Any], mode: str) -> Estimate:
+    """Only two constant zeros say that an axis is not padded."""
+
     def padded(v: Values) -> Values:
-        for axis, low, high in zip(range(v.ndim)[::-1], widths[::2], widths[1::2]):
-            v = _extend_axis(v, axis, low, high, mode) if low or high else v
+        for axis, *ends in zip(range(v.ndim)[::-1], widths[::2], widths[1::2]):
+            if not all(isinstance(width, int) and width == 0 for width in ends):
+                low, high = (int(estimate.of(width).value) for width in ends)
+                v = _extend_axis(v, axis, low, high, mode)
         return v
 
     return x.moved(padded)

@@ -120,7 +120,9 @@ def time(program: Program, peers: Sequence[str], timeout: float) -> Figures:
                     raise
                 print(f"seed {program.seed}: {system} fails: {error}", flush=True)
                 continue
-            calls[system] = [functools.partial(program.call, function, x) for x in copies]
+            calls[system] = [
+                functools.partial(program.call, function, x) for x in copies
+            ]
             figures[system] = microseconds(calls[system])
             if system == "fuser":
                 _check(results, expected[: 1 if program.has_gradient else None])

@@ -5,12 +5,14 @@ fusion it can be as quick as a copy, and the ops around it come for free."""
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private import builder, dtypes, elements
 from fuser._private.errors import DefinitionError
@@ -43,6 +45,8 @@ _ROWS_ACROSS_COLUMNS, _ROWS_IN_STRIPS = 2, 8
 LANES, _LEAST_SIZE = 8, 64
 # A smaller product takes only the time of its launch, whoever computes it.
 _LEAST_ELEMENTS = 2**16
+# A thread computes a sum of so many terms as quickly as it stores the result.
+_SHORT = 8
 # A launch has no more blocks along the batch.
 MOST_BATCHES = 65535
 
@@ -161,6 +165,41 @@ def take_few_rows(graph: fx.Graph, device_type: str) -> None:
         for node in graph.find_nodes(op="call_function", target=op.default):
             if value_of(node).device.type == device_type and (ours := _take(node)):
                 replace(node, ours)
+
+
+def _is_short(node: fx.Node) -> bool:
+    result = value_of(node)
+    rows, (terms, columns) = result.shape[-2], value_of(node.args[-1]).shape[-2:]
+    return (
+        not node.kwargs
+        and _are_alike(node)
+        and result.dtype in (*TYPES, torch.float64)
+        and isinstance(terms, int)
+        and 0 < terms <= _SHORT
+        and statically_known_true((rows <= _SHORT) | (columns <= _SHORT))
+        and math.prod(layouts.example_of(result)[0]) >= _LEAST_ELEMENTS
+    )
+
+
+def take_short_sums(graph: fx.Graph, device_type: str) -> None:
+    """Points times a rotation, or a batch of 4 x 4 matrices, would fill little of a tile
+    of cuBLAS. Written out, they fuse as pointwise ops do."""
+    for op in (aten.mm, aten.addmm, aten.bmm):
+        for node in graph.find_nodes(op="call_function", target=op.default):
+            result, (*biases, left, right) = value_of(node), node.args
+            if result.device.type != device_type or not _is_short(node):
+                continue
+            add = functools.partial(insert_before, node)
+            wide = torch.promote_types(result.dtype, torch.float32)
+            factors = (
+                add(aten._to_copy.default, add(aten.unsqueeze.default, *x), dtype=wide)
+                for x in ((left, -1), (right, -3))
+            )
+            total = add(aten.sum.dim_IntList, add(aten.mul.Tensor, *factors), [-2])
+            for bias in biases:
+                total = add(aten.add.Tensor, total, bias)
+            dense = {"dtype": result.dtype, "memory_format": torch.contiguous_format}
+            replace(node, add(aten._to_copy.default, total, **dense))
 
 
 def take_all(graph: fx.Graph, device_type: str) -> None:

@@ -155,6 +155,8 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         simplify.prepare(graph, device_type)
     simplify.skip_idle_views(graph)
     simplify.skip_one_hot_sums(graph)
+    if not is_invariant:
+        products.take_short_sums(graph, device_type)
     if kind == "inference" and not is_invariant:
         matmuls.fold_single_rows(graph, device_type)
     if kind != "backward":
