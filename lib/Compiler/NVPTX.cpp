@@ -136,6 +136,30 @@ static void unpackBFloat16Pairs(Function &function) {
   }
 }
 
+/// InstCombine widens an offset before it is chosen. Choosing first takes one
+/// register and not two, and lets one instruction widen it and scale it.
+static void chooseBeforeWidening(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &choice : make_early_inc_range(instructions(function))) {
+    if (!isa<SelectInst>(choice) || !choice.getType()->isIntegerTy(64))
+      continue;
+    unsigned side = match(choice.getOperand(1), m_Zero()) ? 2 : 1;
+    auto *widening = dyn_cast<CastInst>(choice.getOperand(side));
+    if (!isa_and_present<SExtInst, ZExtInst>(widening) ||
+        !widening->getSrcTy()->isIntegerTy(32) ||
+        !match(choice.getOperand(3 - side), m_Zero()))
+      continue;
+    IRBuilder<> b(&choice);
+    Value *offset = widening->getOperand(0), *zero = b.getInt32(0);
+    Value *chosen =
+        b.CreateSelect(choice.getOperand(0), side == 1 ? offset : zero,
+                       side == 1 ? zero : offset);
+    choice.replaceAllUsesWith(
+        b.CreateCast(widening->getOpcode(), chosen, choice.getType()));
+    choice.eraseFromParent();
+  }
+}
+
 /// InstCombine judges by precision alone whether an op can work in the type of
 /// its result. It would compute `half(float(a) * float(b))` in half, where a
 /// bf16 operand may overflow. So it gets to see only the bits of such operands.
@@ -184,8 +208,10 @@ Error NVPTXCompiler::prepare(Module &module) {
   }
   if (Error error = runPipeline(module, *machine, pipeline))
     return error;
-  for (Function &function : module)
+  for (Function &function : module) {
     unpackBFloat16Pairs(function);
+    chooseBeforeWidening(function);
+  }
   return Error::success();
 }
 

@@ -119,7 +119,17 @@ LogicalResult Planner::fitInSmallBlock() {
   if (heuristics.align > 1 && rows.countWeights() < 2 &&
       bucket.isAtMost(vectors, kBlock))
     perThread = std::min<int64_t>(perThread, 2);
-  return fitInBlock(rows, bucket, kBlock * perThread, perThread, heuristics);
+  if (failed(
+          fitInBlock(rows, bucket, kBlock * perThread, perThread, heuristics)))
+    return failure();
+  // Left alone, the assembler holds both weights while the threads meet. A
+  // thread with its fill of elements needs 80 registers.
+  if (heuristics.align == 1 && heuristics.threads >= kWarp && !rows.group &&
+      rows.countWeights() == 2 && rows.getStreams().size() == 1)
+    heuristics.minBlocks =
+        kResidentThreads / (heuristics.threads * heuristics.rows) *
+        (heuristics.unroll * lanes < kElementsPerThread ? 4 : 3) / 4;
+  return success();
 }
 
 LogicalResult Planner::fitInRegisters(int64_t mostThreads, bool areRowsFew) {

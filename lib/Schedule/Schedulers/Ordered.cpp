@@ -214,7 +214,9 @@ void Planner::planRadixSort() {
   // rows that are shorter than their bucket.
   if (std::optional<int64_t> exact = rows.length.getConstant();
       exact && *exact > 2 * threads * items)
-    length = std::max(length, 2 * std::min(*exact, INT64_MAX / 2));
+    length = std::max(
+        length, 2 * static_cast<int64_t>(llvm::alignTo(
+                        std::min(*exact, INT64_MAX / 4), threads * items)));
   shareRows(length, device.getMultiprocessors(), /*isCooperative=*/true);
 }
 

@@ -86,7 +86,8 @@ static bool areRangesSparse(const Fusion &fusion) {
 /// each element has a range of its own, lanes would only wait for the longest.
 static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
                                             Bucket &bucket) {
-  constexpr int64_t kRangeLanes = 8, kManyElements = 1 << 17;
+  constexpr int64_t kRangeLanes = 16, kManyElements = 1 << 17;
+  int64_t most = areRangesSparse(fusion) ? kRangeLanes / 2 : kRangeLanes;
   std::optional<int64_t> lanes;
   for (Operation *node : fusion.getNodes()) {
     auto range = dyn_cast<ReduceRangeOp>(*Fusion::getOp(node));
@@ -102,11 +103,7 @@ static std::optional<int64_t> getRangeLanes(const Fusion &fusion,
     // A few long ranges need every thread that they can have.
     Expr count = fusion.sizes.getElementCount(range.getResult());
     bool isMany = bucket.isAtLeast(count, kManyElements);
-    // The threads of a narrow row each follow the same chain of indices.
-    bool isNarrow = isMany && !areRangesSparse(fusion) &&
-                    bucket.isAtMost(width, kRangeLanes * kWarp / 2);
-    int64_t own =
-        isMany ? bucket.getFactor(width, kRangeLanes * (isNarrow ? 2 : 1)) : 1;
+    int64_t own = isMany ? bucket.getFactor(width, most) : 1;
     lanes = std::min(lanes.value_or(own), own);
   }
   return lanes;
@@ -301,8 +298,12 @@ struct PointwiseScheduler final : Scheduler {
         all.emplace_back(heuristics).rows = rows;
     }
     // A block that gathers from all of a long row finds most of it in L1.
-    if (llvm::any_of(fusion.getNodes(), [](Operation *node) {
-          return isa<GatherOp>(Fusion::getOp(node));
+    if (llvm::any_of(fusion.getNodes(), [&](Operation *node) {
+          auto gather = dyn_cast<GatherOp>(*Fusion::getOp(node));
+          return gather &&
+                 fusion.sizes.getShape(gather.getSource())[gather.getAxis()]
+                         .getRange()
+                         .max > kBlock;
         })) {
       Heuristics &wide =
           all.emplace_back(getHeuristics(fusion, bucket, device));

@@ -3,12 +3,13 @@
 
 // A record is what the last few axes hold, such as a 4 x 4 matrix. One thread
 // keeps it in registers, and so can reduce it along any of those axes in turn.
+// Where no row needs the results of another, each row has a thread.
 //
-// Records:  [grid_x, threads on block_x]
-// In one:   [unroll..., lanes]
+// Records:  [grid_x, rows on block_y]
+// In one:   [threads on block_x, unroll..., lanes]
 
 #include "../Cost/Instructions.h"
-#include "Common.h"
+#include "Rows.h"
 
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
@@ -20,6 +21,8 @@ using namespace mlir::fuser;
 
 /// The terms of a product of 4 x 4 matrices.
 static constexpr int64_t kMaxElements = 64;
+/// A warp's loads of longer rows would each touch a line for every thread.
+static constexpr int64_t kMaxRow = 16;
 /// A dynamic axis of a record gets a variant for each extent up to this.
 static constexpr int64_t kMaxExtent = 8;
 /// All of the code is unrolled, and past this the assembler takes seconds.
@@ -38,6 +41,8 @@ public:
   int64_t countPoints(Operation *node, Bucket &bucket) const;
   /// Whether each point reads the operand's elements of its own record.
   bool readsOwn(OpOperand &operand) const;
+  /// The extent of a record's first axis if threads can share that, or else 1.
+  int64_t countThreads(const Fusion &fusion) const;
 
   /// The reductions, and the nodes that give the outputs.
   llvm::SetVector<Operation *> members;
@@ -111,13 +116,47 @@ bool Records::readsOwn(OpOperand &operand) const {
                    ArrayRef(domain).take_front(*own));
 }
 
+int64_t Records::countThreads(const Fusion &fusion) const {
+  auto getFirst = [&](ArrayRef<Expr> shape) {
+    return static_cast<int64_t>(countAxes(shape).value_or(shape.size()));
+  };
+  SmallVector<Expr> leading = getDomain(members.front(), sizes);
+  ArrayRef<Expr> record = ArrayRef(leading).drop_front(getFirst(leading));
+  int64_t threads = record.size() > 1 ? record[0].getConstant().value_or(1) : 1;
+  if (!llvm::is_contained({2, 4, 8}, threads))
+    return 1;
+  // The nodes of whose elements each thread has only those of its own row.
+  DenseSet<Operation *> shared;
+  for (Operation *node : fusion.getNodes()) {
+    TensorOpInterface op = Fusion::getOp(node);
+    SmallVector<Expr> domain = getDomain(node, sizes);
+    int64_t first = getFirst(domain);
+    bool hasRows = first < static_cast<int64_t>(domain.size()) &&
+                   domain[first].is(threads);
+    for (OpOperand &operand : op->getOpOperands()) {
+      if (!shared.contains(operand.get().getDefiningOp()))
+        continue;
+      SmallVector<int64_t> map =
+          op.getAxisMap(operand.getOperandNumber(), sizes);
+      if (!hasRows || map[getFirst(sizes.getShape(operand.get()))] != first)
+        return 1;
+      if (!isCollective(op))
+        shared.insert(node);
+    }
+    if (isCollective(op) && hasRows &&
+        op.getIterKinds()[first] == IterKind::Iteration)
+      shared.insert(node);
+  }
+  return threads;
+}
+
 namespace {
 
 struct RecordScheduler final : Scheduler {
   StringRef getName() const override { return "records"; }
   SmallVector<Heuristics::Parameter>
   getParameters(const Fusion & /*fusion*/) const override {
-    return {&Heuristics::lanes, &Heuristics::threads};
+    return {&Heuristics::lanes, &Heuristics::threads, &Heuristics::rows};
   }
 
   std::string getObjection(const Fusion &fusion,
@@ -126,9 +165,15 @@ struct RecordScheduler final : Scheduler {
         hasSearch(fusion))
       return "it has no reduction, or also sorts, scans or searches";
     Records records(fusion);
-    for (Operation *node : records.members)
-      if (records.countPoints(node, bucket) == 0)
+    int64_t most = 0;
+    for (Operation *node : records.members) {
+      int64_t points = records.countPoints(node, bucket);
+      if (points == 0)
         return describeNode(node) + " does not consist of small records";
+      most = std::max(most, points);
+    }
+    if (most > kMaxRow && Rows(fusion).objection.empty())
+      return "its records are rows, which several threads load more quickly";
     DenseSet<Operation *> reduced;
     int64_t instructions = 0;
     for (Operation *node : fusion.getNodes()) {
@@ -144,15 +189,18 @@ struct RecordScheduler final : Scheduler {
         reduced.insert(node);
       }
     }
-    return instructions > kMaxInstructions ? "its code would be too long" : "";
+    return instructions > kMaxInstructions * records.countThreads(fusion)
+               ? "its code would be too long"
+               : "";
   }
 
   Heuristics getHeuristics(const Fusion &fusion, Bucket & /*bucket*/,
                            DeviceAttr /*device*/) const override {
     Heuristics heuristics;
     heuristics.lanes = getStoredLanes(fusion.getOutputs());
+    heuristics.threads = Records(fusion).countThreads(fusion);
     // There is much work in a thread, so few records need small blocks.
-    heuristics.threads = 2 * kWarp;
+    heuristics.rows = heuristics.threads > 1 ? kWarp : 2 * kWarp;
     return heuristics;
   }
 
@@ -166,15 +214,19 @@ struct RecordScheduler final : Scheduler {
         return node->emitError("does not consist of records");
       Recipe recipe(schedule, node);
       auto rank = static_cast<int64_t>(domain.size());
-      if (*axes < domain.size())
+      auto first = static_cast<int64_t>(*axes);
+      if (first < rank && heuristics.threads > 1 &&
+          domain[first].is(heuristics.threads))
+        recipe.parallelize(first++, ParallelType::BlockX);
+      if (first < rank)
         recipe.peel(rank - 1,
                     std::gcd(heuristics.lanes, domain.back().getKnownFactor()),
                     ParallelType::Vectorize);
-      for (int64_t axis : llvm::seq<int64_t>(*axes, rank))
+      for (int64_t axis : llvm::seq(first, rank))
         recipe.parallelize(axis, ParallelType::Unroll);
       if (*axes > 0)
         recipe.flatten({llvm::to_vector(llvm::seq<int64_t>(*axes))})
-            .peel(0, heuristics.threads, ParallelType::BlockX)
+            .peel(0, heuristics.rows, ParallelType::BlockY)
             .parallelize(0, ParallelType::GridX);
       if (failed(recipe))
         return failure();

@@ -341,7 +341,7 @@ struct TransposeScheduler final : Scheduler {
     heuristics.writeLanes = lanes[Tiling::kWritten];
     // Pairs of elements share their address, even where no load holds both.
     heuristics.readLanes = std::max<int64_t>(
-        lanes[Tiling::kRead], tile[Tiling::kRead] > 2 * kMinExtent ? 2 : 1);
+        lanes[Tiling::kRead], tile[Tiling::kRead] > kMinExtent ? 2 : 1);
     heuristics.threads = threads;
     heuristics.splits = splits;
     heuristics.minBlocks = resident;

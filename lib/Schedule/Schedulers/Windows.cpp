@@ -125,10 +125,6 @@ int64_t Windows::getRows(int64_t lanes, Bucket &bucket) const {
   int64_t most =
       std::min(kMaxElements / (taps * lanes) / (shrinks ? 2 : 1), kMaxRows);
   Expr extent = extents[outerAxes.front()];
-  // Windows that step share few taps, and with dynamic sizes each has an
-  // address of its own to hold.
-  if (shrinks && !extent.getConstant())
-    return 1;
   int64_t rows = 1;
   while (2 * rows <= std::min(wanted, most) && !bucket.isAtMost(extent, rows))
     rows *= 2;
