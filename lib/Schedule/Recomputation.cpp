@@ -4,6 +4,7 @@
 #include "Recomputation.h"
 
 #include "Cost/Instructions.h"
+#include "Schedulers/Common.h"
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserIndexOps.h"
@@ -82,6 +83,7 @@ int64_t Recomputation::getBound(Value tensor) const {
 
 auto Recomputation::measure(TensorOpInterface op) const -> Work {
   Work work{countOwn(op)};
+  Expr count = getSizes().getElementCount(op->getResult(0));
   walkReads(op, createVariables(op.getDomain(getSizes())), getSizes(),
             [&](Value tensor, ArrayRef<Expr> index) {
               if (isInlined(tensor)) {
@@ -92,6 +94,8 @@ auto Recomputation::measure(TensorOpInterface op) const -> Work {
                 return true;
               }
               work.instructions += kLoad;
+              work.streams +=
+                  isAtMost(count, getSizes().getElementCount(tensor));
               TensorOpInterface producer = getProducer(tensor);
               work.followsCollective |= producer && isCollective(producer);
               return false;
@@ -131,6 +135,38 @@ bool Recomputation::isWorthStoring(Value tensor, Expr reads) {
   return getBucket().roundUp(count, steps) < getBucket().roundUp(reads, steps);
 }
 
+/// Whether each element of a gather comes from a place of its own in memory.
+static bool isScattered(GatherOp gather, const SizeAnalysis &sizes) {
+  // Within a shorter row L1 serves them, and among fewer rows they share
+  // sectors.
+  constexpr int64_t kLongRow = 1 << 16, kManyRows = 16;
+  Storage storage = getStorage(gather.getSource(), sizes);
+  int64_t axis = gather.getAxisAttr().getInt();
+  int64_t extent = storage.shape[axis].getRange().min;
+  if (storage.getContiguousAxis() == axis)
+    return extent >= kLongRow;
+  return extent >= kManyRows &&
+         isAtMost(sizes.getElementCount(gather),
+                  sizes.getElementCount(skipViews(gather.getIndices())));
+}
+
+/// Whether to fetch one stored value at random, and not each that it is made
+/// of.
+bool Recomputation::isWorthStoringFor(GatherOp gather) {
+  // Device memory gives two sectors at a time.
+  constexpr int64_t kFetchedBytes = 64;
+  Value tensor = skipViews(gather.getSource());
+  if (!isInlined(tensor) || !isScattered(gather, getSizes()))
+    return false;
+  int64_t streams = measure(getProducer(tensor)).streams;
+  Expr reads = getSizes().getElementCount(gather);
+  return streams > 1 &&
+         isAtMost(getSizes().getElementCount(tensor) *
+                      ((streams + 1) * getElementBytes(tensor.getType())),
+                  reads * ((streams - 1) * kFetchedBytes)) &&
+         isLarge(reads, getBucket());
+}
+
 /// An operand of which each element serves many points.
 Value Recomputation::findRepeatedOperand(TensorOpInterface op) {
   if (!isa<ExpandOp, GatherOp, ReduceRangeOp, CatOp>(op))
@@ -141,6 +177,9 @@ Value Recomputation::findRepeatedOperand(TensorOpInterface op) {
     if (llvm::all_of(op->getUsers(), llvm::IsaPred<PlaceOp>) &&
         getBound(tensor) < kLoopInstructions)
       return nullptr;
+    if (auto gather = dyn_cast<GatherOp>(*op);
+        gather && isWorthStoringFor(gather))
+      return tensor;
     return isWorthStoring(tensor, getSizes().getElementCount(op->getResult(0)))
                ? tensor
                : nullptr;

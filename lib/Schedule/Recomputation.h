@@ -11,6 +11,7 @@
 // kernel is built for that, as the choice comes up at almost every op.
 
 #include "Cost/Model.h"
+#include "fuser/Dialect/FuserOps.h"
 #include "fuser/Schedule/Schedule.h"
 
 namespace mlir::fuser {
@@ -37,6 +38,8 @@ private:
     /// At how many places each tensor is computed, and how many of its elements
     /// there are for each point.
     llvm::MapVector<Value, std::pair<int64_t, int64_t>> places;
+    /// Its loads from tensors that are as large as its result.
+    int64_t streams = 0;
     bool followsCollective = false;
   };
 
@@ -47,6 +50,7 @@ private:
   Work measure(TensorOpInterface op) const;
   int64_t getBound(Value tensor) const;
   bool isWorthStoring(Value tensor, Expr reads);
+  bool isWorthStoringFor(GatherOp gather);
   Value findRepeatedOperand(TensorOpInterface op);
   Value findSharedValue(TensorOpInterface op);
 

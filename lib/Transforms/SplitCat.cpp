@@ -24,8 +24,10 @@ static constexpr size_t kMinStoredPieces = 8, kMinRereadPieces = 16;
 static constexpr size_t kMaxFusedPieces = 32;
 /// Fewer elements take about as long as the launch of another pass.
 static constexpr int64_t kMinRereadElements = 1 << 20;
-/// A piece with shorter runs would write mostly parts of 32-byte sectors.
-static constexpr int64_t kMinRunBytes = 64;
+/// A piece with shorter runs would write mostly parts of cache lines. Where two
+/// kernels each write part of a sector, the memory must read it for both.
+static constexpr int64_t kMinRunBytes = 64, kMinRaggedBytes = 512;
+static constexpr int64_t kSectorBytes = 32;
 
 /// The results of the function that are `tensor`, or views of it. Fails if
 /// something else reads its elements.
@@ -142,7 +144,12 @@ bool Candidate::isWorthSplitting(Bucket &bucket) {
   };
   if (epilogue ? !(savesWork(bucket) && isLarge()) : count < kMinStoredPieces)
     return false;
-  int64_t shortest = kMinRunBytes / getElementBytes(whole.getType());
+  int64_t bytes = getElementBytes(whole.getType());
+  bool sharesSectors = llvm::any_of(cat.getInputs(), [&](Value piece) {
+    Expr run = sizes.getShape(piece)[cat.getAxis()] * step * bytes;
+    return run.getConstant().value_or(0) % kSectorBytes != 0;
+  });
+  int64_t shortest = (sharesSectors ? kMinRaggedBytes : kMinRunBytes) / bytes;
   if (areInterleaved && !bucket.isAtLeast(getRun(), shortest * int64_t(count)))
     return false;
   return epilogue || isOnlyReturned || (count >= kMinRereadPieces && isLarge());

@@ -109,3 +109,13 @@ def test_a_chain_of_stencils_stores_no_padding():
     x = torch.empty(4096, 4096)
     plan = define(stencil(12), x, static=True).explain([x])
     assert plan.workspace_bytes % x.nbytes == 0
+
+
+@pytest.mark.parametrize(("picked", "kernels"), [(1 << 20, 2), (1 << 10, 1)])
+def test_a_sum_is_stored_before_many_gathers_at_random(device, picked, kernels):
+    def build(ops, x, y, places):
+        return ops.index_select(x + y, places, 0)
+
+    inputs = *torch.randn(2, 1 << 20), torch.randint(1 << 20, (picked,))
+    device.check(build, lambda x, y, places: (x + y)[places], *inputs, static=True)
+    assert len(device.kernels(define(build, *inputs, static=True), *inputs)) == kernels

@@ -88,13 +88,15 @@ Heuristics Planner::plan() {
 /// costs more than the vectors save, so the rows move a word at a time.
 LogicalResult Planner::fitInWords() {
   constexpr int64_t kWordsPerVector = 4;
-  // With fewer threads than this, a request covers too little of a cache line.
-  constexpr int64_t kFewestThreads = kWarp / 2;
+  // Fewer elements than this leave most of a line's threads idle.
+  constexpr int64_t kShortest = 128;
   if (heuristics.align < kWordsPerVector || rows.countWeights() < 2 ||
-      bucket.isAtMost(vectors, kFewestThreads * kElementsPerThread / 2 / lanes))
+      bucket.isAtMost(vectors, kShortest / lanes))
     return failure();
+  // The few threads of a short row need two words each to cover half a line.
+  bool isShort = bucket.isAtMost(vectors, 2 * kShortest / lanes);
   Heuristics narrow = heuristics;
-  narrow.lanes = narrow.align = lanes / kWordsPerVector;
+  narrow.lanes = narrow.align = lanes / kWordsPerVector * (isShort ? 2 : 1);
   int64_t perThread = kElementsPerThread / narrow.lanes;
   if (failed(fitInBlock(rows, bucket, kBlock * perThread, perThread, narrow)))
     return failure();
@@ -103,7 +105,8 @@ LogicalResult Planner::fitInWords() {
     narrow.unroll = llvm::divideCeilSigned(*words, narrow.threads);
   // A block of several warps would predicate every access, and spill.
   narrow.rows = std::max<int64_t>(kWarp / narrow.threads, 1);
-  narrow.minBlocks = kResidentThreads / std::max(narrow.threads, kWarp);
+  narrow.minBlocks = kResidentThreads / std::max(narrow.threads, kWarp) *
+                     (isShort ? 3 : 4) / 4;
   heuristics = narrow;
   return success();
 }

@@ -209,6 +209,8 @@ void Planner::planRadixSort() {
   if (length <= kFewKeys && bucket.isAtMost(rows.count, kFewRows)) {
     threads = kRadixDigits;
     items = length < kFewKeys ? 4 : 8;
+  } else if (length <= 4 * kFewKeys && bucket.isAtMost(rows.count, 1)) {
+    items = std::min<int64_t>(items, 8);
   }
   // A pass is quickest with one tile for each block. `shareRows` allows for
   // rows that are shorter than their bucket.
@@ -237,7 +239,7 @@ void Planner::planScanOrScatter() {
   }
   if (!rows.isInner && (bucket.isAtLeast(rows.count, kManyRows) ||
                         bucket.isAtMost(width, kShortRow))) {
-    items = 8;
+    items = width.getRange().max <= 4 ? 4 : 8;
     return;
   }
   // A short row is one tile, of as few threads as hold it.
