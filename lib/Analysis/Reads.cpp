@@ -19,6 +19,22 @@ bool fuser::isCollective(TensorOpInterface op) {
          llvm::is_contained(op.getIterKinds(), IterKind::Ordered);
 }
 
+static SmallVector<int64_t> findAxes(TensorOpInterface op, bool areReduced) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, kind] : llvm::enumerate(op.getIterKinds()))
+    if ((kind == IterKind::Reduction) == areReduced)
+      axes.push_back(static_cast<int64_t>(axis));
+  return axes;
+}
+
+SmallVector<int64_t> fuser::getKeptAxes(TensorOpInterface op) {
+  return findAxes(op, /*areReduced=*/false);
+}
+
+SmallVector<int64_t> fuser::getReducedAxes(TensorOpInterface op) {
+  return findAxes(op, /*areReduced=*/true);
+}
+
 bool fuser::isTensor(Value value) {
   return isa<RankedTensorType>(value.getType());
 }

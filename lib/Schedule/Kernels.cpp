@@ -6,6 +6,7 @@
 #include "fuser/Analysis/Reads.h"
 #include "fuser/Analysis/Storage.h"
 #include "fuser/Dialect/FuserOps.h"
+#include "fuser/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -49,9 +50,7 @@ std::string KernelBuilder::createName(Operation *op) {
 }
 
 KernelOp KernelBuilder::build(const Segment &segment) {
-  Location loc = segment.ops.back()->getLoc();
-  if (auto named = dyn_cast<NameLoc>(loc))
-    loc = named.getChildLoc();
+  Location loc = getUnnamedLoc(segment.ops.back());
   OpBuilder builder(segment.position);
   auto kernel = KernelOp::create(
       builder, loc, TypeRange(ValueRange(segment.outputs.getArrayRef())),

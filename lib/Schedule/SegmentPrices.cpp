@@ -52,10 +52,7 @@ void Segmenter::chooseStrideOrder(Operation *op) {
   const int64_t *next = probe.order.begin();
   for (int64_t &axis : axes)
     axis = probe.extents[axis].is(1) ? axis : *next++;
-  SmallVector<int64_t> kept, order;
-  for (auto [axis, kind] : llvm::enumerate(Fusion::getOp(op).getIterKinds()))
-    if (kind != IterKind::Reduction)
-      kept.push_back(static_cast<int64_t>(axis));
+  SmallVector<int64_t> kept = getKeptAxes(Fusion::getOp(op)), order;
   for (int64_t axis : axes)
     if (const int64_t *found = llvm::find(kept, axis); found != kept.end())
       order.push_back(found - kept.begin());

@@ -22,6 +22,7 @@
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSPLITREDUCTIONS
 #include "fuser/Schedule/Passes.h.inc"
+#include "fuser/Transforms/Passes.h"
 } // namespace mlir::fuser
 
 using namespace mlir;
@@ -168,8 +169,7 @@ static void split(ReductionOpInterface op, Split how) {
   OpBuilder builder(op);
   Operation *partial = builder.clone(*op);
   // The name stays with the op that gives the results.
-  if (auto named = dyn_cast<NameLoc>(op.getLoc()))
-    partial->setLoc(named.getChildLoc());
+  partial->setLoc(getUnnamedLoc(op));
   partial->setAttr("axes", builder.getDenseI64ArrayAttr(first));
   for (Value result : partial->getResults())
     result.setType(RankedTensorType::get(shape, getElementTypeOrSelf(result)));

@@ -3,6 +3,7 @@
 
 #include "Axes.h"
 
+#include "fuser/Analysis/Reads.h"
 #include "fuser/Dialect/FuserOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -29,10 +30,7 @@ std::optional<Axes> fuser::getOperandAxes(OpOperand &operand,
                                           ArrayRef<int64_t> axes,
                                           const SizeAnalysis &sizes) {
   auto op = cast<TensorOpInterface>(operand.getOwner());
-  SmallVector<int64_t> kept;
-  for (auto [axis, kind] : llvm::enumerate(op.getIterKinds()))
-    if (kind != IterKind::Reduction)
-      kept.push_back(static_cast<int64_t>(axis));
+  SmallVector<int64_t> kept = getKeptAxes(op);
   SmallVector<int64_t> map = op.getAxisMap(operand.getOperandNumber(), sizes);
   Axes found(axes.size(), kNoAxis);
   for (auto [axis, own] : llvm::zip_equal(axes, found)) {

@@ -136,14 +136,6 @@ static void unroll(ReduceOp op, ArrayRef<int64_t> extents, int64_t count) {
 // Reductions beside other reductions
 //===----------------------------------------------------------------------===//
 
-static Axes getReducedAxes(TensorOpInterface op) {
-  Axes axes;
-  for (auto [axis, kind] : llvm::enumerate(op.getIterKinds()))
-    if (kind == IterKind::Reduction)
-      axes.push_back(static_cast<int64_t>(axis));
-  return axes;
-}
-
 namespace {
 /// What a reduction's operands are computed from.
 struct Sources {

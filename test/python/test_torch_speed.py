@@ -295,3 +295,21 @@ def test_a_widened_result_is_stored_in_whole_sectors(has_sum):
     x = torch.empty(32000, 1024, dtype=torch.bfloat16)
     plan = define(build, x, static=True).explain([x], chip="sm_90")
     assert "lanes=4" in plan.segments[0]["heuristics"]
+
+
+@needs_torch("2.11", "an older Dynamo runs no graph under a dispatch mode")
+def test_the_gradient_of_a_weight_frees_the_input_first(device):
+    x, weight, grad = (
+        small_integers(96, 32),
+        small_integers(16, 32),
+        small_integers(96, 16),
+    )
+    leaves = [device.put(t).requires_grad_() for t in (x, weight)]
+    y = device.compile(lambda x, w: F.linear(x, w))[0](*leaves)
+    with Products() as products:
+        found = torch.autograd.grad(y, leaves, device.put(grad))
+    assert [t.shape for t in products.matrices[2::3]] == [(16, 32), (96, 32)]
+    for got, want in zip(
+        found, (grad.double() @ weight.double(), grad.double().T @ x.double())
+    ):
+        assert torch.equal(got.cpu().double(), want)

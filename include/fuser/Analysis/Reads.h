@@ -13,6 +13,11 @@ namespace mlir::fuser {
 TensorOpInterface getProducer(Value tensor);
 /// Returns whether an element of the op's results depends on a whole axis.
 bool isCollective(TensorOpInterface op);
+/// Returns the axes of the op's domain that its results have.
+SmallVector<int64_t> getKeptAxes(TensorOpInterface op);
+/// Returns the other axes of that domain.
+SmallVector<int64_t> getReducedAxes(TensorOpInterface op);
+
 bool isTensor(Value value);
 
 /// Returns the point of the op's domain for an element of its results. Each

@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuser._private.torch_backend import layouts
 from fuser._private.torch_backend.nodes import (
+    bytes_of,
     describe,
     insert_before,
     replace,
@@ -158,6 +159,34 @@ def copy_small_parts(graph: fx.Graph, device_type: str) -> None:
                     node, aten.clone.default, rows, memory_format=dense
                 )
                 node.replace_input_with(rows, copy)
+
+
+def _find_freed(product: fx.Node) -> list[fx.Node]:
+    """The graph's inputs that only this product reads."""
+    found = []
+    for x in product.all_input_nodes:
+        while x.target in VIEWS and len(x.users) == 1:
+            x = x.args[0]
+        if x.op == "placeholder" and len(x.users) == 1:
+            found.append(x)
+    return found
+
+
+def free_activations_first(graph: fx.Graph) -> None:
+    """A layer's input is as large as its gradient, and only the weight's gradient reads
+    it. With that one first, a backward pass never holds both."""
+    for product in graph.find_nodes(op="call_function", target=aten.mm.default):
+        moved = [product]
+        while moved[0].prev.target in VIEWS:
+            moved.insert(0, moved[0].prev)
+        other = moved[0].prev
+        if (
+            other.target is aten.mm.default
+            and other.users.keys().isdisjoint(moved)
+            and bytes_of([product]) < bytes_of([other])
+            and bytes_of([product]) < bytes_of(_find_freed(product))
+        ):
+            product.append(other)
 
 
 def _is_dense_on(node: fx.Node, device_type: str) -> bool:

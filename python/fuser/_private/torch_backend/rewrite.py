@@ -171,6 +171,8 @@ def _simplify(graph: fx.Graph, kind: str, device_type: str, is_invariant: bool) 
         matmuls.pad_to_alignment(graph, device_type)
         # A forward graph also returns what it saves, which must not change later.
         layouts.return_updated_inputs(graph)
+    if kind == "backward":
+        matmuls.free_activations_first(graph)
     in_place.shrink_updates(graph, device_type)
     mutating_ops.spare_copies(graph)
 
