@@ -21,7 +21,7 @@ ArrayRef<const Scheduler *> fuser::getTunedSchedulers() {
       &getPointwiseScheduler(),      &getInnerPersistentScheduler(),
       &getInnerReductionScheduler(), &getOuterPersistentScheduler(),
       &getOuterReductionScheduler(), &getInnerOuterScheduler(),
-      &getRecordScheduler(), &getOrderedScheduler()};
+      &getRecordScheduler(),         &getOrderedScheduler()};
   return schedulers;
 }
 

@@ -17,12 +17,12 @@
 #include "fuser/Dialect/FuserOps.h"
 #include "fuser/Dialect/FuserSearchOps.h"
 #include "fuser/Schedule/Passes.h"
+#include "fuser/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::fuser {
 #define GEN_PASS_DEF_FUSERSPLITREDUCTIONS
 #include "fuser/Schedule/Passes.h.inc"
-#include "fuser/Transforms/Passes.h"
 } // namespace mlir::fuser
 
 using namespace mlir;

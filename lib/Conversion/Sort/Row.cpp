@@ -35,8 +35,8 @@ Row::Row(DeviceBuilder &b, Operation *op, Region &source, Value length,
 /// would wait for the one before it.
 static void startLoadsTogether(Block &block, Block::iterator begin,
                                Block::iterator end) {
-  auto ops = llvm::to_vector(
-      llvm::make_pointer_range(llvm::make_range(begin, end)));
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(llvm::make_range(begin, end)));
   auto isLoad = [](Operation *op) {
     return isa<LoadOp>(op) && cast<LoadOp>(op).getReadonly();
   };

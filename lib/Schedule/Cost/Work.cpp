@@ -99,7 +99,8 @@ private:
 /// Whether no stage of the pass has loaded or computed these elements yet.
 /// Unrolled loops leave no variables, so those of two stages may go over the
 /// same ones.
-bool Counter::isNew(const Sweep &sweep, const void *source, ArrayRef<Expr> index) {
+bool Counter::isNew(const Sweep &sweep, const void *source,
+                    ArrayRef<Expr> index) {
   SmallVector<Expr> key(index);
   for (auto [number, variable] : llvm::enumerate(sweep.getUnrolled())) {
     if (number == steps.size())

@@ -25,7 +25,7 @@ static Expr getPosition(ArrayRef<Expr> index, ArrayRef<Expr> shape,
                       : linearize(pick(index, axes), pick(shape, axes));
 }
 
-static SmallVector<int64_t> getKeptAxes(const Product &product) {
+static SmallVector<int64_t> getResultAxes(const Product &product) {
   return llvm::to_vector(llvm::concat<const int64_t>(
       product.batch, product.rows, product.columns));
 }
@@ -198,7 +198,7 @@ void Products::addProduct(Operation *node, const Product &product) {
   ++count;
 
   SmallVector<Expr> point = createVariables(domain);
-  SmallVector<int64_t> kept = getKeptAxes(product);
+  SmallVector<int64_t> kept = getResultAxes(product);
   if (isSoftmax)
     addScores(node, product);
   else
@@ -254,7 +254,7 @@ void Products::addScoreProduct(Operation *node, ArrayRef<Expr> index,
     return refuse(node, "goes into scores, and is no product");
   SmallVector<Expr> domain = getDomain(node, sizes);
   SmallVector<Expr> point = getPointOf(op, index, sizes);
-  SmallVector<int64_t> kept = getKeptAxes(*product);
+  SmallVector<int64_t> kept = getResultAxes(*product);
   if (context.getProduct(pick(domain, product->batch)) != batch ||
       context.getProduct(pick(domain, product->rows)) != rows ||
       context.getProduct(pick(domain, product->columns)) != depth ||
