@@ -26,7 +26,7 @@ LAUNCHES = {
     "group_norm_silu_nhwc-16x320x64": (3, 3),
     "group_norm_silu_nhwc-2x128x512": (3, 3),
     "relu_max_pool_step-128x64x112": (2, 2),
-    "graph_attention_messages-1000000x100000x64": (13, 16),
+    "graph_attention_messages-1000000x100000x64": (14, 17),
 }
 # These keep sorted keys or candidates in memory. The others store nothing of their
 # inputs' size for a later kernel to read.

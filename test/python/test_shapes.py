@@ -275,8 +275,10 @@ def test_one_kernel(device, label):
 def compiles_for_layer_norm(shapes):
     """A variant serves every call that satisfies its guards, so those name it."""
     x, weight = torch.empty(2, 2), torch.empty(2)
-    fd = define(lambda o, x, w: o.layer_norm(x, w, w), x, weight, contiguous=True)
-    calls = ([torch.empty(shape), torch.empty(shape[1])] for shape in shapes)
+    fd = define(
+        lambda o, *args: o.layer_norm(*args), x, weight, weight, contiguous=True
+    )
+    calls = ([torch.empty(shape), *[torch.empty(shape[1])] * 2] for shape in shapes)
     return len({tuple(fd.explain(inputs).guards) for inputs in calls})
 
 

@@ -149,10 +149,12 @@ def _patterns(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[s
     return _table(["pattern", *labels, "launches", "vs best", *ratios], body)
 
 
-def _outside_libraries(row: dict[str, Any], system: str) -> float:
-    """Subtracting Inductor's share credits a system that replaces a library."""
+def _outside_libraries(row: dict[str, Any], system: str) -> float | None:
+    """Subtracting Inductor's share credits a system that replaces a library. One that
+    beats that share alone, as in decoding, has no figure."""
     result, inductor = row["systems"][system], row["systems"].get("inductor", {})
-    return result["kernels_us"] - inductor.get("library_us", result["library_us"])
+    rest = result["kernels_us"] - inductor.get("library_us", result["library_us"])
+    return rest if rest > 0 else None
 
 
 def _over_inductor(row: dict[str, Any]) -> list[float | None]:
@@ -196,7 +198,7 @@ def _models(rows: Sequence[dict[str, Any]], results: dict[str, Any]) -> list[str
     ratios = {r["name"]: _over_inductor(r) for r in rows if "over_inductor" in r}
     if not ratios:
         return table
-    columns = ([x for x in column if x and x > 0] for column in zip(*ratios.values()))
+    columns = ([x for x in column if x] for column in zip(*ratios.values()))
     ratios["geometric mean"] = [
         statistics.geometric_mean(column) if column else None for column in columns
     ]
