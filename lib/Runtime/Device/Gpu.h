@@ -25,8 +25,11 @@ struct Gpu {
   /// Returns whether the thread's current context is a green one of this GPU.
   bool isCurrentGreen() const {
     GreenContext green = nullptr;
+    Context current = nullptr;
     int owner = -1;
+    // compute-sanitizer reports asking for the device of no context.
     return driver.hasGreenContexts() &&
+           driver.cuCtxGetCurrent(&current) == Result::Success && current &&
            driver.cuCtxGetDevice(&owner) == Result::Success &&
            owner == device &&
            driver.cuStreamGetGreenCtx(nullptr, &green) == Result::Success &&

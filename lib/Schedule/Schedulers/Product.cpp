@@ -252,10 +252,8 @@ static void chooseInvariant(const Products &products, Extents extents,
   if (!isTiled)
     return;
   heuristics.lanes = std::min(heuristics.lanes, kMaxTileLanes);
-  // Reducing the rows takes more columns to pay for.
-  int64_t most = products.reducesRows() ? Products::kLoads : 2;
   heuristics.columns = shareColumns(
-      products.count > 2 ? 1 : most,
+      products.count > 2 ? 1 : 2,
       extents.batch * llvm::divideCeilSigned(extents.columns, kMmaGroups),
       device.getMultiprocessors() * 3 / 4);
 }
