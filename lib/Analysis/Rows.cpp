@@ -22,11 +22,10 @@ Expr fuser::getRowLength(TensorOpInterface op, const Sizes &sizes) {
   Value read = scatter ? Value(scatter.getIndices()) : op->getOperand(0);
   if (std::optional<int64_t> axis = getOrderedAxis(op))
     return sizes.getShape(read)[*axis];
+  SmallVector<Expr> domain = op.getDomain(sizes);
   Expr length = sizes.getContext().getConstant(1);
-  for (auto [kind, extent] :
-       llvm::zip_equal(op.getIterKinds(), op.getDomain(sizes)))
-    if (kind == IterKind::Reduction)
-      length = length * extent;
+  for (int64_t axis : getReducedAxes(op))
+    length = length * domain[axis];
   return length;
 }
 

@@ -27,7 +27,6 @@ static constexpr int64_t kMinRereadElements = 1 << 20;
 /// A piece with shorter runs would write mostly parts of cache lines. Where two
 /// kernels each write part of a sector, the memory must read it for both.
 static constexpr int64_t kMinRunBytes = 64, kMinRaggedBytes = 512;
-static constexpr int64_t kSectorBytes = 32;
 
 /// The results of the function that are `tensor`, or views of it. Fails if
 /// something else reads its elements.

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +29,7 @@ def extend(x: Estimate, widths: Sequence[Any], mode: str) -> Estimate:
     def padded(v: Values) -> Values:
         for axis, *ends in zip(range(v.ndim)[::-1], widths[::2], widths[1::2]):
             if not all(isinstance(width, int) and width == 0 for width in ends):
-                low, high = (int(estimate.of(width).value) for width in ends)
+                low, high = map(operator.index, ends)
                 v = _extend_axis(v, axis, low, high, mode)
         return v
 

@@ -14,6 +14,8 @@ namespace mlir::fuser {
 
 /// This is the widest access that one thread can make, in bytes.
 inline constexpr int64_t kMaxAccessBytes = 16;
+/// The least that moves between the caches.
+inline constexpr int64_t kSectorBytes = 32;
 
 /// A layout is what a kernel may assume about where a tensor's elements lie.
 /// Each tensor has exactly one layout, so the variant that serves a call does

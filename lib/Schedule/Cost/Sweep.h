@@ -10,10 +10,9 @@
 
 #include "TypicalSizes.h"
 #include "fuser/Analysis/LoopNest.h"
+#include "fuser/Support/Layout.h"
 
 namespace mlir::fuser {
-
-inline constexpr int64_t kSectorBytes = 32;
 
 /// What all threads of a launch ask of memory for one access.
 struct Requests {

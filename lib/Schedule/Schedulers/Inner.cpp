@@ -88,8 +88,8 @@ LogicalResult fuser::fitInBlock(Rows &rows, Bucket &bucket, int64_t limit,
     return failure();
   auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(vectors));
   // Single elements are too few bytes for a thread, so it takes a run of them,
-  // and L1 serves all but the first. So is one short vector. Short shifted rows
-  // would leave most of a line's threads idle.
+  // and L1 serves all but the first. It takes two short vectors for the same
+  // reason. Short shifted rows would leave most of a line's threads idle.
   bool isShort = isShifted || lanes < getLanes(rows.getStreams());
   int64_t fewest = lanes == 1 ? 1 : isShort ? kLineThreads / 2 : kLineThreads;
   int64_t threads = std::max(whole / perThread, std::min(whole, fewest));

@@ -74,11 +74,10 @@ Planner::Planner(const Fusion &fusion, Bucket &bucket, DeviceAttr device)
   for (Value output : fusion.getOutputs())
     if (!isa<WelfordOp>(*getProducer(output)))
       tensors.push_back(output);
-  int64_t states = 0;
-  for (const Rows::Member &member : rows.members)
-    states += member.isReduction && !rows.isPersistent;
+  int64_t states =
+      llvm::count_if(rows.members, std::mem_fn(&Rows::Member::isReduction));
   int64_t widest = std::min({rows.getLanes(), getLanes(tensors), kMaxLanes});
-  while (widest > 1 && widest * states > kMaxStates)
+  while (!rows.isPersistent && widest > 1 && widest * states > kMaxStates)
     widest /= 2;
   lanes = bucket.getFactor(getRun(), widest);
   narrowness = widest / lanes;

@@ -12,7 +12,6 @@
 #include "Rows.h"
 
 #include "fuser/Analysis/Reads.h"
-#include "fuser/Analysis/Storage.h"
 
 #include <numeric>
 
@@ -42,7 +41,7 @@ public:
   /// Whether each point reads the operand's elements of its own record.
   bool readsOwn(OpOperand &operand) const;
   /// The extent of a record's first axis if threads can share that, or else 1.
-  int64_t countThreads(const Fusion &fusion) const;
+  int64_t countThreads() const;
 
   /// The reductions, and the nodes that give the outputs.
   llvm::SetVector<Operation *> members;
@@ -50,6 +49,7 @@ public:
   Expr count;
 
 private:
+  const Fusion &fusion;
   const SizeAnalysis &sizes;
 };
 
@@ -60,7 +60,7 @@ static size_t findFirstReduced(TensorOpInterface op) {
   return llvm::find(kinds, IterKind::Reduction) - kinds.begin();
 }
 
-Records::Records(const Fusion &fusion) : sizes(fusion.sizes) {
+Records::Records(const Fusion &fusion) : fusion(fusion), sizes(fusion.sizes) {
   for (Operation *node : fusion.getNodes()) {
     if (!isCollective(Fusion::getOp(node)))
       continue;
@@ -116,7 +116,7 @@ bool Records::readsOwn(OpOperand &operand) const {
                    ArrayRef(domain).take_front(*own));
 }
 
-int64_t Records::countThreads(const Fusion &fusion) const {
+int64_t Records::countThreads() const {
   auto getFirst = [&](ArrayRef<Expr> shape) {
     return static_cast<int64_t>(countAxes(shape).value_or(shape.size()));
   };
@@ -189,7 +189,7 @@ struct RecordScheduler final : Scheduler {
         reduced.insert(node);
       }
     }
-    return instructions > kMaxInstructions * records.countThreads(fusion)
+    return instructions > kMaxInstructions * records.countThreads()
                ? "its code would be too long"
                : "";
   }
@@ -198,7 +198,7 @@ struct RecordScheduler final : Scheduler {
                            DeviceAttr /*device*/) const override {
     Heuristics heuristics;
     heuristics.lanes = getStoredLanes(fusion.getOutputs());
-    heuristics.threads = Records(fusion).countThreads(fusion);
+    heuristics.threads = Records(fusion).countThreads();
     // There is much work in a thread, so few records need small blocks.
     heuristics.rows = heuristics.threads > 1 ? kWarp : 2 * kWarp;
     return heuristics;

@@ -135,11 +135,16 @@ def fold_single_rows(graph: fx.Graph, device_type: str) -> None:
             replace(node, insert_before(node, aten.unsqueeze.default, product, 1))
 
 
+def _skip_own_views(node: fx.Node) -> fx.Node:
+    """What it is a view of, through views that nothing else reads."""
+    while node.target in VIEWS and len(node.users) == 1:
+        node = node.args[0]
+    return node
+
+
 def _is_small_part(view: fx.Node) -> bool:
     """Whether a fusion would store twice its elements or more, for this view alone."""
-    base = view
-    while base.target in VIEWS and len(base.users) == 1:
-        base = base.args[0]
+    base = _skip_own_views(view)
     source = base.args[0] if base.target is operator.getitem else base
     if len(base.users) > 1 or source.target not in LOWERINGS:
         return False
@@ -163,13 +168,8 @@ def copy_small_parts(graph: fx.Graph, device_type: str) -> None:
 
 def _find_freed(product: fx.Node) -> list[fx.Node]:
     """The graph's inputs that only this product reads."""
-    found = []
-    for x in product.all_input_nodes:
-        while x.target in VIEWS and len(x.users) == 1:
-            x = x.args[0]
-        if x.op == "placeholder" and len(x.users) == 1:
-            found.append(x)
-    return found
+    bases = map(_skip_own_views, product.all_input_nodes)
+    return [x for x in bases if x.op == "placeholder" and len(x.users) == 1]
 
 
 def free_activations_first(graph: fx.Graph) -> None:
